@@ -1,0 +1,210 @@
+"""The Kubernetes API as raw JSON, on the official client's transport and kubeconfig handling."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+from kubernetes.client.api_client import ApiClient
+from kubernetes.client.configuration import Configuration
+from kubernetes.config.kube_config import load_kube_config
+
+from podconform.cluster.waiting import scaled
+from podconform.core.errors import CannotTell
+from podconform.core.objects import Json, dig, name_of
+
+FIELD_MANAGER = "podconform"
+_CONNECTIONS = 64  # above the concurrency of any burst
+_GROUP_VERSIONS = {
+    "v1": "ConfigMap Endpoints Event Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate Secret "
+    "Service ServiceAccount",
+    "admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration ValidatingWebhookConfiguration",
+    "apiextensions.k8s.io/v1": "CustomResourceDefinition",
+    "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
+    "authorization.k8s.io/v1": "SelfSubjectAccessReview SubjectAccessReview",
+    "autoscaling/v2": "HorizontalPodAutoscaler",
+    "batch/v1": "Job",
+    "coordination.k8s.io/v1": "Lease",
+    "discovery.k8s.io/v1": "EndpointSlice",
+    "policy/v1": "PodDisruptionBudget",
+    "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "scheduling.k8s.io/v1": "PriorityClass",
+    "storage.k8s.io/v1": "CSIDriver StorageClass",
+}
+_GROUP_VERSION_OF = {kind: version for version, kinds in _GROUP_VERSIONS.items() for kind in kinds.split()}
+
+
+class ApiError(Exception):
+    """The API server refused a request. `status` is 0 when it did not answer."""
+
+    def __init__(self, status: int, message: str, details: Json | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.details = details or {}
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: bytes
+    warnings: list[str]
+
+    def json(self) -> Json:
+        parsed: Json = json.loads(self.body)
+        return parsed
+
+
+class Api:
+    """Kinds are named as `Pod`, or as `cert-manager.io/v1/Certificate` when they are not built in."""
+
+    def __init__(self, kubeconfig: Path) -> None:
+        configuration = Configuration()
+        try:
+            load_kube_config(str(kubeconfig), client_configuration=configuration, persist_config=False)
+        except Exception as error:  # the loader raises whatever its parser and credential plugins do
+            cause = " ".join(str(error).split("\n")[0].split())
+            raise CannotTell(f"cannot use the kubeconfig {kubeconfig}: {cause}") from None
+        configuration.connection_pool_maxsize = _CONNECTIONS
+        configuration.retries = 0  # a retried POST could create twice
+        self._client = ApiClient(configuration)
+        self._resources: dict[str, dict[str, Json]] = {}
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+        accept: str = "application/json, */*",
+        timeout: float = 45,
+    ) -> Reply:
+        response = self._open(method, path, body, query, {"Content-Type": content_type, "Accept": accept}, timeout)
+        try:
+            return Reply(response.data, response.headers.getlist("Warning"))
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(0, f"the API server broke off its answer: {error}") from None
+
+    def get(self, kind: str, name: str, namespace: str | None = None) -> Json:
+        return self.request("GET", self.path(kind, name, namespace)).json()
+
+    def find(self, kind: str, name: str, namespace: str | None = None) -> Json | None:
+        try:
+            return self.get(kind, name, namespace)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def list(self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = "") -> list[Json]:
+        query = {"labelSelector": labels, "fieldSelector": fields}
+        listing = self.request("GET", self.path(kind, None, namespace), query=query).json()
+        type_meta = {"apiVersion": listing["apiVersion"], "kind": listing["kind"].removesuffix("List")}
+        return [type_meta | item for item in listing["items"] or []]
+
+    def create(
+        self, obj: Json, namespace: str | None = None, *, dry_run: bool = False, manager: str = FIELD_MANAGER
+    ) -> Json:
+        """Strict validation, so a field that this version lacks is an error and not silently dropped."""
+        query = {"fieldManager": manager, "fieldValidation": "Strict", "dryRun": "All" if dry_run else ""}
+        path = self.path(kind_of(obj), None, namespace or dig(obj, "metadata", "namespace"))
+        return self.request("POST", path, obj, query=query).json()
+
+    def apply(self, obj: Json, namespace: str | None = None) -> Json:
+        path = self.path(kind_of(obj), name_of(obj), namespace or dig(obj, "metadata", "namespace"))
+        query = {"fieldManager": FIELD_MANAGER, "force": "true"}
+        return self.request("PATCH", path, obj, query=query, content_type="application/apply-patch+yaml").json()
+
+    def patch(self, obj: Json, change: Any, *, subresource: str = "", style: str = "merge") -> Json:
+        """`style` is `merge`, `strategic-merge` or `json`."""
+        path = self.path_of(obj) + (f"/{subresource}" if subresource else "")
+        query = {"fieldManager": FIELD_MANAGER}
+        return self.request("PATCH", path, change, query=query, content_type=f"application/{style}-patch+json").json()
+
+    def delete(self, obj: Json, *, grace_seconds: int | None = None) -> None:
+        """An object that is already gone is no error."""
+        options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace_seconds}
+        try:
+            self.request("DELETE", self.path_of(obj), options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def watch(self, kind: str, namespace: str | None = None, *, fields: str = "", since: str = "") -> Iterator[Json]:
+        """Events until the server ends the watch. Without `since`, each existing object comes first as ADDED."""
+        query = {"watch": "true", "fieldSelector": fields, "resourceVersion": since}
+        response = self._open("GET", self.path(kind, None, namespace), None, query, {}, None)
+        try:
+            yield from map(json.loads, response)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise ApiError(0, f"the watch broke: {error}") from None
+        finally:
+            response.close()
+
+    def server_version(self) -> str:
+        return str(self.request("GET", "/version").json()["gitVersion"])
+
+    def path_of(self, obj: Json) -> str:
+        return self.path(kind_of(obj), name_of(obj), dig(obj, "metadata", "namespace"))
+
+    def path(self, kind: str, name: str | None = None, namespace: str | None = None) -> str:
+        root, resource = self._resource(kind)
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and resource["namespaced"] else ""
+        return f"{root}{scope}/{resource['name']}" + (f"/{quote(name, safe='')}" if name else "")
+
+    def is_namespaced(self, kind: str) -> bool:
+        return bool(self._resource(kind)[1]["namespaced"])
+
+    def _resource(self, kind: str) -> tuple[str, Json]:
+        version, _, bare_kind = kind.rpartition("/")
+        version = version or _GROUP_VERSION_OF[bare_kind]
+        root = "/api/v1" if version == "v1" else f"/apis/{version}"
+        if bare_kind not in self._resources.get(root, {}):
+            listed = self.request("GET", root).json()["resources"]
+            self._resources[root] = {entry["kind"]: entry for entry in listed if "/" not in entry["name"]}
+        if bare_kind not in self._resources[root]:
+            raise ApiError(404, f"the cluster has no kind {bare_kind} in {version}")
+        return root, self._resources[root][bare_kind]
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        query: Mapping[str, str] | None,
+        headers: dict[str, str],
+        timeout: float | None,
+    ) -> urllib3.BaseHTTPResponse:
+        configuration = self._client.configuration
+        credentials = {auth["key"]: auth["value"] for auth in configuration.auth_settings().values() if auth["value"]}
+        parameters = urlencode({key: value for key, value in (query or {}).items() if value})
+        try:
+            response: urllib3.BaseHTTPResponse = self._client.rest_client.pool_manager.request(
+                method,
+                configuration.host + path + (f"?{parameters}" if parameters else ""),
+                body=None if body is None else json.dumps(body).encode(),
+                headers=headers | credentials,
+                timeout=urllib3.Timeout(connect=scaled(10), read=timeout and scaled(timeout)),
+                preload_content=False,
+            )
+            if response.status >= 400:
+                raise _refusal(response.status, response.data)
+        except urllib3.exceptions.HTTPError as error:
+            cause = getattr(error, "reason", error)
+            raise ApiError(0, f"the API server at {configuration.host} did not answer: {cause}") from None
+        return response
+
+
+def kind_of(obj: Json) -> str:
+    return f"{obj['apiVersion']}/{obj['kind']}"
+
+
+def _refusal(status: int, body: bytes) -> ApiError:
+    try:
+        parsed = json.loads(body)
+        return ApiError(status, parsed["message"], parsed.get("details"))
+    except (ValueError, KeyError, TypeError):
+        return ApiError(status, f"HTTP {status}: {body[:2000].decode(errors='replace').strip()}")

@@ -1,0 +1,72 @@
+"""The one interface behind which every provider stands."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from podconform.cluster.api import Api
+from podconform.core.images import Image, ImageReference
+from podconform.core.objects import Json
+from podconform.core.versions import Version
+
+
+class Capability(StrEnum):
+    """What a check may need of a provider. Without it the check is `not-run`."""
+
+    KUBELET = "kubelet"
+    API_RESTART = "api-restart"
+    DISPOSABLE = "disposable"  # ours alone, so a check may add nodes, a default class or pods in kube-system
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    keep: bool = False
+    node_image: str | None = None
+    base_image: str | None = None
+    kubeconfig: Path | None = None
+    progress: Callable[[str], None] = field(default=lambda _: None)
+
+
+class Cluster(ABC):
+    """A control plane that can run a chart's pods."""
+
+    provider: str
+    capabilities: frozenset[Capability]
+
+    # Set by `start`.
+    api: Api
+    kubeconfig: Path
+
+    def __init__(self, version: Version, options: ClusterOptions) -> None:
+        self.version = version
+        self.options = options
+        self.tools: dict[str, str] = {}  # name to version, for the report
+        self.simulated: list[str] = []  # a sentence for each stand-in, for the report
+
+    @abstractmethod
+    def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        """Bring the cluster up with these images, and return how pods name each. Raises CannotTell."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Remove all that `start` made, however far it got. With `keep`, say how to reach the cluster instead."""
+
+    @abstractmethod
+    def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        """Make more images runnable on the started cluster."""
+
+    @abstractmethod
+    def logs(self, pod: Json, container: str) -> str:
+        """What a container has printed."""
+
+    @abstractmethod
+    def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
+        """A TCP connection to one pod's container port, by way of loopback. Raises OSError."""
+
+    def restart_api_server(self) -> None:
+        """Kill the API server and return once it is ready again. Needs `Capability.API_RESTART`."""
+        raise NotImplementedError

@@ -1,0 +1,56 @@
+"""The one way to wait."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+T = TypeVar("T")
+_scale = 1.0
+
+
+class TimedOut(AssertionError):
+    """What was waited for never came; the message holds the last mismatch."""
+
+
+def set_timeout_scale(factor: float) -> None:
+    global _scale
+    _scale = factor
+
+
+def scaled(seconds: float) -> float:
+    """A time-out stretched by `--timeout-scale`. Every time-out in the suite goes through here."""
+    return seconds * _scale
+
+
+def expect(condition: object, mismatch: str) -> None:
+    """An assertion that shows only its own words and survives `python -O`."""
+    if not condition:
+        raise AssertionError(mismatch)
+
+
+def eventually(
+    what: str,
+    attempt: Callable[[], T],
+    *,
+    timeout: float = 30,
+    in_a_row: int = 1,
+    retry_on: tuple[type[Exception], ...] = (),
+) -> T:
+    """Call `attempt` until it raises no AssertionError (or `retry_on`) `in_a_row` times, and return its result."""
+
+    def converged() -> T:
+        for _ in range(in_a_row - 1):
+            attempt()
+        return attempt()
+
+    retrying = Retrying(
+        retry=retry_if_exception_type((AssertionError, *retry_on)),
+        stop=stop_after_delay(scaled(timeout)),
+        wait=wait_exponential(multiplier=0.02, exp_base=1.5, max=scaled(0.25)),
+    )
+    try:
+        return retrying(converged)
+    except RetryError as error:
+        last = error.last_attempt.exception()
+        raise TimedOut(f"waited {scaled(timeout):g} s for {what}: {last}") from None

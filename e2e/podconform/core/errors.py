@@ -1,0 +1,12 @@
+"""The error that users see as one line, with exit code 2."""
+
+
+class CannotTell(Exception):
+    """Bad input or a failed set-up: nothing can be said about the webhook.
+
+    The message is one line that names the cause. `details` holds longer evidence, such as a log's tail.
+    """
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details

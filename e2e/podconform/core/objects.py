@@ -1,0 +1,44 @@
+"""Kubernetes objects as raw JSON. Typed models drop unknown fields, which is the bug we look for."""
+
+import copy
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def dig(value: Any, *keys: str, default: Any = None) -> Any:
+    """The value under nested keys, or `default` where one is absent or null."""
+    for key in keys:
+        if not isinstance(value, dict) or value.get(key) is None:
+            return default
+        value = value[key]
+    return value
+
+
+def name_of(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def labels_of(obj: Json) -> dict[str, str]:
+    return dict(dig(obj, "metadata", "labels", default={}))
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = dig(pod, "status", "conditions", default=[])
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+
+
+def is_terminating(obj: Json) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
+def merge_values(base: Json, *overlays: Json) -> Json:
+    """Merge as Helm merges values: maps by key, anything else replaced."""
+    merged = copy.deepcopy(base)
+    for overlay in overlays:
+        for key, value in overlay.items():
+            if isinstance(value, dict) and isinstance(merged.get(key), dict):
+                merged[key] = merge_values(merged[key], value)
+            else:
+                merged[key] = copy.deepcopy(value)
+    return merged

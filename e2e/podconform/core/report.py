@@ -1,0 +1,61 @@
+"""What a run found: the model of `conformance.json`."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+SCHEMA = 1
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNSUPPORTED = "unsupported"
+    NOT_RUN = "not-run"
+
+
+class NotRunCause(StrEnum):
+    NEEDS_KUBELET = "needs-kubelet"
+    PROVIDER = "provider"  # needs something else that this provider lacks, such as an API server restart
+    DESELECTED = "deselected"
+    SETUP_FAILED = "setup-failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass
+class CheckResult:
+    id: str
+    group: str
+    outcome: Outcome
+    requirement: str = ""
+    message: str = ""  # why it failed, is unsupported or did not run
+    cause: NotRunCause | None = None
+    warnings: list[str] = field(default_factory=list)  # advice that is not a MUST
+    notes: list[str] = field(default_factory=list)  # what it measured, such as field coverage
+    evidence: dict[str, str] = field(default_factory=dict)
+    again: str = ""  # the command that repeats it
+    seconds: float = 0.0
+
+
+@dataclass
+class Run:
+    kubernetes: str  # the server's own version, or `v1.34` when it never started
+    provider: str
+    checks: list[CheckResult] = field(default_factory=list)
+    real_nodes: bool = False
+    simulated: list[str] = field(default_factory=list)
+    tools: dict[str, str] = field(default_factory=dict)
+    error: str = ""  # why set-up failed
+
+
+@dataclass
+class TargetIdentity:
+    name: str
+    digest: str
+    commit: str = ""
+
+
+@dataclass
+class Report:
+    target: TargetIdentity
+    suite_version: str
+    runs: list[Run] = field(default_factory=list)
