@@ -1,0 +1,76 @@
+"""Running an outside command."""
+
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from podconform.cluster.waiting import scaled
+from podconform.core.errors import CannotTell
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def complaint(self) -> str:
+        """The one line most likely to say what went wrong."""
+        lines = [line.strip() for line in (self.stderr.strip() or self.stdout).splitlines() if line.strip()]
+        errors = [line for line in lines if line.lower().startswith("error")]
+        return (errors[:1] or lines[-1:] or [f"exit code {self.code}"])[0]
+
+
+def run(
+    command: Sequence[str | Path],
+    *,
+    timeout: float = 60,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    check: bool = True,
+    group: int | None = None,
+) -> Finished:
+    """Run to the end. A missing program, a time-out and, with `check`, a failure raise CannotTell.
+
+    `env` is the whole environment. `group` is a `Reaper.group`, for a command that must not outlive us.
+    """
+    words = [str(word) for word in command]
+    title = " ".join([Path(words[0]).name, *(word for word in words[1:2] if not word.startswith("-"))])
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, env=env, process_group=group)
+    except OSError as error:
+        raise CannotTell(f"cannot run {words[0]}: {error.strerror}") from None
+    with process:
+        try:
+            stdout, stderr = process.communicate(stdin.encode(), timeout=scaled(timeout))
+        except subprocess.TimeoutExpired as late:
+            message = f"{title} did not finish in {scaled(timeout):g} s; --timeout-scale gives it longer"
+            raise CannotTell(message, _transcript(words, late.stdout, late.stderr)) from None
+        finally:
+            if process.returncode is None:
+                kill_tree(process.pid)
+    finished = Finished(process.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+    if check and finished.code:
+        raise CannotTell(f"{title} failed: {finished.complaint}", _transcript(words, stdout, stderr))
+    return finished
+
+
+def kill_tree(pid: int) -> None:
+    """Kill a child of ours and whatever it started."""
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                process.kill()
+
+
+def _transcript(words: list[str], *outputs: bytes | None) -> str:
+    tails = [output[-4000:].decode(errors="replace").strip() for output in outputs if output]
+    return "\n".join([f"$ {shlex.join(words)}", *tails])
