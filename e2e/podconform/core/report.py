@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from podconform.core.versions import minor_of
+
 SCHEMA = 1
+REPORT_FILE = "conformance.json"
 
 
 class Outcome(StrEnum):
@@ -46,6 +49,16 @@ class Run:
     tools: dict[str, str] = field(default_factory=dict)
     error: str = ""  # why set-up failed
 
+    @property
+    def version(self) -> str:
+        """`1.34` for `v1.34.3`."""
+        minor = minor_of(self.kubernetes)
+        return self.kubernetes if minor is None else f"1.{minor}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.version}, {self.provider}"
+
 
 @dataclass
 class TargetIdentity:
@@ -59,3 +72,7 @@ class Report:
     target: TargetIdentity
     suite_version: str
     runs: list[Run] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return [check for run in self.runs for check in run.checks]

@@ -1,0 +1,72 @@
+"""The files that a run leaves in its output folder."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from podconform.core.errors import CannotTell
+from podconform.core.redaction import redacted
+from podconform.core.report import REPORT_FILE, SCHEMA, Report
+from podconform.core.verdict import verdict
+from podconform.reporting.junit import render_junit
+
+ALLURE_FOLDER = "allure-results"
+_ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment*", "environment.properties", "categories.json")
+
+
+def render_json(report: Report) -> str:
+    document = {"schema": SCHEMA, "verdict": verdict(report), **dataclasses.asdict(report)}
+    # Lets the gate notice a run that has lost some of its checks.
+    document["check_ids"] = list(dict.fromkeys(check.id for check in report.results))
+    return json.dumps(document, indent=2) + "\n"
+
+
+_RENDERERS: dict[str, Callable[[Report], str]] = {
+    REPORT_FILE: render_json,
+    "junit.xml": render_junit,
+}
+
+
+def write_reports(report: Report, out: Path) -> None:
+    report = redacted(report)
+    with _output_folder(out):
+        for name, render in _RENDERERS.items():
+            _write_atomically(out / name, render(report))
+
+
+def clear_reports(out: Path) -> None:
+    """Make the folder, and remove what an earlier run left in it, so that a stale pass cannot stand for this run."""
+    with _output_folder(out):
+        for name in _RENDERERS:
+            (out / name).unlink(missing_ok=True)
+        allure = out / ALLURE_FOLDER
+        for pattern in _ALLURE_FILES:
+            for path in list(allure.glob(pattern)):
+                path.unlink(missing_ok=True)
+        if allure.is_dir() and not allure.is_symlink() and not any(allure.iterdir()):
+            allure.rmdir()
+
+
+@contextmanager
+def _output_folder(out: Path) -> Iterator[None]:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if not os.access(out, os.W_OK):
+            raise CannotTell(f"cannot write reports to {out}: the folder is not writable")
+        yield
+    except FileExistsError:
+        raise CannotTell(f"cannot write reports to {out}: it is not a folder") from None
+    except OSError as error:
+        raise CannotTell(f"cannot write reports to {error.filename or out}: {error.strerror}") from error
+
+
+def _write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,109 @@
+"""What every form of the report says, apart from how it looks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
+from podconform.core.verdict import doubts, tally, was_lost
+
+_CAUSES = {
+    NotRunCause.NEEDS_KUBELET: "needs a kubelet",
+    NotRunCause.PROVIDER: "this provider cannot run it",
+    NotRunCause.DESELECTED: "deselected",
+    NotRunCause.SETUP_FAILED: "set-up failed",
+    NotRunCause.INTERRUPTED: "interrupted",
+    None: "no reason was given",
+}
+_DESELECTED = _CAUSES[NotRunCause.DESELECTED]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One group on one version."""
+
+    state: str  # an outcome, `partial` (some passed and some did not run) or `error`
+    text: str
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something said once for all the versions of which it is true."""
+
+    text: str
+    versions: list[str]
+
+
+def groups(report: Report) -> list[str]:
+    return list(dict.fromkeys(check.group for check in report.results))
+
+
+def cell(run: Run, group: str) -> Cell:
+    checks = [check for check in run.checks if check.group == group]
+    counts = tally(checks)
+    share = f"{counts[Outcome.PASSED]}/{len(checks) - counts[Outcome.UNSUPPORTED]}"
+    if counts[Outcome.FAILED]:
+        return Cell(Outcome.FAILED, f"{counts[Outcome.FAILED]} failed")
+    if any(map(was_lost, checks)):
+        return Cell("error", "error")
+    if counts[Outcome.PASSED]:
+        return Cell("partial" if counts[Outcome.NOT_RUN] else Outcome.PASSED, share)
+    if counts[Outcome.UNSUPPORTED]:
+        return Cell(Outcome.UNSUPPORTED, "unsupported")
+    return Cell(Outcome.NOT_RUN, "not run")
+
+
+def failures(report: Report) -> list[tuple[Run, CheckResult]]:
+    return [(run, check) for run in report.runs for check in run.checks if check.outcome == Outcome.FAILED]
+
+
+def totals(report: Report) -> str:
+    counts = tally(report.results)
+    return ", ".join(f"{counts[o]} {o.replace('-', ' ')}" for o in Outcome if counts[o]) or "no checks"
+
+
+def caveats(report: Report) -> list[str]:
+    """What keeps the verdict from being `conformant`, apart from failures."""
+    deselected = any(check.cause == NotRunCause.DESELECTED for check in report.results)
+    return doubts(report) + (["some checks were deselected"] if deselected else [])
+
+
+def reason(check: CheckResult) -> str:
+    """Why a check is unsupported or did not run."""
+    return check.message or (_CAUSES[check.cause] if check.outcome == Outcome.NOT_RUN else "")
+
+
+def sections(report: Report) -> dict[str, list[Remark]]:
+    """All that qualifies the table of outcomes, by heading."""
+    lines: dict[str, Callable[[Run], Iterable[str]]] = {
+        "Warnings": lambda run: (f"{c.id}: {warning}" for c in run.checks for warning in c.warnings),
+        "Simulated": lambda run: run.simulated,
+        "Unsupported": _unsupported,
+        "Not run": _not_run,
+    }
+    return {title: found for title, lines_of in lines.items() if (found := remarks(report, lines_of))}
+
+
+def remarks(report: Report, lines_of: Callable[[Run], Iterable[str]]) -> list[Remark]:
+    versions: dict[str, list[str]] = {}
+    for run in report.runs:
+        for line in dict.fromkeys(lines_of(run)):
+            versions.setdefault(line, []).append(run.version)
+    return [Remark(line, [] if len(where) == len(report.runs) else where) for line, where in versions.items()]
+
+
+def _unsupported(run: Run) -> Iterable[str]:
+    return (f"{c.group}: {reason(c) or 'unsupported'}" for c in run.checks if c.outcome == Outcome.UNSUPPORTED)
+
+
+def _not_run(run: Run) -> Iterable[str]:
+    by_reason: dict[str, list[CheckResult]] = {}
+    for check in run.checks:
+        if check.outcome == Outcome.NOT_RUN:
+            # A failed set-up is told once, by the run, and not again by each of its checks.
+            brief = check.cause == NotRunCause.DESELECTED or (run.error and was_lost(check))
+            by_reason.setdefault(_CAUSES[check.cause] if brief else reason(check), []).append(check)
+    for why, checks in by_reason.items():
+        if len(checks) > 8 or why == _DESELECTED:
+            yield f"{len(checks)} of {len(run.checks)} checks: {why}"
+        else:
+            yield from (f"{check.id}: {why}" for check in checks)
