@@ -43,7 +43,7 @@ def conda_platform() -> str:
 def from_conda(package: str, version: str, staging: Path) -> Path:
     """Unpack the newest match and return its folder of programs. These are Go programs and need no other package."""
     from rattler import Gateway, Subdir
-    from rattler.package_streaming import extract, extract_tar_bz2
+    from rattler.package_streaming import extract
 
     channel = os.environ.get("PODCONFORM_CHANNEL") or "conda-forge"
     with _failing_as("the conda channel cannot be read"):
@@ -53,12 +53,11 @@ def from_conda(package: str, version: str, staging: Path) -> Path:
     if not records:
         raise NotOffered(f"the conda channel has no {package} {version} for {conda_platform()}")
     newest = max(records, key=lambda record: (record.version, record.build_number))
-    is_zip = newest.file_name.endswith(".conda")
-    archive = staging / ("package.conda" if is_zip else "package.tar.bz2")
+    archive = staging / Path(newest.file_name).name
     _download(newest.url, archive)
     _verify(archive, (newest.sha256 or b"").hex())
     with _failing_as("its package cannot be unpacked"):
-        (extract if is_zip else extract_tar_bz2)(archive, staging / "package")
+        extract(archive, staging / "package")
     return staging / "package" / "bin"
 
 
