@@ -1,0 +1,124 @@
+{{/* What the two workloads share. */}}
+
+{{/* The kube-scheduler release that suits the cluster, as vX.Y.Z: registries have no tag like v1.34.3+k3s1. */}}
+{{- define "linstor-scheduler.kubernetesRelease" -}}
+{{- $version := .Values.scheduler.image.compatibleKubernetesRelease | default .Capabilities.KubeVersion.Version -}}
+{{- $parsed := regexFind "[0-9]+\\.[0-9]+(\\.[0-9]+)?" $version | semver -}}
+v{{ $parsed.Major }}.{{ $parsed.Minor }}.{{ $parsed.Patch }}
+{{- end }}
+
+{{/* Takes image and defaultTag. A tag of digits arrives as a float, which would print with an exponent. */}}
+{{- define "linstor-scheduler.image" -}}
+{{- $tag := .image.tag | default .defaultTag -}}
+image: {{ printf "%s:%v" .image.repository (kindIs "string" $tag | ternary $tag (int64 $tag)) | quote }}
+imagePullPolicy: {{ .image.pullPolicy | default "IfNotPresent" }}
+{{- end }}
+
+{{/* A new pod is ready before an old one goes. The deadline outlasts the startup probe. */}}
+{{- define "linstor-scheduler.rollout" -}}
+progressDeadlineSeconds: 900
+strategy:
+  type: RollingUpdate
+  rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+{{- end }}
+
+{{/* Takes scheme, port and readyPath. Start-up is polled each second and may take ten minutes. */}}
+{{- define "linstor-scheduler.probes" -}}
+startupProbe:
+  httpGet: {scheme: {{ .scheme }}, port: {{ .port }}, path: /healthz}
+  periodSeconds: 1
+  timeoutSeconds: 5
+  failureThreshold: 600
+readinessProbe:
+  httpGet: {scheme: {{ .scheme }}, port: {{ .port }}, path: {{ .readyPath }}}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 5
+livenessProbe:
+  httpGet: {scheme: {{ .scheme }}, port: {{ .port }}, path: /healthz}
+  periodSeconds: 10
+  timeoutSeconds: 10
+  failureThreshold: 6
+{{- end }}
+
+{{/* Pod-level settings. Takes root, component and values, the workload's own. */}}
+{{- define "linstor-scheduler.podSettings" -}}
+securityContext: {{ .values.podSecurityContext | default dict | toJson }}
+{{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with get $.root.Values $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+affinity:
+  {{- with .values.affinity }}
+  {{- toYaml . | nindent 2 }}
+  {{- else }}
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              {{- include (printf "linstor-scheduler.%sSelector" .component) .root | nindent 14 }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes a container's values. */}}
+{{- define "linstor-scheduler.containerSettings" -}}
+securityContext: {{ .securityContext | default dict | toJson }}
+resources: {{ .resources | default dict | toJson }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/* Takes root, component, name and budget. */}}
+{{- define "linstor-scheduler.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "linstor-scheduler.metadata" . | nindent 2 }}
+spec:
+  {{- if not (kindIs "invalid" .budget.minAvailable) }}
+  minAvailable: {{ toJson .budget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ kindIs "invalid" .budget.maxUnavailable | ternary 1 .budget.maxUnavailable | toJson }}
+  {{- end }}
+  # A pod that is already broken must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include (printf "linstor-scheduler.%sSelector" .component) .root | nindent 6 }}
+{{- end }}
+
+{{/* Takes root, component and name. */}}
+{{- define "linstor-scheduler.account" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "linstor-scheduler.metadata" . | nindent 2 }}
+  {{- with .root.Values.serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* Binds a component's account to a role. Takes root, component, name and role; with namespace, to a Role there. */}}
+{{- define "linstor-scheduler.binding" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "linstor-scheduler.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .role | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include (printf "linstor-scheduler.%sAccount" .component) .root | quote }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,90 @@
+{{- $fullname := include "linstor-scheduler.fullname" . }}
+{{- $this := dict "root" . "component" "scheduler" "name" $fullname "values" .Values }}
+{{- $config := (include (print .Template.BasePath "/scheduler-config.yaml") . | fromYaml).data -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "linstor-scheduler.metadata" $this | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ int .Values.replicaCount }}
+  {{- end }}
+  {{- include "linstor-scheduler.rollout" . | nindent 2 }}
+  selector:
+    matchLabels:
+      {{- include "linstor-scheduler.schedulerSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "linstor-scheduler.podLabels" $this | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/config" (toJson $config | sha256sum)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "linstor-scheduler.schedulerAccount" . | quote }}
+      {{- include "linstor-scheduler.podSettings" $this | nindent 6 }}
+      containers:
+        - name: kube-scheduler
+          {{- include "linstor-scheduler.image" (dict "image" .Values.scheduler.image "defaultTag" (include "linstor-scheduler.kubernetesRelease" .)) | nindent 10 }}
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/scheduler-config/scheduler-config.yaml
+            - --secure-port=10259
+            {{- range .Values.scheduler.args }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            # For $(NAMESPACE) in scheduler.args.
+            - name: NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          {{- include "linstor-scheduler.probes" (dict "scheme" "HTTPS" "port" "scheduler" "readyPath" "/healthz") | nindent 10 }}
+          {{- include "linstor-scheduler.containerSettings" .Values.scheduler | nindent 10 }}
+          volumeMounts:
+            - {name: scheduler-config, mountPath: /etc/scheduler-config, readOnly: true}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+        - name: linstor-scheduler-extender
+          {{- include "linstor-scheduler.image" (dict "image" .Values.extender.image "defaultTag" .Chart.AppVersion) | nindent 10 }}
+          command: [linstor-scheduler-extender]
+          args:
+            # It has no authentication, and only kube-scheduler in the same pod calls it.
+            - --listen=127.0.0.1:8099
+            - --health-listen=:8098
+            - {{ print "-driver=" .Values.admission.driver | quote }}
+          env:
+            - {name: LS_CONTROLLERS, value: {{ quote .Values.linstor.endpoint }}}
+            {{- if .Values.linstor.clientSecret }}
+            - {name: LS_USER_CERTIFICATE_FILE, value: /etc/linstor-client/tls.crt}
+            - {name: LS_USER_KEY_FILE, value: /etc/linstor-client/tls.key}
+            - {name: LS_ROOT_CA_FILE, value: /etc/linstor-client/ca.crt}
+            {{- end }}
+            {{- range .Values.extender.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: extender, containerPort: 8099}
+            - {name: health, containerPort: 8098}
+          {{- include "linstor-scheduler.probes" (dict "scheme" "HTTP" "port" "health" "readyPath" "/readyz") | nindent 10 }}
+          {{- include "linstor-scheduler.containerSettings" .Values.extender | nindent 10 }}
+          {{- if or .Values.linstor.clientSecret .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if .Values.linstor.clientSecret }}
+            - {name: linstor-client, mountPath: /etc/linstor-client, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- end }}
+      volumes:
+        - name: scheduler-config
+          configMap: {name: {{ quote $fullname }}}
+        {{- with .Values.linstor.clientSecret }}
+        - name: linstor-client
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
