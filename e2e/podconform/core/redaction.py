@@ -46,7 +46,7 @@ def redacted(value: T) -> T:
     """A copy of plain data, or of a dataclass such as a report, with all its text redacted."""
     copy: Any = value
     if type(value) is str:  # an enum's members are words of our own
-        copy = redact(value)
+        copy = redact(copy)
     elif isinstance(value, list):
         copy = [redacted(item) for item in value]
     elif isinstance(value, dict):

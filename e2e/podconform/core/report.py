@@ -38,6 +38,10 @@ class CheckResult:
     again: str = ""  # the command that repeats it
     seconds: float = 0.0
 
+    @property
+    def deselected(self) -> bool:
+        return self.outcome == Outcome.NOT_RUN and self.cause == NotRunCause.DESELECTED
+
 
 @dataclass
 class Run:

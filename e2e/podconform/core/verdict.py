@@ -19,7 +19,7 @@ class Verdict(StrEnum):
 def verdict(report: Report) -> Verdict:
     if tally(report.results)[Outcome.FAILED]:
         return Verdict.NOT_CONFORMANT
-    if doubts(report) or any(check.cause == NotRunCause.DESELECTED for check in report.results):
+    if doubts(report) or any(check.deselected for check in report.results):
         return Verdict.INCOMPLETE
     return Verdict.CONFORMANT
 

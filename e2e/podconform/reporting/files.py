@@ -11,7 +11,9 @@ from podconform.core.errors import CannotTell
 from podconform.core.redaction import redacted
 from podconform.core.report import REPORT_FILE, SCHEMA, Report
 from podconform.core.verdict import verdict
+from podconform.reporting.html import render_html
 from podconform.reporting.junit import render_junit
+from podconform.reporting.markdown import render_markdown
 
 ALLURE_FOLDER = "allure-results"
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment*", "environment.properties", "categories.json")
@@ -27,6 +29,8 @@ def render_json(report: Report) -> str:
 _RENDERERS: dict[str, Callable[[Report], str]] = {
     REPORT_FILE: render_json,
     "junit.xml": render_junit,
+    "report.html": render_html,
+    "summary.md": render_markdown,
 }
 
 

@@ -14,7 +14,9 @@ _CAUSES = {
     NotRunCause.INTERRUPTED: "interrupted",
     None: "no reason was given",
 }
-_DESELECTED = _CAUSES[NotRunCause.DESELECTED]
+_MOST_NAMED = 8  # more checks than this with one reason are counted, not named
+
+LEGEND = "Checks passed, of those that apply."
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ class Remark:
     """Something said once for all the versions of which it is true."""
 
     text: str
-    versions: list[str]
+    versions: list[str]  # empty when it is true of all
+
+    def __str__(self) -> str:
+        return f"{self.text} [{', '.join(self.versions)}]" if self.versions else self.text
 
 
 def groups(report: Report) -> list[str]:
@@ -63,8 +68,7 @@ def totals(report: Report) -> str:
 
 def caveats(report: Report) -> list[str]:
     """What keeps the verdict from being `conformant`, apart from failures."""
-    deselected = any(check.cause == NotRunCause.DESELECTED for check in report.results)
-    return doubts(report) + (["some checks were deselected"] if deselected else [])
+    return doubts(report) + (["some checks were deselected"] if any(c.deselected for c in report.results) else [])
 
 
 def reason(check: CheckResult) -> str:
@@ -100,10 +104,10 @@ def _not_run(run: Run) -> Iterable[str]:
     for check in run.checks:
         if check.outcome == Outcome.NOT_RUN:
             # A failed set-up is told once, by the run, and not again by each of its checks.
-            brief = check.cause == NotRunCause.DESELECTED or (run.error and was_lost(check))
+            brief = check.deselected or (run.error and was_lost(check))
             by_reason.setdefault(_CAUSES[check.cause] if brief else reason(check), []).append(check)
     for why, checks in by_reason.items():
-        if len(checks) > 8 or why == _DESELECTED:
+        if len(checks) > _MOST_NAMED or checks[0].deselected:
             yield f"{len(checks)} of {len(run.checks)} checks: {why}"
         else:
             yield from (f"{check.id}: {why}" for check in checks)

@@ -1,7 +1,6 @@
 """The summary that ends a run in the terminal."""
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -9,11 +8,11 @@ from podconform.core.redaction import redacted
 from podconform.core.report import Report
 from podconform.core.verdict import Verdict, verdict
 from podconform.reporting import overview
-from podconform.reporting.text import printable
+from podconform.reporting.text import diff_side, printable
 
 _STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow"}
 _VERDICT_STYLES = {Verdict.CONFORMANT: "green", Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
-_DIFF_STYLES = {"- ": "red", "+ ": "green"}
+_DIFF_STYLES = {"removed": "red", "added": "green"}
 
 
 def print_summary(report: Report, console: Console) -> None:
@@ -22,10 +21,9 @@ def print_summary(report: Report, console: Console) -> None:
     for title, remarks in overview.sections(report).items():
         print_text(console, f"\n{title}", "bold")
         for remark in remarks:
-            print_text(console, remark.text + (f" [{', '.join(remark.versions)}]" if remark.versions else ""), indent=2)
+            print_text(console, str(remark), indent=2)
     if report.results:
-        console.line()
-        console.print(Padding(_table(report, console.width), 0, expand=False))
+        _print_table(report, console)
     result = verdict(report)
     headline = f"\n{report.target.name}: {result} ({overview.totals(report)})"
     print_text(console, headline, f"bold {_VERDICT_STYLES[result]}")
@@ -36,7 +34,7 @@ def print_summary(report: Report, console: Console) -> None:
 def print_text(console: Console, text: str, style: str = "", indent: int = 0) -> None:
     """Print text as it is: never as markup, and never wrapped, so that a path or a command can be copied."""
     for line in printable(text).split("\n"):
-        shown = Text(" " * indent + line if line else "", style or _DIFF_STYLES.get(line.lstrip()[:2], ""))
+        shown = Text(" " * indent + line if line else "", style or _DIFF_STYLES.get(diff_side(line), ""))
         console.print(shown, soft_wrap=True)
 
 
@@ -52,20 +50,19 @@ def _print_problems(report: Report, console: Console) -> None:
             print_text(console, run.error.rstrip(), indent=2)
 
 
-def _table(report: Report, width: int) -> Table:
-    groups = overview.groups(report)
-    cells = [[overview.cell(run, group) for run in report.runs] for group in groups]
-    needed = max(map(len, groups)) + sum(2 + max(len(c.text) for c in column) for column in zip(*cells, strict=True))
-    short = {"unsupported": "n/a"} if needed > width else {}
-    shortened = any(cell.text in short for row in cells for cell in row)
-    legend = "passed/applicable" + ("; n/a: unsupported" if shortened else "")
-    providers = ", ".join(dict.fromkeys(run.provider for run in report.runs))
+def _print_table(report: Report, console: Console) -> None:
+    rows = {group: [overview.cell(run, group) for run in report.runs] for group in overview.groups(report)}
+    widths = [max(len(cell.text) for cell in column) for column in zip(*rows.values(), strict=True)]
+    too_wide = max(map(len, rows)) + sum(2 + max(width, len("1.34")) for width in widths) > console.width
+    short = {"unsupported": "n/a"} if too_wide else {}
 
-    table = Table(box=None, pad_edge=False, caption=legend, caption_justify="left", caption_style="dim")
-    table.add_column(Text(printable(providers)), overflow="fold")
+    table = Table(box=None, pad_edge=False)
+    table.add_column(Text(printable(", ".join(dict.fromkeys(run.provider for run in report.runs)))), overflow="fold")
     for run in report.runs:
         table.add_column(Text(printable(run.version)), justify="right", overflow="fold")
-    for group, row in zip(groups, cells, strict=True):
-        shown = (Text(short.get(cell.text, cell.text), _STYLES.get(cell.state, "dim")) for cell in row)
+    for group, cells in rows.items():
+        shown = (Text(short.get(cell.text, cell.text), _STYLES.get(cell.state, "dim")) for cell in cells)
         table.add_row(Text(printable(group)), *shown)
-    return table
+    console.line()
+    console.print(table)
+    print_text(console, overview.LEGEND + (" n/a: unsupported." if too_wide else ""), "dim")
