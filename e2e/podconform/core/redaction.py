@@ -19,12 +19,16 @@ _KEY = re.compile(
 )
 _KEY_END = re.compile(rf"(?:[A-Za-z0-9+/=]++{_BREAK}*+)++(-----END {_KEY_LABEL})?")
 _JWT = re.compile(r"eyJ[\w-]{8,}+(\.[\w-]{2,}+(?:\.[\w-]*+)?)?")
-_AUTHORIZATION = re.compile(r"(?i)(bearer[ \t]++|authorization\W{1,6}basic[ \t]++)[\w.~+/=-]{8,}+")
+_AUTHORIZATION = re.compile(
+    r"(?i)((?:bearer|authorization\W{1,6}basic|--(?:kube-)?token|--password)[ \t]++)[\w.~+/=-]{8,}+"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*+:)[^\s/@]++(?=@)")
 _CREDENTIAL = re.compile(
     r"""(?ix) (?<![a-z])  # not the end of a pod's field, such as automountServiceAccountToken
     ( (?:token|password|client-secret|client-key-data|client-certificate-data|(?:tls|ca)\.key)
-      (?:\\*+["'])? [ \t]*+ [:=] [ \t]*+ (?:\\*+(["']))? )
-    (?(2) (?:(?!\2)[^\n\\]|\\(?!\\*+\2))++ | [^\s"'{\[][^\s"']*+ )"""
+      (?:\\*+["'])? [ \t]*+ [:=] [ \t]*+ (\\*+["'])? )
+    (?(2) (?:(?!\2)\\*+[^\n\\])++  # up to the quote that opened it
+        | [^\s"'{\[][^\s"']*+ )"""
 )
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{60,}+\r?\n[ \t]*+)++[A-Za-z0-9+/]*+=*+|[A-Za-z0-9+/]{24,}+=*+")
 
@@ -65,8 +69,9 @@ def _redact_plain(text: str) -> str:
         text = _KEY_END.sub(lambda match: MASK if match[1] else match[0], text)
     # These two patterns also consume their near misses, which keeps the scan linear.
     text = _JWT.sub(lambda match: MASK if match[1] else match[0], text)
-    text = _AUTHORIZATION.sub(rf"\1{MASK}", text)
-    return _CREDENTIAL.sub(rf"\1{MASK}", text)
+    for pattern in (_AUTHORIZATION, _URL_PASSWORD, _CREDENTIAL):
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
 
 
 def _encodes_secret(encoded: str) -> bool:
@@ -74,6 +79,6 @@ def _encodes_secret(encoded: str) -> bool:
     for offset in range(4):  # a prefix, or a cut, shifts the groups of four
         part = digits[offset:]
         decoded = base64.b64decode(part + "A" * (-len(part) % 4)).decode("latin-1")
-        if _redact_plain(decoded) != decoded:
+        if redact(decoded) != decoded:  # Helm, for one, encodes a Secret's data twice
             return True
     return False

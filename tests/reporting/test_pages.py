@@ -1,0 +1,82 @@
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from podconform.reporting.html import render_html
+from podconform.reporting.markdown import render_markdown
+from support.reports import check, report, report_saying, run
+
+MARKUP = [
+    '"><script>alert(1)</script><img src="https://outside.example/x">',
+    "</title></style></pre>' onmouseover='x {{ 7 * 7 }}",
+    "` | [link](https://outside.example) \\| **bold** ``",
+    "x\n```\n# heading\n````\n<b>bold</b>",
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [attributes[name] for _, attributes in self.elements if name in attributes]
+
+    def structure(self):
+        return [(tag, sorted(attributes)) for tag, attributes in self.elements if tag != "span"]
+
+
+def summary_as_html(shown):
+    return MarkdownIt("commonmark").enable("table").render(render_markdown(shown))
+
+
+@pytest.mark.parametrize("render", [render_html, summary_as_html])
+@pytest.mark.parametrize("markup", MARKUP)
+def test_markup_stays_text(render, markup):
+    page = Page(render(report_saying(markup)))
+
+    assert page.structure() == Page(render(report_saying("plain"))).structure()
+    assert markup in page.text
+
+
+def test_html_asks_for_nothing_outside():
+    html = render_html(report_saying("https://outside.example"))
+    page = Page(html)
+
+    assert any(policy.startswith("default-src 'none';") for policy in page.values("content"))
+    assert page.values("src") == []
+    assert all(link.startswith(("#", "data:")) for link in page.values("href"))
+    assert "url(" not in html and "@import" not in html and "<script" not in html
+
+
+def test_html_explains_a_failure_and_links_to_it():
+    failed = check("a/lost", "failed", message="- image\n+ emptyDir", again="run -k lost", evidence={"log": "a line"})
+    passed = check("a/kept", requirement="It MUST keep.", warnings=["slow"], notes=["99% of fields"])
+    page = Page(render_html(report(run(passed, failed, simulated=["LINSTOR"], tools={"helm": "3.19.0"}), run(passed))))
+
+    for text in ("Not conformant", "run -k lost", "a line", "It MUST keep.", "slow", "99%", "LINSTOR", "3.19.0"):
+        assert text in page.text
+    assert {"removed", "added", "state failed", "state passed"} <= set(page.values("class"))
+    assert {link[1:] for link in page.values("href") if link.startswith("#")} == set(page.values("id"))
+
+
+@pytest.mark.parametrize("render", [render_html, summary_as_html])
+def test_a_report_with_no_run_says_so(render):
+    assert "nothing ran" in Page(render(report())).text
+
+
+def test_summary_fits_in_a_github_job_summary():
+    failures = [check(f"a/{n}", "failed", message="x" * 20_000, warnings=["y" * 20_000]) for n in range(100)]
+
+    summary = render_markdown(report(run(*failures)))
+
+    assert len(summary.encode()) < 2**20
+    assert "60 more in `report.html`" in summary

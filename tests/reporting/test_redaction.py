@@ -1,0 +1,116 @@
+import base64
+import io
+import json
+import textwrap
+
+import pytest
+import trustme
+from rich.console import Console
+
+from podconform.core import redaction
+from podconform.core.redaction import MASK, redact, register_secret
+from podconform.reporting.files import write_reports
+from podconform.reporting.terminal import print_summary
+from support.reports import report_saying
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+AUTHORITY = trustme.CA()
+KEY = AUTHORITY.private_key_pem.bytes().decode()
+KEY_LINE = KEY.splitlines()[2]
+CERTIFICATE = AUTHORITY.cert_pem.bytes().decode()
+JWT = ".".join(b64(part).rstrip("=") for part in ('{"alg":"RS256"}', '{"sub":"admin"}', "not a signature"))
+WORD = "w0rd-that-opens-doors"
+
+# The text, and a piece of it that must not get out.
+LEAKS = {
+    "key": (KEY, KEY_LINE),
+    "indented key": (textwrap.indent(KEY, "    "), KEY_LINE),
+    "key in JSON in JSON": (json.dumps(json.dumps(KEY)), KEY_LINE),
+    "key in a bytes repr": (repr(KEY.encode()), KEY_LINE),
+    "key behind log prefixes": (textwrap.indent(KEY, "12:00:01 [main] "), KEY_LINE),
+    "key without its end": (KEY[:-40], KEY_LINE),
+    "key without its start": (KEY[40:], KEY_LINE),
+    "encoded key": (b64(KEY), b64(KEY)[100:140]),
+    "encoded key after a certificate": (b64(CERTIFICATE + KEY), b64(CERTIFICATE + KEY)[-140:-100]),
+    "encoded key, wrapped": (base64.encodebytes(KEY.encode()).decode(), b64(KEY)[80:140]),
+    "encoded key after a prefix": ("key/x" + b64(KEY), b64(KEY)[100:140]),
+    "key encoded twice": (b64(json.dumps({"data": b64(KEY)})), b64(json.dumps({"data": b64(KEY)}))[100:140]),
+    "JWT": (f"refused {JWT}.", JWT.split(".")[1]),
+    "encoded JWT": (b64(JWT), b64(JWT)[30:60]),
+    "bearer": (f"{{'authorization': 'Bearer {WORD}'}}", WORD),
+    "basic": (f"Authorization: Basic {b64(WORD)}", b64(WORD)),
+    "kubeconfig token": (f"users:\n- user:\n    token: {WORD}\n", WORD),
+    "kubeconfig key": (f"client-key-data: {WORD}", WORD),
+    "kubeconfig in JSON in JSON": (json.dumps(json.dumps({"password": f'a "b" {WORD}'})), WORD),
+    "password with a quote": (json.dumps({"password": f'a"{WORD}'}), WORD),
+    "flag": (f"helm --kube-token={WORD}", WORD),
+    "flag with a space": (f"kubectl --token {WORD} get pods", WORD),
+    "variable": (f"LS_BEARER_TOKEN={WORD}", WORD),
+    "URL": (f"https://admin:{WORD}@linstor.example/v1", WORD),
+}
+
+
+@pytest.fixture(autouse=True)
+def no_registered_secrets(monkeypatch):
+    monkeypatch.setattr(redaction, "_secrets", set())
+
+
+@pytest.mark.parametrize(("text", "secret"), LEAKS.values(), ids=LEAKS)
+def test_secret_is_masked(text, secret):
+    assert secret in text
+    masked = redact(f"before: {text} ; after")
+
+    assert secret not in masked
+    assert masked.startswith("before: ") and masked.endswith("; after")
+    assert redact(masked) == masked
+
+
+def test_registered_value_is_masked_in_every_form():
+    register_secret('pa"ss word\n')
+    register_secret("")
+
+    assert redact('a pa"ss word b') == f"a {MASK} b"
+    assert redact(json.dumps('pa"ss word')) == f'"{MASK}"'
+    assert redact(b64('pa"ss word\n')) == MASK
+    assert redact(b64('the setting was pa"ss word')) == MASK
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CERTIFICATE,
+        f"caBundle: {b64(CERTIFICATE)}",
+        '- spec.automountServiceAccountToken: false, "serviceAccountToken": {"path": "token"}',
+        "tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token",
+        "invalid bearer token",
+        "image: registry.example:5000/disk@sha256:" + "ab12" * 16,
+    ],
+)
+def test_evidence_is_left_alone(text):
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    "piece", ["A", "eyJ", "A" * 60 + "\n", "-----BEGIN PRIVATE KEY-----", "\\", 'token:"', "://a:"]
+)
+def test_long_repeats_are_survived(piece):
+    assert redact("PRIVATE KEY " + piece * (200_000 // len(piece)) + f"\n; {JWT}").endswith(MASK)
+
+
+def test_no_secret_reaches_any_report(tmp_path):
+    register_secret("registered-value")
+    leaky = report_saying(" ; ".join(["registered-value", *(text for text, _ in LEAKS.values())]))
+    terminal = io.StringIO()
+
+    write_reports(leaky, tmp_path)
+    print_summary(leaky, Console(file=terminal, width=10_000))
+
+    outputs = [terminal.getvalue(), *(path.read_text() for path in tmp_path.iterdir())]
+    assert len(outputs) == 5
+    for output in outputs:
+        assert MASK in output
+        assert [secret for _, secret in [*LEAKS.values(), ("", "registered-value")] if secret in output] == []
