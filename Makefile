@@ -1,12 +1,27 @@
+# Options reach the shell as variables, never as pasted text. Only ARGS is a piece of a command line.
+#   K8S       versions, with commas, or all          TARGET   a target file
+#   PROVIDER  auto, kind, embedded or existing       OUT      the folder of reports
 PYTHON ?= python3
 VENV ?= .venv
+DOCKER ?= docker
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+SERVERS := webhook/linstor_scheduler
 
-.PHONY: e2e test lint install
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(tool("$(1)"))')"
+
+.PHONY: e2e gate test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
+	push-image push-chart
 
 e2e: $(READY)
-	@$(BIN)/podconform run $(if $(K8S),--k8s '$(K8S)') $(if $(PROVIDER),--provider '$(PROVIDER)') $(ARGS)
+	@$(BIN)/podconform run $${K8S:+--k8s "$$K8S"} $${PROVIDER:+--provider "$$PROVIDER"} \
+		$${TARGET:+--target "$$TARGET"} $${OUT:+--out "$$OUT"} $(ARGS)
+
+gate: $(READY)
+	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)
 
 test: lint
 	$(BIN)/pytest
@@ -17,11 +32,66 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+faults: $(READY)
+	@$(BIN)/python -m podconform_fixtures.faults $(ARGS)
+
+bench: $(READY)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(READY)
+	checks="$$($(BIN)/podconform list --markdown)" && printf '%s\n' "$$checks" > docs/checks.md
+
+lock:
+	$(LOCK) --extra dev pyproject.toml -o requirements.lock
+	$(LOCK) $(SERVERS)/requirements.in -c requirements.lock -o $(SERVERS)/requirements.lock
+
+# Set-up
+
 install: $(READY)
 
+# Debian and Ubuntu leave ensurepip out of their python3. The system's pip, from 22.3 on, can stand in for it.
 $(READY): requirements.lock pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; name one with PYTHON=")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --require-hashes -r requirements.lock
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e .
+	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or newer is needed; name one with PYTHON=" >&2; exit 2; }
+	@echo "Installing podconform into $(VENV)"
+	@$(PYTHON) -m venv --without-pip $(VENV)
+	@{ $(BIN)/python -m pip --version || $(BIN)/python -m ensurepip || \
+		$(PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
+		{ echo "$(PYTHON) cannot put pip in $(VENV); on Debian or Ubuntu, install python3-venv" >&2; exit 2; }
+	@$(PIP_INSTALL) --require-hashes -r requirements.lock
+	@$(PIP_INSTALL) --no-deps --no-build-isolation -e .
 	@touch $@
+
+# Steps of the workflows
+
+# The kind matrix, as JSON. It needs no set-up.
+versions:
+	@PYTHONPATH=e2e $(PYTHON) -c \
+		'import json, podconform.core.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
+
+# GitHub counts a skipped required job as a pass, so the gate job always runs and asks this.
+jobs-passed:
+	@for result in $${RESULTS:-nothing}; do \
+		[ "$$result" = success ] || { echo "A job that the gate needs ended in: $$result" >&2; exit 1; }; \
+	done
+
+releasable:
+	@: "$${REGISTRY:?is not set}" "$${IMAGE_REPOSITORY:?is not set}" "$${CHART_REPOSITORY:?is not set}"
+	@[ "$$TAG" = "v$(VERSION)" ] || { echo "The tag is '$$TAG', but pyproject.toml says v$(VERSION)" >&2; exit 1; }
+
+# Packaging
+
+wheel: $(READY)
+	$(BIN)/python -m build --wheel --no-isolation
+
+image:
+	$(DOCKER) build --tag "$${IMAGE_REPOSITORY:-linstor-scheduler}:$(VERSION)" $(SERVERS)
+
+chart: $(READY)
+	$(call tool,helm) package $(SERVERS)/chart --version $(VERSION) --app-version $(VERSION) --destination dist
+
+push-image:
+	$(DOCKER) push "$${IMAGE_REPOSITORY:?name the repository to push to}:$(VERSION)"
+
+push-chart: $(READY)
+	$(call tool,helm) push dist/linstor-scheduler-$(VERSION).tgz "oci://$${CHART_REPOSITORY:?name the repository to push to}"

@@ -1,0 +1,63 @@
+name: podconform
+description: Tests a Kubernetes mutating webhook and its chart for conformance. Needs a Linux runner.
+
+inputs:
+  target:
+    description: The target file, relative to the workspace.
+    required: true
+  k8s:
+    description: Kubernetes versions, separated by commas, or `all`. Empty means podconform's default.
+    default: ""
+  provider:
+    description: "`kind`, `embedded` or `auto`."
+    default: kind
+  out:
+    description: The folder for the reports.
+    default: reports
+  artifact:
+    description: The reports are uploaded under this name, with the provider and the versions added. Empty means no upload.
+    default: podconform
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.11"
+        update-environment: false
+    - uses: actions/cache@v4
+      with:
+        path: ${{ runner.temp }}/podconform-cache
+        key: podconform-${{ runner.os }}-${{ runner.arch }}-${{ inputs.provider }}-${{ github.job }}-${{ strategy.job-index }}
+    - name: Install podconform
+      run: make -C "$GITHUB_ACTION_PATH" install VENV="$RUNNER_TEMP/podconform-venv"
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+    # Not `make e2e`: paths are relative to the caller's workspace, and make would hide the exit code.
+    - name: Run podconform
+      id: run
+      run: |
+        : "${TARGET:?name a target file}"  # GitHub does not enforce `required`, and the default target is our own
+        export PODCONFORM_CACHE="$RUNNER_TEMP/podconform-cache"
+        "$RUNNER_TEMP/podconform-venv/bin/podconform" run \
+          --target "$TARGET" --provider "$PROVIDER" --out "$OUT" ${K8S:+--k8s "$K8S"}
+      shell: bash
+      env:
+        TARGET: ${{ inputs.target }}
+        K8S: ${{ inputs.k8s }}
+        PROVIDER: ${{ inputs.provider }}
+        OUT: ${{ inputs.out }}
+    - name: Write the job summary
+      if: always() && steps.run.outcome != 'skipped'
+      run: if [ -f "$OUT/summary.md" ]; then cat -- "$OUT/summary.md" >> "$GITHUB_STEP_SUMMARY"; fi
+      shell: bash
+      env:
+        OUT: ${{ inputs.out }}
+    - if: always() && steps.run.outcome != 'skipped' && inputs.artifact != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}-${{ inputs.provider }}-${{ inputs.k8s || 'default' }}
+        path: ${{ inputs.out }}
+        overwrite: true
