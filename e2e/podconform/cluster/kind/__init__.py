@@ -1,0 +1,1 @@
+"""Real clusters in containers, by way of kind."""

@@ -1,0 +1,96 @@
+"""The container engine: Docker or Podman."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+
+from podconform.cluster.commands import Finished, run
+from podconform.core.errors import CannotTell
+from podconform.core.objects import Json, dig
+
+CHOICE_VARIABLE = "KIND_EXPERIMENTAL_PROVIDER"  # kind's own
+_REMEDIES = {
+    "docker": "start Docker and check that `docker info` works for this user",
+    "podman": "check that `podman info` works; on macOS run `podman machine start`",
+}
+_GIB = 2**30
+_MEMORY_NEEDED = 2.5 * _GIB  # an engine given 3 GiB reports somewhat less
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    version: str
+    memory: int
+    identity: str  # tells apart the engines that one client can be pointed at
+
+    @property
+    def kind_environment(self) -> dict[str, str]:
+        return {**os.environ, CHOICE_VARIABLE: self.name}
+
+    def run(self, *arguments: str, timeout: float = 60, check: bool = True) -> Finished:
+        # Attestations hold the time of the build, which would give the same content a new id each time.
+        environment = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+        return run([self.name, *arguments], timeout=timeout, check=check, env=environment)
+
+    def image(self, reference: str) -> Json | None:
+        """What the engine knows of an image, if it has it."""
+        answer = self.run("image", "inspect", "--", reference, check=False)
+        return None if answer.code else dict(json.loads(answer.stdout)[0])
+
+    def nodes(self, cluster: str) -> dict[str, str]:
+        """A kind cluster's containers, running or not: name to id."""
+        label = f"label=io.x-k8s.kind.cluster={cluster}"
+        words = self.run("ps", "--all", "--no-trunc", f"--filter={label}", "--format={{.Names}} {{.ID}}").stdout.split()
+        return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def find_engine() -> Engine | None:
+    """The first engine that answers."""
+    try:
+        return _search()
+    except CannotTell:
+        return None
+
+
+def require_engine() -> Engine:
+    """An engine that can hold a cluster, or a CannotTell that says what to do."""
+    engine = _search()
+    if 0 < engine.memory < _MEMORY_NEEDED:
+        raise CannotTell(
+            f"{engine.name} has {engine.memory / _GIB:.1f} GiB of memory, too little for a kind cluster; give it 4 GiB "
+            "(Docker Desktop: Settings, Resources; Podman: `podman machine set --memory 4096`)"
+        )
+    return engine
+
+
+def _search() -> Engine:
+    chosen = os.environ.get(CHOICE_VARIABLE)
+    if chosen and chosen not in _REMEDIES:
+        raise CannotTell(f"{CHOICE_VARIABLE} is {chosen!r}; set it to docker or podman, or unset it")
+    candidates = [chosen] if chosen else list(_REMEDIES)
+    problems = []
+    for name in filter(shutil.which, candidates):
+        try:
+            return _ask(name)
+        except CannotTell as error:
+            problems.append(f"{name} does not answer ({error}); {_REMEDIES[name]}")
+    first, *others = problems or [f"found no {' or '.join(candidates)} on PATH; install one"]
+    raise CannotTell(f"kind needs a container engine: {first}, or use --provider embedded", "\n".join(others))
+
+
+def _ask(name: str) -> Engine:
+    answer = run([name, "info", "--format", "{{json .}}"], timeout=10, check=False)
+    try:
+        info = json.loads(answer.stdout)
+    except ValueError:
+        info = None
+    # Told apart by the answer, because `docker` may be Podman's stand-in script.
+    if version := dig(info, "version", "Version"):
+        identity = f"{dig(info, 'host', 'hostname')}:{dig(info, 'store', 'graphRoot')}"
+        return Engine("podman", version, dig(info, "host", "memTotal") or 0, identity)
+    if version := dig(info, "ServerVersion"):
+        return Engine("docker", version, info.get("MemTotal") or 0, str(info.get("ID")))
+    # Some Docker clients exit with 0, and put the failure in the answer.
+    raise CannotTell(" ".join((dig(info, "ServerErrors") or [answer.complaint])[0].split()))

@@ -1,0 +1,202 @@
+"""The `kind` provider: real kubelets, containerd and Services, and the target's real image."""
+
+import shlex
+import socket
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import yaml
+
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.base import Capability, Cluster, ClusterOptions
+from podconform.cluster.commands import run
+from podconform.cluster.kind import ownership, port_forward
+from podconform.cluster.kind.config import config_for, with_timeouts
+from podconform.cluster.kind.engine import CHOICE_VARIABLE, Engine, require_engine
+from podconform.cluster.kind.images import Prepared, prepare
+from podconform.cluster.kind.node import Node, load_images
+from podconform.cluster.reaper import Reaper
+from podconform.cluster.tools import tool, tool_version
+from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
+from podconform.core.errors import CannotTell
+from podconform.core.images import Image, ImageReference
+from podconform.core.objects import Json, dig, is_ready, name_of
+from podconform.core.versions import Version, minor_of
+
+
+class KindProvider(Cluster):
+    provider = "kind"
+    capabilities = frozenset({Capability.KUBELET, Capability.DISPOSABLE, Capability.API_RESTART})
+
+    # Set by `start`.
+    _engine: Engine
+    _kind: Path
+    _kubectl: Path
+    _ticket: str
+    _folder: Path  # named as the cluster is
+    _reaper: Reaper
+
+    def __init__(self, version: Version, options: ClusterOptions) -> None:
+        super().__init__(version, options)
+        self._owned = False  # there is something to clean up
+        self._nodes: list[Node] = []  # once the cluster has come up
+
+    def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        node_image, config = self._node_image(), config_for(self.version)
+        self._engine = require_engine()
+        pinned = self.version.node_image
+        self._kind = tool("kind", pinned.kind if pinned else None, self.options.progress)
+        self._kubectl = tool("kubectl", progress=self.options.progress)
+        self._ticket = ownership.ticket_name(self._engine, node_image, config)
+        self.tools |= {"kind": tool_version(self._kind, "kind"), self._engine.name: self._engine.version}
+        try:
+            prepared = self._prepare(images)  # first: a build fails sooner, and is quicker with no cluster beside it
+            if not self._reuse():
+                self._create(node_image, config)
+            return self._load(prepared)
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, OSError | ApiError):
+                raise CannotTell(f"cannot set up the kind cluster: {error}") from None
+            raise
+
+    def stop(self) -> None:
+        if not self._owned:
+            return
+        self._owned = False
+        if self.options.keep and self._nodes:
+            self._keep()
+        else:
+            self._delete()
+
+    def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        return self._load(self._prepare(images))
+
+    def logs(self, pod: Json, container: str) -> str:
+        path = self.api.path("Pod", name_of(pod), pod["metadata"]["namespace"]) + "/log"
+        try:
+            return self.api.request("GET", path, query={"container": container}).body.decode(errors="replace")
+        except ApiError as error:
+            if error.status not in (400, 404):  # not started yet, or gone
+                raise
+            return ""
+
+    def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
+        return port_forward.connect(self._kubectl, self.kubeconfig, pod, port, self._reaper.group)
+
+    def restart_api_server(self) -> None:
+        node = next(node for node in self._nodes if node.name.endswith("-control-plane"))
+        old = node.api_servers()
+        expect(old, f"found no API server to kill on {node.name}")
+        for container in old:
+            node.kill(container)
+        eventually("a new API server", lambda: expect(node.api_servers() - old, "none has started"), timeout=120)
+        eventually("the API server", lambda: self.api.request("GET", "/readyz"), timeout=120, retry_on=(ApiError,))
+
+    def _node_image(self) -> str:
+        if image := self.options.node_image:
+            tag = image.partition("@")[0].rpartition(":")[2]
+            if minor_of(tag) is not None:
+                self._require_version(tag)
+            return image
+        if self.version.node_image is None:
+            raise CannotTell(f"no node image is pinned for Kubernetes {self.version}; name one with --node-image")
+        return self.version.node_image.reference
+
+    def _require_version(self, found: str) -> None:
+        if minor_of(found) != self.version.minor:
+            problem = f"the node image holds Kubernetes {found}, but the run is for {self.version}"
+            raise CannotTell(f"{problem}; make --k8s and --node-image agree")
+
+    def _own(self, folder: Path) -> None:
+        """From here on the cluster is deleted however this process ends, unless `_keep` is reached."""
+        self._folder, self.kubeconfig = folder, folder / "kubeconfig"
+        self._reaper = Reaper(folder=folder, command=self._deletion, env=self._engine.kind_environment)
+        self._owned = True
+
+    def _reuse(self) -> bool:
+        folder = ownership.claim_kept(self._engine, self._ticket)
+        if folder is None:
+            return False
+        self._own(folder)
+        self.options.progress(f"reusing the kind cluster {folder.name}")
+        try:
+            self._await_ready(timeout=30)
+        except CannotTell as error:
+            self.options.progress(f"replacing it: {error}")
+            self.stop()
+            return False
+        return True
+
+    def _create(self, node_image: str, config: Json) -> None:
+        self._own(ownership.new_folder(self._engine, self.version))
+        name, config_file = self._folder.name, self._folder / "kind-config.yaml"
+        self.options.progress(f"creating the kind cluster {name}")
+        config_file.write_text(yaml.safe_dump(with_timeouts(config, scaled(1))))
+        creation = [sys.executable, "-Pm", "podconform.cluster.kind.creation"]
+        arguments: list[str | Path] = [name, node_image, self._kind, self._kubectl, self.kubeconfig, config_file]
+        environment = self._engine.kind_environment
+        answer = run([*creation, *arguments], timeout=1200, env=environment, check=False, group=self._reaper.group)
+        if answer.code:
+            problem = f"kind could not create the cluster: {answer.complaint.removeprefix('ERROR: ')}"
+            if "failed to pull image" in problem:
+                problem = f"cannot pull {node_image}; name a node image that {self._engine.name} has with --node-image"
+            raise CannotTell(problem, answer.stdout + answer.stderr)
+        self._await_ready(timeout=180)
+
+    def _await_ready(self, timeout: float) -> None:
+        self.api = Api(self.kubeconfig)
+        names = sorted(self._engine.nodes(self._folder.name))
+
+        def ready_nodes() -> list[Json]:
+            nodes = [self.api.get("Node", name) for name in names]
+            expect(nodes and all(map(is_ready, nodes)), "a node is not ready")
+            dns = self.api.get("Deployment", "coredns", "kube-system")
+            expect(dig(dns, "status", "readyReplicas"), "CoreDNS is not ready")
+            return nodes
+
+        try:
+            nodes = eventually("the kind cluster", ready_nodes, timeout=timeout, retry_on=(ApiError,))
+        except TimedOut as error:
+            raise CannotTell(f"{error}; --timeout-scale gives it longer") from None
+        self._require_version(self.api.server_version())
+        runtime, _, version = nodes[0]["status"]["nodeInfo"]["containerRuntimeVersion"].partition("://")
+        self.tools[runtime] = version
+        self._nodes = [Node(self._engine, name) for name in names]
+
+    def _prepare(self, images: Mapping[str, Image]) -> dict[str, Prepared]:
+        return {key: prepare(self._engine, image, self.options) for key, image in images.items()}
+
+    def _load(self, prepared: Mapping[str, Prepared]) -> dict[str, ImageReference]:
+        present = [node.images() for node in self._nodes]
+        needed = {str(image.reference) for image in prepared.values() if any(map(image.must_load, present))}
+        if needed:
+            self.options.progress(f"loading {', '.join(sorted(needed))}")
+            load_images(self._engine, self._nodes, sorted(needed))
+        return {key: image.reference for key, image in prepared.items()}
+
+    def _keep(self) -> None:
+        self._reaper.disarm()
+        self.options.progress(f"kept the kind cluster {self._folder.name}")
+        self.options.progress(f"  use it:    export KUBECONFIG={shlex.quote(str(self.kubeconfig))}")
+        self.options.progress(f"  delete it: {self._deletion_line}")
+        try:
+            ownership.keep(self._engine, self._folder, self._ticket)
+        except (CannotTell, OSError) as error:
+            self.options.progress(f"  the next run cannot reuse it: {error}")
+
+    def _delete(self) -> None:
+        self.options.progress(f"deleting the kind cluster {self._folder.name}")
+        if problem := self._reaper.reap(scaled(120)):
+            self.options.progress(f"it may still be there ({problem.splitlines()[-1]}); run: {self._deletion_line}")
+
+    @property
+    def _deletion(self) -> list[str]:
+        # Without --kubeconfig, kind would rewrite the user's.
+        return [str(self._kind), "delete", "cluster", f"--name={self._folder.name}", f"--kubeconfig={self.kubeconfig}"]
+
+    @property
+    def _deletion_line(self) -> str:
+        return f"{CHOICE_VARIABLE}={self._engine.name} {shlex.join(self._deletion)}"

@@ -1,0 +1,207 @@
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+import yaml
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.base import ClusterOptions
+from podconform.cluster.kind.config import CONFIG_FILE, config_for, with_timeouts
+from podconform.cluster.kind.provider import KindProvider
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.errors import CannotTell
+from podconform.core.images import Build, Image
+from podconform.core.versions import select_versions
+from support.kind_site import DOCKER, kind_site
+
+POD = {"metadata": {"name": "p", "namespace": "n"}}
+
+
+def version(name):
+    return select_versions(name, "kind")[0]
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    with kind_site(tmp_path, monkeypatch) as site:
+        site.install("docker", DOCKER)
+        yield site
+
+
+@pytest.fixture
+def start(site):
+    providers = []
+
+    def start(images=None, **options):
+        providers.append(KindProvider(version("1.34"), ClusterOptions(**options)))
+        providers[-1].start(images or {})
+        return providers[-1]
+
+    yield start
+    for provider in providers:
+        provider.stop()
+
+
+@pytest.fixture
+def built(tmp_path):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source" / "Dockerfile").write_text("FROM scratch")
+    return Image("hook", build=Build(tmp_path / "source", tmp_path / "source" / "Dockerfile"))
+
+
+def test_a_run_builds_creates_and_deletes_and_leaves_no_trace(site, start, built, capfd):
+    cluster = start({"hook": built})
+    assert len(site.clusters()) == 1
+    assert cluster.tools == {"kind": "0.31.0", "docker": "28.1.0", "containerd": "2.2.0"}
+    cluster.stop()
+
+    build, create, delete = site.calls(("docker build", "kind create", "kind delete"))
+    assert build.startswith("docker build")
+    assert f"--image={version('1.34').node_image.reference}" in create
+    assert all(f"--kubeconfig={cluster.kubeconfig}" in call for call in (create, delete))
+    assert yaml.safe_load((site.state / "config").read_text())["featureGates"] == {"ImageVolume": True}
+    assert site.clusters() == site.folders() == list((site.root / "cwd").iterdir()) == []
+    assert capfd.readouterr() == ("", "")
+
+
+def test_built_images_load_once_prebuilt_ones_each_time_and_absent_ones_never(site, start, built):
+    site.write("images", "mine:dev")
+    images = {"built": built, "prebuilt": Image("mine", "dev"), "absent": Image("theirs", "v1")}
+
+    references = start(images).add_images(images)
+
+    assert (site.state / "on-node").read_text().split() == [str(references["built"]), "mine:dev", "mine:dev"]
+    assert str(references["absent"]) == "theirs:v1"
+    assert "--snapshotter=fuse-overlayfs" in site.calls("docker exec --interactive")[0]
+
+
+def test_a_kept_cluster_is_reused_by_one_run_at_a_time(site, start):
+    said = []
+    kept = start(keep=True, progress=said.append)
+    kept.stop()
+    assert any(f"KUBECONFIG={kept.kubeconfig}" in line for line in said)
+
+    reusing, beside = start(), start()
+    assert kept.kubeconfig == reusing.kubeconfig != beside.kubeconfig
+    reusing.stop()
+    assert site.clusters() == [beside.kubeconfig.parent.name]
+
+
+def test_a_kept_cluster_of_another_node_image_is_left_alone(site, start):
+    start(keep=True, node_image="other:latest").stop()
+    kept = site.clusters()
+
+    start().stop()
+
+    assert site.clusters() == site.folders() == kept != []
+
+
+def test_a_strangers_cluster_with_our_name_is_never_touched(site, start):
+    start(keep=True).stop()
+    [name] = site.clusters()
+    site.write(f"containers/{name}", "another-id")
+    site.write("calls", "")
+
+    start().stop()
+
+    assert site.clusters() == [name]
+    assert [call for call in site.calls(("kind", "docker exec")) if name in call] == []
+
+
+def test_a_kept_cluster_that_is_broken_is_replaced(site, start):
+    kept = start(keep=True)
+    kept.stop()
+    kept.kubeconfig.unlink()
+
+    fresh = start()
+
+    assert site.clusters() == [fresh.kubeconfig.parent.name] != [kept.kubeconfig.parent.name]
+
+
+def test_a_failed_creation_is_explained_and_removed_even_with_keep(site, start):
+    site.write("creation-error", "ERROR: kubeadm gave up\nmore")
+
+    with pytest.raises(CannotTell, match=r"^kind could not create the cluster: kubeadm gave up$") as raised:
+        start(keep=True)
+
+    assert "chatter from kind" in raised.value.details
+    assert site.clusters() == site.folders() == []
+
+
+@pytest.mark.parametrize(("node_image", "creations"), [("node:v1.33.4", 0), ("node:latest", 1)])
+def test_a_node_image_of_another_version_cannot_pass_for_this_one(site, start, node_image, creations):
+    site.kubernetes = "v1.33.4"
+
+    with pytest.raises(CannotTell, match=r"holds Kubernetes v1\.33\.4, but the run is for 1\.34"):
+        start(node_image=node_image, keep=True)
+
+    assert len(site.calls("kind create")) == creations
+    assert site.clusters() == []
+
+
+def test_a_failed_deletion_says_how_to_finish_it(site, start):
+    said = []
+    site.write("says-kind-delete", "the engine is gone")
+
+    start(progress=said.append).stop()
+
+    assert "the engine is gone" in said[-1]
+    assert f"delete cluster --name={site.clusters()[0]}" in said[-1]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_that_is_ended_during_creation_leaves_nothing(site, ending):
+    site.write("hang", "")
+    script = """if True:
+        import signal
+        from podconform.cluster.kind.provider import ClusterOptions, KindProvider
+        from podconform.core.versions import select_versions
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
+        KindProvider(select_versions("1.34", "kind")[0], ClusterOptions()).start({})
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as run:
+        try:
+            eventually("a cluster", lambda: expect(site.clusters(), "none yet"))
+            children = psutil.Process(run.pid).children(recursive=True)
+        finally:
+            run.send_signal(ending)
+
+    def running():
+        ids = {child.pid for child in children}
+        return [p for p in psutil.process_iter(["status"]) if p.pid in ids and p.info["status"] != "zombie"]
+
+    eventually("the clean-up", lambda: expect(not (left := site.clusters() + site.folders() + running()), str(left)))
+
+
+def test_logs_are_empty_before_a_start_and_other_errors_are_not_hidden(start):
+    cluster = start()
+
+    assert [cluster.logs(POD, name) for name in ("running", "waiting")] == ["printed", ""]
+    with pytest.raises(ApiError):
+        cluster.logs(POD, "broken")
+
+
+def test_connect_reaches_the_pods_port_or_raises_oserror(site, start):
+    cluster = start()
+
+    with cluster.connect(POD, 8080) as connection:
+        assert connection.recv(100) == b"--namespace=n pod/p :8080"
+    site.write("says-kubectl-port-forward", "pod is not running")
+    with pytest.raises(OSError, match="pod is not running"), cluster.connect(POD, 8080):
+        pass
+
+
+def test_the_configuration_is_the_file_at_the_root(pytestconfig):
+    assert CONFIG_FILE.read_text() == (pytestconfig.rootpath / "kind-config.yaml").read_text()
+
+
+def test_kubeadms_timeouts_stretch_but_never_shrink():
+    config = config_for(version("1.36"))
+    *kept, old, new = with_timeouts(config, 2.5)["kubeadmConfigPatches"]
+
+    assert kept == config["kubeadmConfigPatches"]
+    assert yaml.safe_load(old)["apiServer"] == {"timeoutForControlPlane": "600s"}
+    assert yaml.safe_load(new)["timeouts"]["kubernetesAPICall"] == "150s"
+    assert with_timeouts(config, 0.5) == config
