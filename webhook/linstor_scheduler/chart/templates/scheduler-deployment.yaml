@@ -23,6 +23,52 @@ spec:
       serviceAccountName: {{ include "linstor-scheduler.schedulerAccount" . | quote }}
       {{- include "linstor-scheduler.podSettings" $this | nindent 6 }}
       containers:
+        - name: linstor-scheduler-extender
+          {{- include "linstor-scheduler.image" (dict "image" .Values.extender.image "defaultTag" .Chart.AppVersion) | nindent 10 }}
+          command: [linstor-scheduler-extender]
+          args:
+            # It has no authentication, and only kube-scheduler in the same pod calls it.
+            - --listen=127.0.0.1:8099
+            - --health-listen=:8098
+            - {{ print "-driver=" .Values.admission.driver | quote }}
+          env:
+            - {name: LS_CONTROLLERS, value: {{ quote .Values.linstor.endpoint }}}
+            {{- if .Values.linstor.clientSecret }}
+            - {name: LS_USER_CERTIFICATE_FILE, value: /etc/linstor-client/tls.crt}
+            - {name: LS_USER_KEY_FILE, value: /etc/linstor-client/tls.key}
+            - {name: LS_ROOT_CA_FILE, value: /etc/linstor-client/ca.crt}
+            {{- end }}
+            {{- range .Values.extender.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          # The kubelet starts the next container when this hook ends. Else kube-scheduler, which starts faster, would
+          # place waiting pods with no word from LINSTOR. The wait is bounded, so a broken extender cannot block it.
+          lifecycle:
+            postStart:
+              exec:
+                command:
+                  - python
+                  - -c
+                  - |
+                    import socket, time
+                    for _ in range(150):
+                        if socket.socket().connect_ex(("127.0.0.1", 8099)) == 0:
+                            break
+                        time.sleep(0.2)
+          ports:
+            - {name: extender, containerPort: 8099}
+            - {name: health, containerPort: 8098}
+          {{- include "linstor-scheduler.probes" (dict "scheme" "HTTP" "port" "health" "readyPath" "/readyz") | nindent 10 }}
+          {{- include "linstor-scheduler.containerSettings" .Values.extender | nindent 10 }}
+          {{- if or .Values.linstor.clientSecret .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if .Values.linstor.clientSecret }}
+            - {name: linstor-client, mountPath: /etc/linstor-client, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- end }}
         - name: kube-scheduler
           {{- include "linstor-scheduler.image" (dict "image" .Values.scheduler.image "defaultTag" (include "linstor-scheduler.kubernetesRelease" .)) | nindent 10 }}
           command: [kube-scheduler]
@@ -46,38 +92,6 @@ spec:
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
-        - name: linstor-scheduler-extender
-          {{- include "linstor-scheduler.image" (dict "image" .Values.extender.image "defaultTag" .Chart.AppVersion) | nindent 10 }}
-          command: [linstor-scheduler-extender]
-          args:
-            # It has no authentication, and only kube-scheduler in the same pod calls it.
-            - --listen=127.0.0.1:8099
-            - --health-listen=:8098
-            - {{ print "-driver=" .Values.admission.driver | quote }}
-          env:
-            - {name: LS_CONTROLLERS, value: {{ quote .Values.linstor.endpoint }}}
-            {{- if .Values.linstor.clientSecret }}
-            - {name: LS_USER_CERTIFICATE_FILE, value: /etc/linstor-client/tls.crt}
-            - {name: LS_USER_KEY_FILE, value: /etc/linstor-client/tls.key}
-            - {name: LS_ROOT_CA_FILE, value: /etc/linstor-client/ca.crt}
-            {{- end }}
-            {{- range .Values.extender.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
-          ports:
-            - {name: extender, containerPort: 8099}
-            - {name: health, containerPort: 8098}
-          {{- include "linstor-scheduler.probes" (dict "scheme" "HTTP" "port" "health" "readyPath" "/readyz") | nindent 10 }}
-          {{- include "linstor-scheduler.containerSettings" .Values.extender | nindent 10 }}
-          {{- if or .Values.linstor.clientSecret .Values.extraVolumeMounts }}
-          volumeMounts:
-            {{- if .Values.linstor.clientSecret }}
-            - {name: linstor-client, mountPath: /etc/linstor-client, readOnly: true}
-            {{- end }}
-            {{- range .Values.extraVolumeMounts }}
-            - {{ toJson . }}
-            {{- end }}
-          {{- end }}
       volumes:
         - name: scheduler-config
           configMap: {name: {{ quote $fullname }}}
