@@ -6,7 +6,9 @@ VENV ?= .venv
 DOCKER ?= docker
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+DIST := dist
 SERVERS := webhook/linstor_scheduler
+PLACEHOLDER_IMAGE := registry.example/linstor-scheduler
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
@@ -55,7 +57,7 @@ $(READY): requirements.lock pyproject.toml
 		{ echo "Python 3.11 or newer is needed; name one with PYTHON=" >&2; exit 2; }
 	@echo "Installing podconform into $(VENV)"
 	@$(PYTHON) -m venv --without-pip $(VENV)
-	@{ $(BIN)/python -m pip --version || $(BIN)/python -m ensurepip || \
+	@{ $(BIN)/python -m pip --version || $(BIN)/python -m ensurepip --default-pip || \
 		$(PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
 		{ echo "$(PYTHON) cannot put pip in $(VENV); on Debian or Ubuntu, install python3-venv" >&2; exit 2; }
 	@$(PIP_INSTALL) --require-hashes -r requirements.lock
@@ -82,16 +84,20 @@ releasable:
 # Packaging
 
 wheel: $(READY)
-	$(BIN)/python -m build --wheel --no-isolation
+	$(BIN)/python -m build --wheel --no-isolation --outdir $(DIST)
 
 image:
-	$(DOCKER) build --tag "$${IMAGE_REPOSITORY:-linstor-scheduler}:$(VERSION)" $(SERVERS)
+	$(DOCKER) build --tag "$${IMAGE_REPOSITORY:-$(PLACEHOLDER_IMAGE)}:$(VERSION)" $(SERVERS)
 
+# The packaged chart names the image that is published with it.
 chart: $(READY)
-	$(call tool,helm) package $(SERVERS)/chart --version $(VERSION) --app-version $(VERSION) --destination dist
+	rm -rf $(DIST)/chart $(DIST)/linstor-scheduler-*.tgz && mkdir -p $(DIST) && cp -R $(SERVERS)/chart $(DIST)/chart
+	sed "s|$(PLACEHOLDER_IMAGE)|$${IMAGE_REPOSITORY:-$(PLACEHOLDER_IMAGE)}|" $(SERVERS)/chart/values.yaml \
+		> $(DIST)/chart/values.yaml
+	$(call tool,helm) package $(DIST)/chart --app-version $(VERSION) --destination $(DIST)
 
 push-image:
-	$(DOCKER) push "$${IMAGE_REPOSITORY:?name the repository to push to}:$(VERSION)"
+	$(DOCKER) push "$${IMAGE_REPOSITORY:?is not set}:$(VERSION)"
 
 push-chart: $(READY)
-	$(call tool,helm) push dist/linstor-scheduler-$(VERSION).tgz "oci://$${CHART_REPOSITORY:?name the repository to push to}"
+	$(call tool,helm) push $(DIST)/linstor-scheduler-*.tgz "oci://$${CHART_REPOSITORY:?is not set}"

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tarfile
 import tomllib
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def venv(tmp_path):
     return program.parent.parent
 
 
-def make(venv, target, **variables):
-    return execute("make", f"--assume-old={venv}/.installed", target, f"VENV={venv}", **variables)
+def make(venv, *arguments, **variables):
+    return execute("make", f"--assume-old={venv}/.installed", f"VENV={venv}", *arguments, **variables)
 
 
 def test_actionlint_is_clean():
@@ -113,6 +114,15 @@ def test_make_passes_options_as_text(venv):
         *("run", "--k8s", "all", "--provider", "kind"),
         *("--target", ODD_TEXT, "--out", "a b", "-k", "x or y"),
     ]
+
+
+def test_the_packaged_chart_names_the_published_image(tmp_path):
+    result = make(sys.prefix, "chart", f"DIST={tmp_path}", IMAGE_REPOSITORY="a.example/b", PODCONFORM_HELM=tool("helm"))
+
+    assert result.returncode == 0, result.stderr
+    with tarfile.open(*tmp_path.glob("*.tgz")) as chart:
+        values = yaml.safe_load(chart.extractfile("linstor-scheduler/values.yaml"))
+    assert values["extender"]["image"]["repository"] == "a.example/b"
 
 
 def test_a_missing_python_gives_one_clear_line(tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from podconform.commands.gate import gate
+from podconform.core.catalogue import Check
 from podconform.core.errors import CannotTell
 from podconform.core.versions import versions_of
 from podconform.reporting import stored
@@ -133,6 +134,14 @@ def test_refusal_says_why(judge, reason, contents):
 )
 def test_allow_embedded_excuses_only_checks_that_need_a_kubelet(judge, cause, code):
     assert judge(document(KEPT, mounted("not-run", cause), provider="embedded"), allow_embedded=True)[0] == code
+
+
+@pytest.mark.parametrize(("needs", "code"), [(("kubelet",), 0), (("api-restart",), 2)])
+def test_without_a_cause_the_suites_own_list_shows_what_needs_a_kubelet(judge, monkeypatch, needs, code):
+    monkeypatch.setattr("podconform.core.gate.catalogue", lambda: [Check("a/1", "a", "", needs)])
+
+    assert judge(minimal("passed", "not-run", provider="embedded"), allow_embedded=True)[0] == code
+    assert judge(minimal("passed", "not-run"), allow_embedded=True)[0] == 2
 
 
 def test_two_partial_runs_do_not_make_a_whole(judge):

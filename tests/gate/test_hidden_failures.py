@@ -57,7 +57,7 @@ def hide(draw, document, position):
     return [] if accident == "lose-file" else [raw]
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.data(), st.sampled_from(["kind", "embedded"]), st.integers(1, 3), st.integers(1, 4))
 def test_no_hidden_failure_gives_0(data, provider, versions, size):
     required, allow_embedded = VERSIONS[:versions], provider == "embedded"

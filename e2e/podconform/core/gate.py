@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from podconform.core.catalogue import catalogue
 from podconform.core.errors import CannotTell
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Run, TargetIdentity
 from podconform.core.verdict import tally
@@ -106,7 +107,11 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
 
 
 def _excused(run: Run, check: CheckResult) -> bool:
-    return run.provider == "embedded" and check.cause == NotRunCause.NEEDS_KUBELET
+    if run.provider != "embedded":
+        return False
+    if check.cause is None:  # a report with only the fixed keys
+        return any(known.id == check.id and "kubelet" in known.needs for known in catalogue())
+    return check.cause == NotRunCause.NEEDS_KUBELET
 
 
 def _summary(run: Run) -> str:
