@@ -68,6 +68,8 @@ class Api:
             raise CannotTell(f"cannot use the kubeconfig {kubeconfig}: {cause}") from None
         configuration.connection_pool_maxsize = _CONNECTIONS
         configuration.retries = 0  # a retried POST could create twice
+        # As kubectl does, never send loopback through the proxy that HTTPS_PROXY names.
+        configuration.no_proxy = ",".join(filter(None, [configuration.no_proxy, "localhost,127.0.0.0/8,::1"]))
         self._client = ApiClient(configuration)
         self._resources: dict[str, dict[str, Json]] = {}
 

@@ -1,0 +1,51 @@
+"""The files and names by which the provider, the control plane and the node stand-in find each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from podconform.core.objects import Json
+
+NODE_NAME = "podconform-embedded"
+# Ranges that are reserved for documentation and tests. These addresses are labels, and are never dialled.
+NODE_ADDRESS = "192.0.2.1"
+POD_RANGE = "198.18.0.0/16"
+SERVICE_RANGE = "198.19.0.0/16"
+# Sockets are named relative to the folder, in which every process runs: a socket's path may have only 107 bytes.
+EGRESS_SOCKET = "egress.sock"
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.folder / "admin.kubeconfig"
+
+    @property
+    def programs(self) -> Path:
+        return self.folder / "programs.json"
+
+    def pod(self, uid: str) -> Path:
+        return self.folder / "pods" / uid
+
+    def pod_ports(self, uid: str) -> Path:
+        return self.pod(uid) / "ports.json"
+
+    def log(self, name: str) -> Path:
+        return self.folder / "logs" / f"{name}.log"
+
+    def container_log(self, uid: str, container: str) -> Path:
+        return self.log(f"{uid}-{container}")
+
+
+def kubeconfig_for(server: str, authority: Path, user: Json, namespace: str = "default") -> Json:
+    name = "embedded"
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority": str(authority)}}],
+        "users": [{"name": name, "user": user}],
+    }

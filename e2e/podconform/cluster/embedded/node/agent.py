@@ -1,0 +1,47 @@
+"""The node's watches, and a thread for each pod that is bound to it."""
+
+import ipaddress
+import itertools
+import json
+
+from podconform.cluster.api import Api
+from podconform.cluster.embedded.layout import NODE_NAME, POD_RANGE, Layout
+from podconform.cluster.embedded.node.mirror import Mirror, in_background
+from podconform.cluster.embedded.node.network import Network
+from podconform.cluster.embedded.node.pod import Pod
+from podconform.cluster.embedded.node.sandbox import Host
+from podconform.core.objects import Json
+
+
+class Agent:
+    def __init__(self, layout: Layout, server: str) -> None:
+        api = Api(layout.kubeconfig)
+        sources = {
+            "Secret": Mirror(api, "Secret", self._on_source, fields="type!=helm.sh/release.v1"),
+            "ConfigMap": Mirror(api, "ConfigMap", self._on_source),
+        }
+        services, slices = Mirror(api, "Service"), Mirror(api, "EndpointSlice")
+        self._bound = Mirror(api, "Pod", self._on_pod, fields=f"spec.nodeName={NODE_NAME}")
+        self._mirrors = [*sources.values(), services, slices, self._bound]
+        self._host = Host(api, server, layout, Network(services, slices), sources)
+        self._addresses = itertools.cycle(ipaddress.IPv4Network(POD_RANGE).hosts())
+        self._pods: dict[str, Pod] = {}
+
+    def run(self) -> None:
+        for mirror in self._mirrors:
+            in_background(mirror.follow)
+        self._host.network.serve_egress()
+
+    def _on_pod(self, pod: Json, gone: bool) -> None:
+        uid = pod["metadata"]["uid"]
+        if uid in self._pods:
+            (self._pods.pop(uid) if gone else self._pods[uid]).update(pod, gone)
+        elif not gone:
+            programs = json.loads(self._host.layout.programs.read_bytes())
+            self._pods[uid] = Pod(self._host, pod, programs, str(next(self._addresses)))
+            in_background(self._pods[uid].run)
+
+    def _on_source(self, source: Json, _gone: bool) -> None:
+        for pod in self._bound.within(source["metadata"]["namespace"]):
+            if running := self._pods.get(pod["metadata"]["uid"]):
+                running.wake()

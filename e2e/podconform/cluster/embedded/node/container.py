@@ -1,0 +1,173 @@
+"""One container as a local process: started, probed, restarted and stopped."""
+
+import math
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from podconform.cluster.commands import kill_tree
+from podconform.cluster.embedded.node import probes
+from podconform.cluster.embedded.node.mirror import in_background
+from podconform.cluster.embedded.node.projection import Missing
+from podconform.cluster.embedded.node.status import State, timestamp, waiting
+from podconform.core.objects import Json, dig
+
+_PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
+_LEAST_GRACE_SECONDS = 2  # the kubelet always leaves this much between SIGTERM and SIGKILL
+_LONGEST_BACK_OFF_SECONDS = 10
+_COULD_NOT_START = 128
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    folder: Path
+
+
+def pre_stop_seconds(container: Json) -> float:
+    """The only hook that is run is a sleep, in either spelling."""
+    match dig(container, "lifecycle", "preStop"):
+        case {"sleep": {"seconds": seconds}}:
+            return float(seconds)
+        case {"exec": {"command": [*words]}} if found := re.fullmatch(r"(?:\S*sh -c )?\S*sleep (\d+)", " ".join(words)):
+            return float(found[1])
+    return 0
+
+
+class Container:
+    """Its own thread runs it, and calls `on_change` after each change of `state`."""
+
+    def __init__(
+        self, spec: Json, pod: Json, ports: Mapping[int, int], log: Path, on_change: Callable[[], None]
+    ) -> None:
+        self.spec = spec
+        self.state = State()
+        self.active = False
+        self._log, self._on_change = log, on_change
+        self._policy = pod["spec"]["restartPolicy"]
+        self._grace: float = pod["spec"]["terminationGracePeriodSeconds"]
+        kinds = [kind for kind in _PROBES if kind in spec]
+        self._probed_ports = {kind: probes.local_port(spec[kind], spec, ports) for kind in kinds}
+        self._kill_at = math.inf
+        self._begun = False
+        self._wake = threading.Event()
+
+    def start(self, prepare: Callable[[], Launch], *, init: bool) -> None:
+        """A second call does nothing."""
+        if not self._begun:
+            self._begun = self.active = True
+            policy = "OnFailure" if init and self._policy == "Always" else self._policy
+            in_background(self._supervise, prepare, self.spec.get("restartPolicy", policy))
+
+    def stop(self, kill_at: float) -> None:
+        """Begin to stop. A later call can only shorten the grace period."""
+        if kill_at < self._kill_at:
+            self._kill_at = kill_at
+            self._wake.set()
+
+    @property
+    def _stopping(self) -> bool:
+        return self._kill_at < math.inf
+
+    def _supervise(self, prepare: Callable[[], Launch], policy: str) -> None:
+        runs = 0
+        while not self._stopping:
+            try:
+                launch = prepare()
+            except Missing as missing:
+                self._set(current=waiting("CreateContainerConfigError", str(missing)))
+                self._back_off(0.1)
+                continue
+            ended = self._run(launch, restarts=runs)
+            runs += 1
+            if self._stopping or policy == "Never" or (policy == "OnFailure" and not ended["terminated"]["exitCode"]):
+                self._set(current=ended, started=False, ready=False)
+                break
+            self._set(current=waiting("CrashLoopBackOff"), last=ended, started=False, ready=False)
+            self._back_off(min(2 ** (runs - 1) - 1, _LONGEST_BACK_OFF_SECONDS))
+        self.active = False
+        self._on_change()
+
+    def _run(self, launch: Launch, restarts: int) -> Json:
+        began = timestamp()
+        with self._log.open("ab") as log:
+            try:
+                process = subprocess.Popen(
+                    launch.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=launch.folder, env=launch.env
+                )
+            except (OSError, ValueError) as error:
+                log.write(f"cannot run {launch.command[0]}: {error}\n".encode())
+                return _terminated(_COULD_NOT_START, began)
+        in_background(self._wake_at_exit, process)
+        self._set(current={"running": {"startedAt": began}}, restarts=restarts)
+        self._probe_while_healthy(process)
+        if process.returncode is None:
+            self._terminate(process)
+        code = process.wait()
+        return _terminated(code if code >= 0 else 128 - code, began)
+
+    def _wake_at_exit(self, process: subprocess.Popen[bytes]) -> None:
+        process.wait()
+        self._wake.set()
+
+    def _probe_while_healthy(self, process: subprocess.Popen[bytes]) -> None:
+        now = time.monotonic()
+        verdicts = {k: probes.Verdict(self.spec[k], now, passing=k == "livenessProbe") for k in self._probed_ports}
+        startup, readiness, liveness = (verdicts.get(kind) for kind in _PROBES)
+        if liveness and not (startup or liveness.due > now):
+            liveness.due = now + self.spec["livenessProbe"]["periodSeconds"]  # the kubelet's first try is never instant
+        while process.returncode is None and not self._stopping:
+            started = not startup or startup.passing
+            self._set(started=started, ready=started and (not readiness or readiness.passing))
+            if (liveness and not liveness.passing) or (startup and not started and time.monotonic() > startup.gives_up):
+                with self._log.open("a") as log:
+                    print("The node stand-in stops this container: its startup or liveness probe failed.", file=log)
+                return
+            current = {kind: verdict for kind, verdict in verdicts.items() if (verdict is startup) != started}
+            self._sleep_until(min((verdict.due for verdict in current.values()), default=math.inf))
+            for kind, verdict in current.items():
+                if verdict.due <= time.monotonic():
+                    verdict.record(probes.succeeds(self.spec[kind], self._probed_ports[kind]), time.monotonic())
+
+    def _terminate(self, process: subprocess.Popen[bytes]) -> None:
+        began = time.monotonic()
+
+        def wait(until: Callable[[], float]) -> None:
+            while process.returncode is None and time.monotonic() < until():
+                self._sleep_until(until())
+
+        def kill_at() -> float:
+            return self._kill_at if self._stopping else began + self._grace
+
+        wait(lambda: min(began + pre_stop_seconds(self.spec), kill_at()))
+        process.terminate()
+        earliest = time.monotonic() + _LEAST_GRACE_SECONDS
+        wait(lambda: max(earliest, kill_at()))
+        if process.returncode is None:
+            kill_tree(process.pid)
+
+    def _back_off(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while not self._stopping and time.monotonic() < end:
+            self._sleep_until(end)
+
+    def _sleep_until(self, moment: float) -> None:
+        """Or until the process ends or is told to stop."""
+        self._wake.wait(min(moment - time.monotonic(), 60))
+        self._wake.clear()
+
+    def _set(self, **changes: Any) -> None:
+        if (state := replace(self.state, **changes)) != self.state:
+            self.state = state
+            self._on_change()
+
+
+def _terminated(code: int, began: str) -> Json:
+    reason = "Error" if code else "Completed"
+    return {"terminated": {"exitCode": code, "reason": reason, "startedAt": began, "finishedAt": timestamp()}}

@@ -1,0 +1,103 @@
+"""The ways to a pod: the API server's egress proxy, and forwarders that stand for Services."""
+
+import random
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from podconform.cluster.embedded.layout import EGRESS_SOCKET
+from podconform.cluster.embedded.node.mirror import Mirror, in_background
+from podconform.cluster.embedded.ports import LOOPBACK
+from podconform.core.objects import Json, dig, labels_of, name_of
+
+Address = tuple[str, int]
+
+
+def ready_endpoints(service: Json, slices: Iterable[Json], port: int) -> list[Address]:
+    names = [entry.get("name", "") for entry in service["spec"].get("ports", []) if entry["port"] == port]
+    return [
+        (endpoint["addresses"][0], target["port"])
+        for piece in slices
+        if labels_of(piece).get("kubernetes.io/service-name") == name_of(service)
+        for target in piece.get("ports") or []
+        if target.get("name", "") in names and "port" in target
+        for endpoint in piece.get("endpoints") or []
+        if dig(endpoint, "conditions", "ready", default=True)
+    ]
+
+
+class Network:
+    """Only loopback ports in `routes` are ever dialled."""
+
+    def __init__(self, services: Mirror, slices: Mirror) -> None:
+        self.routes: dict[str, dict[int, int]] = {}  # podIP to containerPort to loopback port
+        self._services, self._slices = services, slices
+        self._forwarders: dict[tuple[str, str, int], int] = {}
+        self._lock = threading.Lock()
+
+    def serve_egress(self) -> None:
+        _accept(socket.create_server(EGRESS_SOCKET, family=socket.AF_UNIX, backlog=1024), self._tunnel)
+
+    def forwarder(self, namespace: str, name: str, port: int) -> int:
+        with self._lock:
+            if (namespace, name, port) not in self._forwarders:
+                listener = socket.create_server((LOOPBACK, 0))
+                self._forwarders[namespace, name, port] = listener.getsockname()[1]
+                in_background(_accept, listener, partial(self._forward, namespace, name, port))
+            return self._forwarders[namespace, name, port]
+
+    def _tunnel(self, client: socket.socket) -> None:
+        head = b""
+        while not head.endswith(b"\r\n\r\n") and (chunk := client.recv(4096)):
+            head += chunk
+        asked = re.match(rb"CONNECT ([0-9.]+):([0-9]{1,5}) ", head)
+        try:
+            upstream = self._dial((asked[1].decode(), int(asked[2])) if asked else ("", 0))
+        except OSError as error:  # the API server quotes this line in its own error
+            client.sendall(f"HTTP/1.1 502 {error.strerror or error}\r\n\r\n".encode())
+            return
+        with upstream:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            _splice(client, upstream)
+
+    def _forward(self, namespace: str, name: str, port: int, client: socket.socket) -> None:
+        service = self._services.find(namespace, name)
+        if service and (endpoints := ready_endpoints(service, self._slices.within(namespace), port)):
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with self._dial(random.choice(endpoints)) as upstream:
+                _splice(client, upstream)
+
+    def _dial(self, address: Address) -> socket.socket:
+        local = self.routes.get(address[0], {}).get(address[1])
+        if local is None:
+            raise ConnectionRefusedError("no pod of the node stand-in declares this address and port")
+        upstream = socket.create_connection((LOOPBACK, local))
+        upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return upstream
+
+
+def _accept(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
+    def serve(client: socket.socket) -> None:
+        with client, suppress(OSError):
+            handle(client)
+
+    while True:
+        in_background(serve, listener.accept()[0])
+
+
+def _splice(one: socket.socket, other: socket.socket) -> None:
+    back = threading.Thread(target=_copy, args=(other, one), daemon=True)
+    back.start()
+    _copy(one, other)
+    back.join()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(1 << 16):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

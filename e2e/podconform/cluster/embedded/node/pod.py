@@ -1,0 +1,134 @@
+"""The life of one pod on the node."""
+
+import math
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.embedded.node import status
+from podconform.cluster.embedded.node.container import Container
+from podconform.cluster.embedded.node.projection import Missing, require_no_kubelet
+from podconform.cluster.embedded.node.sandbox import Host, Sandbox, containers_of
+from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
+from podconform.core.objects import Json, is_terminating
+
+_TOKEN_CHECK_SECONDS = 60
+_RETRY_SECONDS = 0.25
+
+
+class Pod:
+    """`run` takes a thread until the pod is gone. Other threads only call `update` and `wake`."""
+
+    def __init__(self, host: Host, pod: Json, programs: Programs, address: str) -> None:
+        self._host, self._pod = host, pod
+        self._gone = False
+        self._changed = threading.Event()
+        self._sandbox: Sandbox | None = None
+        self._containers: dict[str, Container] = {}
+        self._refusal = ""
+        self._reported: Json = {}
+        self._stamped: Json = {}
+        self._stopping_since = math.inf
+        self._programs, self._address = programs, address
+
+    def update(self, pod: Json, gone: bool) -> None:
+        self._pod, self._gone = pod, gone
+        self.wake()
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    def run(self) -> None:
+        try:
+            self._admit()
+        except NotRunnable as refusal:
+            self._refusal = str(refusal)
+            self._containers = {}
+            self._close_sandbox()
+        while True:
+            self._changed.clear()
+            try:
+                if self._step():
+                    return
+                self._changed.wait(_TOKEN_CHECK_SECONDS)
+            except ApiError as error:
+                if error.status:  # not for an API server that is merely restarting
+                    print(f"{self._pod['metadata']['name']}: {error}", flush=True)
+                self._changed.wait(_RETRY_SECONDS)
+
+    def _admit(self) -> None:
+        specs = containers_of(self._pod)
+        for spec in specs:
+            resolve(spec, self._programs)
+            require_no_kubelet(self._pod, spec)
+        self._sandbox = Sandbox(self._host, self._pod, self._programs, self._address)
+        for spec in specs:
+            log = self._host.layout.container_log(self._pod["metadata"]["uid"], spec["name"])
+            self._containers[spec["name"]] = Container(spec, self._pod, self._sandbox.ports, log, self.wake)
+
+    def _step(self) -> bool:
+        """Returns whether the pod is done with."""
+        pod, gone = self._pod, self._gone
+        leaving = gone or is_terminating(pod)
+        ending = leaving or status.phase_of(pod, self._states()) in ("Succeeded", "Failed")
+        if ending:
+            self._stop_containers(pod)
+        elif self._sandbox:
+            self._sandbox.pod = pod
+            self._start_containers(self._sandbox)
+        over = ending and not any(container.active for container in self._containers.values())
+        if over:
+            self._close_sandbox()
+        if not gone:
+            self._report(pod, over)
+            if over and leaving:
+                self._remove(pod)
+        return over and leaving
+
+    def _start_containers(self, sandbox: Sandbox) -> None:
+        inits = self._pod["spec"].get("initContainers", [])
+        for container in self._containers.values():
+            if container.active:
+                with suppress(Missing):  # a running container keeps its files
+                    sandbox.project(container.spec)
+        for container in self._containers.values():
+            init = container.spec in inits
+            container.start(partial(sandbox.launch, container.spec), init=init)
+            if init and not status.lets_next_start(container.spec, container.state):
+                return
+
+    def _stop_containers(self, pod: Json) -> None:
+        self._stopping_since = min(self._stopping_since, time.monotonic())
+        grace = pod["metadata"].get("deletionGracePeriodSeconds", pod["spec"]["terminationGracePeriodSeconds"])
+        active = [container for container in self._containers.values() if container.active]
+        # Sidecars outlive the other containers, and then stop last to first.
+        for container in [c for c in active if not status.is_sidecar(c.spec)] or active[-1:]:
+            container.stop(self._stopping_since + grace)
+
+    def _states(self) -> dict[str, status.State]:
+        if self._refusal:
+            refused = status.State(status.waiting("NotRunByStandIn", self._refusal))
+            return {spec["name"]: refused for spec in containers_of(self._pod)}
+        return {name: container.state for name, container in self._containers.items()}
+
+    def _report(self, pod: Json, over: bool) -> None:
+        current = status.pod_status(pod, self._states(), None if self._refusal else self._address)
+        if over and current["phase"] != "Succeeded":
+            current["phase"] = "Failed"
+        if current != self._reported:
+            stamped = status.stamped(current, self._stamped, status.timestamp())
+            change = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": stamped}
+            self._host.api.patch(pod, change, subresource="status", style="strategic-merge")
+            self._reported, self._stamped = current, stamped
+
+    def _remove(self, pod: Json) -> None:
+        """By uid, since a StatefulSet gives the next pod the same name."""
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+        self._host.api.request("DELETE", self._host.api.path_of(pod), options)
+
+    def _close_sandbox(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
+            self._sandbox = None

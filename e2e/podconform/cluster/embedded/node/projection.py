@@ -1,0 +1,115 @@
+"""What the kubelet would put in a container's environment and volumes."""
+
+import base64
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from podconform.cluster.embedded.layout import NODE_ADDRESS
+from podconform.cluster.embedded.ports import LOOPBACK
+from podconform.cluster.embedded.programs import NotRunnable
+from podconform.core.objects import Json, dig
+
+_PROJECTABLE = {"configMap", "downwardAPI", "emptyDir", "secret", "serviceAccountToken"}
+# A pod that binds or dials its own address gets loopback, since its podIP is only a label.
+_ADDRESSES = {"status.podIP": LOOPBACK, "status.podIPs": LOOPBACK, "status.hostIP": NODE_ADDRESS}
+
+
+class Missing(Exception):
+    """A Secret, ConfigMap or key that the pod waits for."""
+
+
+def require_no_kubelet(pod: Json, container: Json) -> None:
+    """Raises NotRunnable for a mount that cannot be made of local files."""
+    volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", [])}
+    for mount in container.get("volumeMounts", []):
+        if "subPathExpr" in mount or not all(_PROJECTABLE & set(source) for source in _sources(volumes[mount["name"]])):
+            raise NotRunnable(f"the mount of the volume {mount['name']} needs a kubelet")
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$(NAME)` is replaced where it is defined, and `$$` is one `$`."""
+    return re.sub(
+        r"\$\$|\$\(([^)]*)\)", lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]), text
+    )
+
+
+@dataclass(frozen=True)
+class Projection:
+    pod: Json
+    find: Callable[[str, str], Json | None]  # by kind and name, in the pod's namespace
+    token: Callable[[Json], str]  # for a `serviceAccountToken` source
+
+    def environment(self, container: Json) -> dict[str, str]:
+        variables: dict[str, str] = {}
+        for source in container.get("envFrom", []):
+            kind, reference = (
+                ("Secret", source["secretRef"]) if "secretRef" in source else ("ConfigMap", source["configMapRef"])
+            )
+            for key, value in self._data(kind, reference).items():
+                variables[source.get("prefix", "") + key] = _text(value)
+        for entry in container.get("env", []):
+            text = (
+                self._value(entry["valueFrom"]) if "valueFrom" in entry else expand(entry.get("value", ""), variables)
+            )
+            if text is not None:
+                variables[entry["name"]] = text
+        return variables
+
+    def files(self, volume: Json, rewrite: Callable[[str], str]) -> dict[str, bytes]:
+        """By relative path. `rewrite` is applied to the text of ConfigMaps."""
+        files: dict[str, bytes] = {}
+        for source in _sources(volume):
+            if "secret" in source:
+                name = source["secret"].get("secretName") or source["secret"]["name"]
+                files |= self._items("Secret", source["secret"] | {"name": name})
+            elif "configMap" in source:
+                files |= self._items("ConfigMap", source["configMap"], rewrite)
+            elif "downwardAPI" in source:
+                files |= {i["path"]: (self._value(i) or "").encode() for i in source["downwardAPI"].get("items", [])}
+            else:
+                files[source["serviceAccountToken"]["path"]] = self.token(source["serviceAccountToken"]).encode()
+        return files
+
+    def _items(self, kind: str, source: Json, rewrite: Callable[[str], str] = str) -> dict[str, bytes]:
+        data = self._data(kind, source, rewrite)
+        items = source.get("items") or [{"key": key, "path": key} for key in data]
+        for item in items:
+            if item["key"] not in data and not source.get("optional"):
+                raise Missing(f"the {kind} {source['name']} has no key {item['key']}")
+        return {item["path"]: data[item["key"]] for item in items if item["key"] in data}
+
+    def _data(self, kind: str, reference: Json, rewrite: Callable[[str], str] = str) -> dict[str, bytes]:
+        obj = self.find(kind, reference["name"])
+        if obj is None and not reference.get("optional"):
+            raise Missing(f"the {kind} {reference['name']} does not exist")
+        encoded = dig(obj, "data" if kind == "Secret" else "binaryData", default={})
+        plain = {} if kind == "Secret" else dig(obj, "data", default={})
+        decoded = {key: base64.b64decode(value or "") for key, value in encoded.items()}
+        return decoded | {key: rewrite(value).encode() for key, value in plain.items()}
+
+    def _value(self, source: Json) -> str | None:
+        """None leaves a variable unset: so it is for `resourceFieldRef`, as no limit is enforced here."""
+        for kind, key in ("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef"):
+            if key in source:
+                found = self._items(kind, source[key] | {"items": [{"key": source[key]["key"], "path": "value"}]})
+                return _text(found["value"]) if found else None
+        return self._field(source["fieldRef"]["fieldPath"]) if "fieldRef" in source else None
+
+    def _field(self, path: str) -> str:
+        if path in _ADDRESSES:
+            return _ADDRESSES[path]
+        field, _, key = path.removesuffix("']").partition("['")
+        value = dig(self.pod, *field.split("."), *filter(None, [key]), default="")
+        if isinstance(value, dict):
+            return "\n".join(f"{name}={json.dumps(value[name])}" for name in sorted(value))
+        return str(value)
+
+
+def _sources(volume: Json) -> list[Json]:
+    return list(dig(volume, "projected", "sources", default=[])) if "projected" in volume else [volume]
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="surrogateescape")

@@ -1,0 +1,26 @@
+"""Loopback ports that no other run can take."""
+
+import socket
+
+LOOPBACK = "127.0.0.1"
+
+
+class Ports:
+    """Each port stays bound, without listening, until `release`.
+
+    Linux then gives it to nobody else, while a server that sets SO_REUSEADDR (Go's and Python's do) can listen on it.
+    """
+
+    def __init__(self) -> None:
+        self._held: list[socket.socket] = []
+
+    def reserve(self) -> int:
+        holder = socket.socket()
+        self._held.append(holder)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+        return int(holder.getsockname()[1])
+
+    def release(self) -> None:
+        while self._held:
+            self._held.pop().close()

@@ -1,0 +1,58 @@
+"""Which local program stands for a container."""
+
+import hashlib
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from podconform.core.errors import CannotTell
+from podconform.core.images import Image, ImageReference
+from podconform.core.objects import Json
+
+SCHEDULER = "kube-scheduler"
+# An image, with or without its tag, to its programs' names, to the local commands.
+Programs = Mapping[str, Mapping[str, list[str]]]
+
+
+class NotRunnable(Exception):
+    """Why the stand-in cannot run a pod. The pod stays Pending, with this in its status."""
+
+
+def reference_to(image: Image) -> ImageReference:
+    """The tag tells apart two images that share a repository but not their programs."""
+    digest = hashlib.sha256(repr(sorted(image.programs.items())).encode()).hexdigest()
+    return ImageReference(image.repository, image.tag or f"embedded-{digest[:10]}")
+
+
+def local_commands(image: Image) -> dict[str, list[str]]:
+    commands = {}
+    for name, (program, *arguments) in image.programs.items():
+        found = sys.executable if program == "python" else shutil.which(program)
+        if not found:
+            raise CannotTell(f"{program!r}, which stands for {name} of the image {image.repository}, is not installed")
+        commands[name] = [str(Path(found).absolute()), *arguments]
+    return commands
+
+
+def repository_of(image: str) -> str:
+    name = image.partition("@")[0]
+    repository, colon, tag = name.rpartition(":")
+    return repository if colon and "/" not in tag else name
+
+
+def is_scheduler(container: Json) -> bool:
+    return PurePosixPath(repository_of(container["image"])).name == SCHEDULER
+
+
+def resolve(container: Json, programs: Programs) -> tuple[list[str], list[str]]:
+    """The local command, and the container's own arguments for it."""
+    image = container["image"]
+    key = SCHEDULER if is_scheduler(container) else image if image in programs else repository_of(image)
+    if not programs.get(key):
+        raise NotRunnable(f"no local program stands for the image {image}; name one under the image's `programs`")
+    command = container.get("command") or ["entrypoint"]
+    name = PurePosixPath(command[0]).name
+    if name not in programs[key]:
+        raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(programs[key])}")
+    return programs[key][name], [*command[1:], *container.get("args", [])]
