@@ -10,3 +10,7 @@ class CannotTell(Exception):
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)
         self.details = details
+
+
+class Unsupported(Exception):
+    """This Kubernetes version, runtime or target lacks what a check is about. Never a pass."""

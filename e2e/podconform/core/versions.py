@@ -37,6 +37,8 @@ class Feature(StrEnum):
     CERT_ROTATION = "cert-rotation"
     HIGH_AVAILABILITY = "high-availability"
     MULTIPLE_RELEASES = "multiple-releases"
+    DISRUPTION_BUDGETS = "disruption-budgets"
+    AUTOSCALING = "autoscaling"
 
 
 @dataclass(frozen=True)

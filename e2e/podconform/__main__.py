@@ -1,0 +1,5 @@
+import sys
+
+from podconform.cli import main
+
+sys.exit(main())

@@ -1,0 +1,30 @@
+"""Certificates. A webhook that loads its pair once works until the day the old one stops being trusted."""
+
+from podconform.core.versions import Feature
+from podconform.harness.admission import Admission
+from podconform.harness.examples import Examples
+from podconform.harness.rotation import Rotation
+from podconform.plugin.needs import requires
+
+
+@requires(Feature.CERT_ROTATION)
+def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples) -> None:
+    """A new certificate from the same CA MUST be served with no restart, and pods MUST still be mutated."""
+    admission.mutate(examples.pod("plain"))
+    ca = rotation.rotate_ca()  # a chart does not give away its own CA's key
+
+    rotation.rotate_leaf(ca)
+
+    admission.mutate(examples.pod("plain"))
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION)
+def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples) -> None:
+    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
+    admission.mutate(examples.pod("plain"))
+
+    rotation.rotate_ca()
+
+    admission.mutate(examples.pod("plain"))
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

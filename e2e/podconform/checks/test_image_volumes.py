@@ -1,0 +1,57 @@
+"""Image volumes. A webhook with old types drops `image`, and the API server then makes the volume an `emptyDir`."""
+
+from podconform.cluster.base import Capability
+from podconform.core.objects import Json, dig
+from podconform.core.versions import Feature
+from podconform.harness.admission import Admission, Admitted
+from podconform.harness.examples import Examples, named
+from podconform.harness.running import ending_of, require_image_volume_runtime
+from podconform.plugin.needs import requires
+
+
+def image_source(result: Admitted, volume: str) -> Json:
+    return dict(dig(named(result.stored["spec"].get("volumes"), volume), "image", default={}))
+
+
+@requires(Feature.IMAGE_VOLUMES)
+def test_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook mutates MUST keep its image volume."""
+    for result in admission.mutate(examples.pod("image-volume")):
+        assert not result.damage, result.explanation
+        assert image_source(result, "disk"), result.explanation
+
+
+@requires(Feature.IMAGE_VOLUMES)
+def test_kept_on_untouched_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook sees and leaves MUST keep its image volume."""
+    for result in admission.pass_through(examples.pod("image-volume")):
+        assert not result.damage, result.explanation
+
+
+@requires(Feature.IMAGE_VOLUMES)
+def test_pull_policy_kept(admission: Admission, examples: Examples) -> None:
+    """An image volume MUST keep its `pullPolicy`, where the default would be another."""
+    for result in admission.mutate(examples.pod("image-volume-pull-policies")):
+        policies = [image_source(result, name).get("pullPolicy") for name in ("always", "never", "if-not-present")]
+
+        assert not result.damage, result.explanation
+        assert policies == ["Always", "Never", "IfNotPresent"], result.explanation
+
+
+@requires(Feature.IMAGE_VOLUMES)
+def test_kubevirt_launcher_keeps_its_disks(admission: Admission, examples: Examples) -> None:
+    """A KubeVirt launcher pod MUST keep its containerDisk, beside the storage that triggers the webhook."""
+    for result in admission.mutate(examples.pod("kubevirt-launcher")):
+        assert not result.damage, result.explanation
+        assert image_source(result, "containerdisk"), result.explanation
+
+
+@requires(Feature.IMAGE_VOLUMES, Capability.KUBELET)
+def test_content_is_mounted(admission: Admission, examples: Examples) -> None:
+    """A container of a mutated pod MUST be able to read a file from its image volume."""
+    require_image_volume_runtime(admission.sandbox)
+
+    result = admission.run(examples.pod("image-volume"))
+    read = ending_of(admission.sandbox, result.stored, "app").get("message")
+
+    assert read == "podconform", f"reading the image volume gave {read!r}\n{result.explanation}"

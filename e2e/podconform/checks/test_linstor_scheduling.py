@@ -1,0 +1,157 @@
+"""Placement. The default scheduler prefers the decoy node, so only a working extender finds the data."""
+
+from podconform.cluster.base import Capability
+from podconform.core.objects import merge_values, name_of
+from podconform.core.versions import Feature
+from podconform.harness.admission import Admission
+from podconform.harness.examples import Examples
+from podconform.harness.linstor import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
+from podconform.harness.storage import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
+from podconform.plugin.needs import requires
+
+
+def astray(node: str, *wanted: str) -> str:
+    return f"the pod was bound to {node}, and its data is on {' and '.join(wanted)}"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_replicated_class(storage: Storage) -> None:
+    """A pod with a replicated volume MUST be bound to a node with a replica, which a diskless node is not."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE, NODE_B: UP_TO_DATE, DECOY: DISKLESS})
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node in (NODE_A, NODE_B), astray(node, NODE_A, NODE_B)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_local_class(storage: Storage) -> None:
+    """A pod whose volume has one replica and no DRBD, and so no disk state, MUST be bound to that node."""
+    storage.bound_claim("data", {NODE_C: WITHOUT_DRBD}, "local")
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node == NODE_C, astray(node, NODE_C)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_default_class(storage: Storage) -> None:
+    """A pod whose claim names no class MUST be bound to its data, when the default class is LINSTOR's."""
+    storage.make_default_class()
+    storage.bound_claim("data", {NODE_B: UP_TO_DATE}, None)
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node == NODE_B, astray(node, NODE_B)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_ephemeral_volume(storage: Storage) -> None:
+    """A pod with a generic ephemeral volume of the default class MUST be bound to its data."""
+    storage.make_default_class()
+
+    pod = storage.route(storage.pod("ephemeral-volume"))
+    storage.provision(f"{name_of(pod)}-scratch", {NODE_A: UP_TO_DATE})
+    node = storage.node_of(name_of(pod))
+
+    assert node == NODE_A, astray(node, NODE_A)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_syncing_replica_loses(storage: Storage) -> None:
+    """An up-to-date replica MUST be preferred to one that is still in sync."""
+    storage.bound_claim("data", {NODE_B: UP_TO_DATE, DECOY: SYNCING})
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node == NODE_B, astray(node, NODE_B)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_wait_for_first_consumer(storage: Storage) -> None:
+    """A pod whose claim waits for it MUST be scheduled, to a node where LINSTOR can make the volume."""
+    storage.linstor.set_nodes({DECOY: "OFFLINE"})
+    storage.claim("data", "late-binding")
+
+    pod = storage.route(storage.pod("database", "data"))
+    selected = storage.node_selected_for("data")
+    assert selected in DATA_NODES, f"the volume was asked for on {selected}, where LINSTOR is offline"
+    storage.provision("data", {selected: UP_TO_DATE})
+    node = storage.node_of(name_of(pod))
+
+    assert node == selected, astray(node, selected)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_stateful_set(storage: Storage, admission: Admission, examples: Examples) -> None:
+    """Each pod of a StatefulSet MUST be bound to the node with its own data."""
+    homes = [NODE_C, NODE_A, NODE_B]
+    for ordinal, home in enumerate(homes):
+        storage.bound_claim(f"data-database-{ordinal}", {home: UP_TO_DATE})
+    storage.expect_decoy_by_default(storage.pod("database", "data-database-0"))
+    template = {"spec": {"template": {"spec": storage.pod("database")["spec"]}}}
+
+    with admission.answering():
+        admission.sandbox.create(merge_values(examples.load("storage/stateful-set")[0], template))
+        nodes = [storage.node_of(f"database-{ordinal}") for ordinal in range(len(homes))]
+
+    assert nodes == homes, f"the pods were bound to {nodes}, and their data is on {homes}"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_virtual_machine_returns_to_its_data(storage: Storage, admission: Admission) -> None:
+    """A virtual machine's pod that is deleted and made again MUST return to the node with all its disks."""
+    storage.bound_claim("root", {NODE_A: UP_TO_DATE, NODE_B: UP_TO_DATE})
+    storage.bound_claim("data", {NODE_B: UP_TO_DATE, DECOY: UP_TO_DATE})
+    launcher = storage.pod("virtual-machine", "root", "data")
+
+    first = storage.place(launcher)
+    admission.sandbox.delete_pods()
+    second = storage.node_of(name_of(storage.route(launcher)))
+
+    assert (first, second) == (NODE_B, NODE_B), astray(f"{first} and then to {second}", NODE_B)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_importer_on_a_rebound_claim(storage: Storage, admission: Admission) -> None:
+    """A CDI importer MUST be bound to its volume, and so MUST the pod of the claim that the volume then moves to."""
+    final = storage.claim("disk", "replicated")
+    volume = storage.bound_claim("prime", {NODE_C: UP_TO_DATE})
+
+    importer = storage.place(storage.pod("cdi-importer", "prime"))
+    admission.sandbox.delete_pods()
+    storage.rebind(volume, final)
+    consumer = storage.place(storage.pod("virtual-machine", "disk"))
+
+    assert (importer, consumer) == (NODE_C, NODE_C), astray(f"{importer} and the next to {consumer}", NODE_C)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_offline_node_avoided(storage: Storage) -> None:
+    """A pod MUST NOT be bound to a node where LINSTOR is offline, even if the only replica is there."""
+    storage.linstor.set_nodes({DECOY: "OFFLINE"})
+    storage.bound_claim("data", {DECOY: UP_TO_DATE})
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node in DATA_NODES, f"the pod was bound to {node}, where LINSTOR is offline"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_other_pods_untouched(storage: Storage, admission: Admission) -> None:
+    """A pod with other storage, a missing claim, another scheduler or a node MUST be admitted unchanged."""
+    storage.bound_claim("linstor", {NODE_A: UP_TO_DATE})
+    storage.bound_claim("other", {}, "other-driver")
+    storage.claim("classless", "")
+    on_linstor = storage.pod("database", "linstor")
+
+    with admission.answering():
+        for pod in (
+            storage.pod("database"),
+            storage.pod("database", "other"),
+            storage.pod("database", "classless", "missing"),
+            merge_values(on_linstor, {"spec": {"schedulerName": "another-scheduler"}}),
+            merge_values(on_linstor, {"spec": {"nodeName": DECOY}}),
+        ):
+            result = admission.submit(pod, owns=())
+            assert not result.damage, result.explanation

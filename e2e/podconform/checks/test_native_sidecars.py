@@ -1,0 +1,75 @@
+"""Native sidecars. One that loses `restartPolicy` is an init container that never ends."""
+
+from podconform.cluster.base import Capability
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.objects import Json, dig
+from podconform.core.versions import Feature
+from podconform.harness.admission import Admission
+from podconform.harness.examples import Examples, named, with_part
+from podconform.harness.running import ending_of
+from podconform.plugin.needs import requires
+
+
+def init_containers(pod: Json) -> list[tuple[str, str | None]]:
+    return [(entry["name"], entry.get("restartPolicy")) for entry in pod["spec"].get("initContainers", [])]
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_restart_policy_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook mutates MUST keep its sidecar's `restartPolicy`."""
+    for result in admission.mutate(examples.pod("native-sidecar")):
+        assert not result.damage, result.explanation
+        assert ("sidecar", "Always") in init_containers(result.stored), result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_restart_policy_kept_on_untouched_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook sees and leaves MUST keep its sidecar's `restartPolicy`."""
+    for result in admission.pass_through(examples.pod("native-sidecar")):
+        assert not result.damage, result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_order_kept(admission: Admission, examples: Examples) -> None:
+    """Sidecars and init containers MUST keep their order, and each its own `restartPolicy`."""
+    for result in admission.mutate(examples.pod("sidecars-among-init-containers")):
+        sent = init_containers(result.control)
+
+        assert not result.damage, result.explanation
+        assert [entry for entry in init_containers(result.stored) if entry in sent] == sent, result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) -> None:
+    """A sidecar with probes, which no plain init container may have, MUST be admitted with them."""
+    for result in admission.mutate(examples.pod("sidecar-with-probes")):
+        assert not result.damage, result.explanation
+        assert "startupProbe" in named(result.stored["spec"].get("initContainers"), "sidecar"), result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
+def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -> None:
+    """In a mutated pod, the sidecar MUST be up, and still running, when the app starts."""
+    result = admission.run(examples.pod("sidecar-with-probes"))
+    assert not result.damage, result.explanation
+
+    saw = ending_of(admission.sandbox, result.stored, "app").get("message")
+
+    assert saw == "the sidecar answered", f"the app reports {saw!r}"
+
+
+@requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
+def test_job_completes(admission: Admission, examples: Examples) -> None:
+    """A Job MUST complete while its sidecar would run for ever."""
+    pod = with_part(examples.pod("native-sidecar"), admission.site.target.mutated_pods[0])
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}}
+    template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+
+    def completed() -> None:
+        status = admission.sandbox.refresh(job)["status"]
+        conditions = {entry["type"] for entry in dig(status, "conditions", default=[]) if entry["status"] == "True"}
+        expect("Complete" in conditions, f"with {admission.webhook} in the path, its status is {status}")
+
+    with admission.answering():
+        admission.sandbox.create(job | {"spec": {"backoffLimit": 0, "template": template}})
+        eventually("the Job to complete", completed, timeout=60)

@@ -1,0 +1,123 @@
+"""The commands. Each imports its own code only when it is called, so that `--help` and `list` answer at once."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from podconform.core.errors import CannotTell
+from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of
+
+_EXIT_CODES = "Exit codes: 0 all that was asked for passed, 1 something failed, 2 could not tell."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise CannotTell(f"{message}; see `{self.prog} --help`")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"podconform {version('podconform')}")
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        code = _dispatch(_parser().parse_args(argv))
+        sys.stdout.flush()
+    except CannotTell as error:
+        from podconform.core.changes import printable
+        from podconform.core.redaction import redact
+
+        print(f"podconform: {printable(redact(str(error)), limit=2000)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("podconform: interrupted", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    return code
+
+
+def _dispatch(options: argparse.Namespace) -> int:
+    match options.command:
+        case "run":
+            from podconform.commands.run import run
+
+            return run(options)
+        case "probe":
+            from podconform.commands.probe import probe
+
+            return probe(options.url, options.ca, options.allow, options.pod, options.timeout_scale)
+        case "audit":
+            from podconform.commands.audit import audit
+
+            return audit(options.kubeconfig, options.namespace, options.pod, options.timeout_scale)
+        case "gate":
+            from podconform.commands.gate import gate
+
+            return gate(options.paths, options.require, options.allow_embedded)
+        case "schema":
+            from podconform.core.target_validation import schema_text
+
+            print(schema_text(), end="")
+            return 0
+        case _:
+            from podconform.commands.listing import list_checks
+
+            return list_checks(options.markdown)
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="podconform", description="Tests a Kubernetes mutating webhook.", epilog=_EXIT_CODES)
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES, allow_abbrev=False)
+
+    def takes_pods(sub: argparse.ArgumentParser) -> None:
+        pods = "pods that trigger the webhook; the generated fields are merged into them"
+        sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
+        sub.add_argument("--timeout-scale", **TIMEOUT_SCALE)
+
+    run = command("run", "deploy a webhook's chart to a cluster, and run the checks")
+    for flag, settings in RUN_OPTIONS.items():
+        run.add_argument("--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, dest=dest_of(flag), **settings)
+    run.add_argument("-k", metavar="EXPR", help="only the checks that match, as 'image-volumes or cert-rotation'")
+    run.add_argument("--jobs", type=_count, metavar="N", help="clusters at once (default: by cores and memory)")
+
+    listing = command("list", "print every check, with its requirement and what it needs")
+    listing.add_argument("--markdown", action="store_true", help="as the page docs/checks.md")
+
+    probe = command("probe", "test one running webhook directly, with no cluster")
+    probe.add_argument("url", metavar="URL", help="the webhook's address, with its path")
+    probe.add_argument("--ca", type=Path, metavar="FILE", help="the CA that signed its certificate")
+    owns = "a JSON pointer that the webhook owns, with all below it"
+    probe.add_argument("--allow", action="append", default=[], metavar="POINTER", help=owns)
+    takes_pods(probe)
+
+    audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")
+    audit.add_argument("--kubeconfig", required=True, type=Path, metavar="FILE", help="the cluster; no other is used")
+    audit.add_argument("--namespace", metavar="NS", help="where the dry runs go (default: default)")
+    takes_pods(audit)
+
+    gate = command("gate", "give one release verdict from several runs' reports")
+    gate.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a conformance.json, or a folder of them")
+    gate.add_argument("--require", metavar="LIST", help="the Kubernetes minors that must have passed")
+    gate.add_argument("--allow-embedded", action="store_true", help="accept runs that had no kubelet")
+
+    command("schema", "print the JSON Schema of target files")
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,62 @@
+"""The real helm, kept apart from the user's own kubeconfig and Helm state."""
+
+import json
+import os
+from pathlib import Path
+
+import yaml
+
+from podconform.cluster.commands import run
+from podconform.cluster.tools import tool, tool_version
+from podconform.core.objects import Json
+from podconform.core.target import Chart
+
+# These would point helm at another cluster, or at another store of releases.
+_AMBIENT = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "KUBECONFIG")
+
+
+class HelmError(AssertionError):
+    """Helm refused. Within a check that is the chart's failure."""
+
+
+class Helm:
+    def __init__(self, kubeconfig: Path) -> None:
+        self._program = tool("helm")
+        self.version = tool_version(self._program, "helm")
+        self._environment = {key: value for key, value in os.environ.items() if not key.startswith(_AMBIENT)}
+        self._environment["KUBECONFIG"] = str(kubeconfig)
+
+    def install(self, name: str, namespace: str, chart: Chart) -> None:
+        self._with_chart("install", name, namespace, chart)
+
+    def upgrade(self, name: str, namespace: str, chart: Chart) -> None:
+        self._with_chart("upgrade", name, namespace, chart, "--reset-values")
+
+    def template(self, name: str, namespace: str, chart: Chart, *flags: str) -> list[Json]:
+        return _objects(self._with_chart("template", name, namespace, chart, *flags))
+
+    def rollback(self, name: str, namespace: str) -> None:
+        self._run("rollback", name, "--namespace", namespace)
+
+    def uninstall(self, name: str, namespace: str) -> None:
+        self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found")
+
+    def manifest(self, name: str, namespace: str) -> list[Json]:
+        return _objects(self._run("get", "manifest", name, "--namespace", namespace))
+
+    def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
+        version = [f"--version={chart.version}"] if chart.version else []
+        arguments = [verb, name, str(chart.source), "--namespace", namespace, "--values=-", *version, *flags]
+        return self._run(*arguments, stdin=json.dumps(chart.values, ensure_ascii=False))
+
+    def _run(self, *arguments: str, stdin: str = "") -> str:
+        done = run([self._program, *arguments], timeout=180, env=self._environment, stdin=stdin, check=False)
+        if done.code:
+            said = done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:")
+            raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")
+        return done.stdout
+
+
+def _objects(manifest: str) -> list[Json]:
+    documents = yaml.load_all(manifest, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return [obj for document in documents if document for obj in document.get("items", [document])]

@@ -1,0 +1,57 @@
+"""Follows a run in the terminal: a line for each check, and a live bar with each cluster's state."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from podconform.core.report import CheckResult, NotRunCause, Outcome, Report
+from podconform.reporting.terminal import print_text
+
+_STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red"}
+
+
+class Display:
+    """A pytest plugin. With no terminal it prints the lines alone."""
+
+    def __init__(self, console: Console) -> None:
+        self.report: Report | None = None
+        self.selected: int | None = None
+        self._console = console
+        columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
+        self._bar = Progress(
+            *columns,
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not console.is_interactive,
+        )
+        self._task = self._bar.add_task("collecting checks", total=None)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+
+    def pytest_podconform_selected(self, count: int) -> None:
+        self.selected = count
+        self._bar.update(self._task, total=count)
+
+    def pytest_podconform_progress(self, version: str, message: str) -> None:
+        print_text(self._console, f"[{version}] {message}", "cyan")
+        self._bar.update(self._task, description=f"[{version}] {message}"[:50])
+
+    def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
+        self._bar.update(self._task, advance=1, description="checking")
+        if result.cause != NotRunCause.SETUP_FAILED:  # the summary gives that reason once
+            print_text(
+                self._console, f"[{version}] {result.outcome:<11} {result.id}", _STYLES.get(result.outcome, "dim")
+            )
+
+    def pytest_podconform_finished(self, report: Report) -> None:
+        self.report = report

@@ -1,0 +1,72 @@
+"""`podconform run`: pytest on the packaged checks, whatever pytest settings the working folder has."""
+
+import io
+import os
+import re
+import signal
+from argparse import Namespace
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import psutil
+import pytest
+from rich.console import Console
+
+from podconform.cluster.waiting import set_timeout_scale
+from podconform.commands.display import Display
+from podconform.core.catalogue import CHECKS_FOLDER
+from podconform.core.errors import CannotTell
+from podconform.core.verdict import exit_code
+from podconform.plugin.options import RUN_OPTIONS, dest_of
+from podconform.plugin.plan import Plan, make_plan
+from podconform.reporting.files import clear_reports
+from podconform.reporting.terminal import print_summary, print_text
+
+_GIB = 2**30
+# What one cluster keeps busy: cores and memory. A control plane mostly waits; a kind node does not.
+_CLUSTER_COST = {"embedded": (1, 1.5 * _GIB), "kind": (2, 3 * _GIB), "existing": (1, 1)}
+
+
+def run(options: Namespace) -> int:
+    clear_reports(Path(options.out))  # first, so that no stale pass outlives a run with a bad option
+    set_timeout_scale(options.timeout_scale)
+    plan = make_plan(options)
+    options.provider = plan.provider.provider  # chosen once, for every worker
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(variable, None)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as Ctrl-C does
+
+    console = Console()
+    console.file = console.file  # held on to, as pytest's own output is put aside below
+    pytest_output = io.StringIO()
+    with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
+        pytest.main(_pytest_arguments(options, plan), plugins=[display])
+    complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
+    if display.report is None or (complaints and not display.selected):
+        raise CannotTell((complaints or [pytest_output.getvalue().strip()])[0].removeprefix("ERROR: "))
+    if display.selected == 0 and options.k:
+        raise CannotTell(f"no check matches -k {options.k!r}; see `podconform list`")
+    print_summary(display.report, console)
+    print_text(console, f"Reports are in {options.out}")
+    return exit_code(display.report)
+
+
+def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
+    arguments = [str(CHECKS_FOLDER), "-c", os.devnull, f"--rootdir={CHECKS_FOLDER.parent}", "--noconftest"]
+    arguments += ["--disable-plugin-autoload", "-pxdist.plugin", "-pallure_pytest.plugin", "-ppodconform.plugin"]
+    arguments += ["-pno:cacheprovider", "-pno:faulthandler", "--import-mode=importlib", "--capture=no", "--tb=short"]
+    for flag in RUN_OPTIONS:
+        if value := getattr(options, dest_of(flag)):
+            arguments.append(flag if value is True else f"{flag}={value}")
+    if options.k:
+        # Ids have dashes and a slash where pytest's names have underscores and a file.
+        arguments.append("-k=" + re.sub(r"([\w-]+)/([\w-]+)", r"(\1 and \2)", options.k).replace("-", "_"))
+    if (workers := min(len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
+        arguments += [f"--numprocesses={workers}", "--dist=loadgroup", "--max-worker-restart=0"]
+    return arguments
+
+
+def _room_for_clusters(plan: Plan) -> int:
+    cores, memory = _CLUSTER_COST[plan.provider.provider]
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(usable / cores, psutil.virtual_memory().available / memory)))

@@ -1,0 +1,54 @@
+"""A target: the webhook under test, its chart, and what it claims."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from podconform.core.images import Image
+from podconform.core.objects import Json
+from podconform.core.versions import Feature
+
+
+class Variant(StrEnum):
+    """Values that put the chart in a state which some checks need. Without them those are `unsupported`."""
+
+    FAIL_CLOSED = "fail-closed"
+    DISABLED = "disabled"
+    OWN_SECRET = "own-secret"
+    CERT_MANAGER = "cert-manager"
+    EXTRA_MOUNTS = "extra-mounts"
+
+
+@dataclass(frozen=True)
+class Chart:
+    source: Path | str  # a folder or archive, or a reference that helm pulls
+    values: Json
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A way to keep a pod from the webhook, although it has what triggers it."""
+
+    namespace_labels: Mapping[str, str]
+    pod_labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    files: tuple[Path, ...]  # the target file first, then all that it names
+    chart: Chart
+    images: Mapping[str, Image]
+    features: frozenset[Feature]
+    owns: tuple[str, ...]
+    namespace_labels: Mapping[str, str]
+    manifests: tuple[Json, ...]
+    # Each is merged into a check's own pod.
+    mutated_pods: tuple[Json, ...]
+    untouched_pods: tuple[Json, ...]
+    unseen_pods: tuple[Json, ...]
+    exclusions: tuple[Exclusion, ...]
+    variants: Mapping[Variant, Json]
+    upgrade_from: Mapping[str, Chart]

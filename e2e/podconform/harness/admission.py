@@ -1,0 +1,148 @@
+"""Sends pods through the API server, each beside its control, and proves whether the webhook was called."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import allure
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.base import Capability
+from podconform.cluster.waiting import TimedOut, eventually, expect
+from podconform.cluster.webhook_calls import Calls, count_calls
+from podconform.core.errors import Unsupported
+from podconform.core.objects import Json
+from podconform.core.pod_diff import Change, diff_pods, explain, unowned
+from podconform.harness.examples import parked, with_part
+from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.sandbox import Sandbox
+from podconform.harness.site import Site
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A stored pod, beside the same pod as the API server makes it with no webhook in the path."""
+
+    webhook: str
+    control: Json
+    stored: Json
+    calls: Calls
+    owns: tuple[str, ...]
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        return diff_pods(self.control, self.stored)
+
+    @property
+    def damage(self) -> list[Change]:
+        return unowned(self.changes, self.owns)
+
+    @property
+    def explanation(self) -> str:
+        return explain(self.webhook, self.damage or self.changes)
+
+
+class Admission:
+    """Admission of pods in one sandbox, by one release."""
+
+    def __init__(self, site: Site, release: Release, sandbox: Sandbox) -> None:
+        self.site, self.release, self.sandbox = site, release, sandbox
+        self._api, self._target = site.api, site.target
+        self._webhooks = release.let_controls_pass()
+        self.webhook = ", ".join(self._webhooks)
+        self._last_count: Calls | None = None
+        if not release.was_awaited:
+            self.await_webhook()
+
+    def mutate(self, pod: Json) -> list[Admitted]:
+        """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
+        return [self._mutated(parked(with_part(pod, part))) for part in self._target.mutated_pods]
+
+    def run(self, pod: Json) -> Admitted:
+        """As `mutate`, with the first trigger, and the pod goes on to a node."""
+        return self._mutated(with_part(pod, self._target.mutated_pods[0]))
+
+    def pass_through(self, pod: Json) -> list[Admitted]:
+        """The pod in each form that the webhook sees and leaves. It owns nothing there: any change is damage."""
+        if self._target.untouched_pods:
+            results = [self.submit(parked(with_part(pod, part)), owns=()) for part in self._target.untouched_pods]
+        else:
+            results = [self.submit(parked(with_part(pod, {})))]
+            if not results[0].calls.made or (results[0].changes and not results[0].damage):
+                raise Unsupported("the target has no pod that the webhook sees and leaves (`pods.untouched`)")
+        for result in results:
+            self.expect_answered(result.calls)
+        return results
+
+    def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None) -> Admitted:
+        """Store the pod exactly as it is given."""
+        with allure.step("Submit a pod and its control"):
+            control = self.control(pod)
+            self._expect_intact(pod, control)
+            before = self._last_count or self.count()
+            stored = self.store(pod)
+            calls = self.count() - before
+        return Admitted(self.webhook, control, stored, calls, self._target.owns if owns is None else owns)
+
+    def store(self, pod: Json) -> Json:
+        try:
+            return self.sandbox.create(pod)
+        except ApiError as error:
+            raise AssertionError(f"a valid pod was refused with {self.webhook} in the path: {error}") from None
+
+    def control(self, pod: Json) -> Json:
+        """A dry run of the pod that is shown not to have reached the webhook. Raises ApiError if it is invalid."""
+
+        def past_the_webhook() -> Json:
+            before = self._last_count or self.count()
+            try:
+                return self._api.create(pod, self.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
+            finally:
+                if (self.count() - before).made:
+                    self.release.let_controls_pass()  # an upgrade or an operator may have undone it
+                    raise AssertionError(f"{self.webhook} was called for it")
+
+        return eventually("a control pod to pass the webhook by", past_the_webhook, timeout=10)
+
+    def count(self) -> Calls:
+        self._last_count = count_calls(self._api, self._webhooks)
+        return self._last_count
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        """Fails unless the webhook was called within the block, and answered every call."""
+        before = self.count()
+        yield
+        self.expect_answered(self.count() - before)
+
+    def expect_answered(self, calls: Calls) -> None:
+        expect(calls.made, f"{self.webhook} was never called, so nothing shows what it does to this pod")
+        expect(calls.answered == calls.made and not calls.failed_open, f"{self.webhook} did not answer: {calls}")
+
+    def await_webhook(self) -> None:
+        """Ready pods take a moment to be reachable. If they never are, each check fails with its own proof."""
+
+        def answers() -> None:
+            marker = with_part(self.site.examples.pod("plain"), self._target.mutated_pods[0])
+            with self.answering():
+                self._api.create(marker, self.sandbox.namespace, dry_run=True)
+
+        with suppress(TimedOut):
+            eventually("the webhook to answer", answers, timeout=10, in_a_row=3, retry_on=(ApiError,))
+        self.release.was_awaited = True
+
+    def _mutated(self, pod: Json) -> Admitted:
+        result = self.submit(pod)
+        self.expect_answered(result.calls)
+        if result.changes == result.damage:
+            missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
+            raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
+        return result
+
+    def _expect_intact(self, sent: Json, control: Json) -> None:
+        """The API server itself drops a field whose gate is off, and then the webhook is not put to the test."""
+        if lost := [change.path for change in diff_pods(sent, control) if change.kind == "removed"]:
+            reason = f"with no webhook in the path, the cluster drops {', '.join(lost)}"
+            is_ours = Capability.DISPOSABLE in self.site.cluster.capabilities
+            raise AssertionError(reason) if is_ours else Unsupported(reason)

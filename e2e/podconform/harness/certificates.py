@@ -1,0 +1,63 @@
+"""The certificates that a release's webhook pods serve, seen through a handshake of our own."""
+
+import base64
+import ssl
+from dataclasses import dataclass
+
+from cryptography import x509
+
+from podconform.cluster.base import Cluster
+from podconform.cluster.waiting import expect, scaled
+from podconform.core import selectors
+from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One pod behind a webhook's Service."""
+
+    pod: Json
+    port: int
+    hostname: str  # the name that the API server verifies
+
+    def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
+        """A new connection's certificate. A bundle verifies it as the API server would. Raises OSError."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if ca_bundle is None:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        else:
+            context.load_verify_locations(cadata=ca_bundle.decode(errors="replace"))
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate of the bundle
+            context.hostname_checks_common_name = False
+        with cluster.connect(self.pod, self.port) as connection:
+            connection.settimeout(scaled(10))
+            with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
+                return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+
+
+def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
+    reference = dig(webhook, "clientConfig", "service")
+    expect(reference, f"{webhook['name']} is called by URL, so the pods behind it are unknown")
+    service = cluster.api.get("Service", reference["name"], reference["namespace"])
+    ports = [port["targetPort"] for port in service["spec"]["ports"] if port["port"] == reference["port"]]
+    expect(ports, f"Service {name_of(service)} has no port {reference['port']}, which {webhook['name']} is called on")
+    selector = selectors.pod_selector_of(service)
+    backends = [
+        Backend(pod, port, f"{reference['name']}.{reference['namespace']}.svc")
+        for pod in cluster.api.list("Pod", reference["namespace"])
+        if selector and selectors.matches(selector, labels_of(pod)) and not is_terminating(pod)
+        if (port := _number_of(ports[0], pod))
+    ]
+    expect(backends, f"Service {name_of(service)} has no pod behind it")
+    return backends
+
+
+def ca_bundle_of(webhook: Json) -> bytes:
+    return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
+
+
+def _number_of(port: int | str, pod: Json) -> int | None:
+    if isinstance(port, int):
+        return port
+    declared = [entry for container in pod["spec"]["containers"] for entry in container.get("ports", [])]
+    return next((entry["containerPort"] for entry in declared if entry.get("name") == port), None)

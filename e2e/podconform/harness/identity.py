@@ -1,0 +1,41 @@
+"""Which target a report is about, so that the gate never mixes reports of different code."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from podconform.cluster.commands import run
+from podconform.core.errors import CannotTell
+from podconform.core.report import TargetIdentity
+from podconform.core.target import Target
+
+
+def identify(target: Target) -> TargetIdentity:
+    """The digest covers the target file and every file or folder that it names, wherever they are checked out."""
+    digest = hashlib.sha256()
+    for root in target.files:
+        for file in sorted(_files_in(root)):
+            digest.update(f"{file.relative_to(root).as_posix()}\0".encode(errors="surrogateescape"))
+            try:
+                with file.open("rb") as content:
+                    digest.update(hashlib.file_digest(content, "sha256").digest())
+            except OSError as error:
+                raise CannotTell(f"cannot read {file}: {error.strerror}") from None
+    commit = _git(target.files[0].parent, "rev-parse", "HEAD").strip()
+    return TargetIdentity(target.name, f"sha256:{digest.hexdigest()}", commit)
+
+
+def _files_in(root: Path) -> Iterator[Path]:
+    if root.is_file():
+        return iter([root])
+    # A build context may be a whole repository, where untracked files differ from one machine to the next.
+    tracked = [] if (root / "Chart.yaml").exists() else _git(root, "ls-files", "-z").split("\0")[:-1]
+    files = (root / name for name in tracked) if tracked else root.rglob("*")
+    return (file for file in files if file.is_file() and "__pycache__" not in file.parts)
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        return run(["git", "-C", folder, *arguments]).stdout
+    except CannotTell:  # no git, or no repository
+        return ""

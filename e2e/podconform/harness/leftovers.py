@@ -1,0 +1,44 @@
+"""Removes what the suite put in a cluster that outlives the run."""
+
+from collections.abc import Iterable
+
+from podconform.cluster.api import Api, ApiError, kind_of
+from podconform.cluster.helm import Helm
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.objects import Json, labels_of, name_of
+from podconform.harness.sandbox import RUN_LABEL
+
+_OWN_KINDS = ("MutatingWebhookConfiguration", "Node", "PersistentVolume", "StorageClass", "Namespace")
+
+
+def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: str | None = None) -> None:
+    """The releases, namespaces and cluster-wide objects of one run, or of every run."""
+    ours = f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL
+    namespaces = [name_of(namespace) for namespace in api.list("Namespace", labels=ours)]
+    if not namespaces:
+        return
+    for namespace in namespaces:
+        for release in {labels_of(record)["name"] for record in api.list("Secret", namespace, labels="owner=helm")}:
+            helm.uninstall(release, namespace)
+    kinds = [*_OWN_KINDS, *{kind_of(obj) for obj in manifests}]
+
+    def remaining() -> list[Json]:
+        return [obj for kind in kinds for obj in _listed(api, kind, ours)]
+
+    for obj in remaining():
+        api.delete(obj)
+
+    def gone() -> None:
+        left = [f"{obj['kind']} {name_of(obj)}" for obj in remaining()]
+        expect(not left, f"still there: {', '.join(left)}")
+
+    eventually("the suite's objects to go", gone, timeout=180)
+
+
+def _listed(api: Api, kind: str, labels: str) -> list[Json]:
+    try:
+        return [] if api.is_namespaced(kind) else api.list(kind, labels=labels)
+    except ApiError as error:
+        if error.status != 404:  # a custom kind goes with its definition
+            raise
+        return []

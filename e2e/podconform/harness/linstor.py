@@ -1,0 +1,62 @@
+"""The LINSTOR simulator, running in the cluster and driven through the API server."""
+
+from collections.abc import Mapping
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.waiting import eventually
+from podconform.core.images import Build, Image
+from podconform.core.objects import Json, name_of
+from podconform.harness.examples import FIXTURES, Examples
+from podconform.harness.sandbox import Sandbox
+
+DRIVER = "linstor.csi.linbit.com"
+SIMULATED = "LINSTOR: a simulator of its REST API. Volumes exist only as API objects, and hold no data."
+_SOURCE = FIXTURES / "linstor_simulator"
+IMAGE = Image(
+    "podconform.local/linstor-simulator",
+    build=Build(_SOURCE, _SOURCE / "Dockerfile"),
+    programs={"entrypoint": ("python", "-m", "podconform_fixtures.linstor_simulator")},
+)
+
+UP_TO_DATE: Json = {"layer": "DRBD", "disk_state": "UpToDate"}
+SYNCING: Json = {"layer": "DRBD", "disk_state": "SyncTarget(42.00%)"}
+DISKLESS: Json = {"layer": "DRBD", "disk_state": "Diskless", "flags": ["DISKLESS", "DRBD_DISKLESS"]}
+WITHOUT_DRBD: Json = {"layer": "STORAGE"}
+
+
+class Linstor:
+    def __init__(self, sandbox: Sandbox, examples: Examples) -> None:
+        self._api = sandbox.api
+        _, service = map(sandbox.create, examples.load("storage/linstor-simulator"))
+        port = service["spec"]["ports"][0]["port"]
+        self.endpoint = f"http://{name_of(service)}.{sandbox.namespace}.svc:{port}"
+        self._proxy = f"{self._api.path_of(service)}:{port}/proxy/simulator"
+        self._real_nodes = [name_of(node) for node in self._api.list("Node")]
+        self._state: Json = {}
+
+    def reset(self) -> None:
+        """Every real node online, no resource, no fault."""
+        self._state = {"nodes": dict.fromkeys(self._real_nodes, "ONLINE"), "resources": {}, "fault": None}
+        self._send()
+
+    def set_nodes(self, statuses: Mapping[str, str]) -> None:
+        self._state["nodes"].update(statuses)
+        self._send()
+
+    def set_replicas(self, resource: str, by_node: Mapping[str, Json]) -> None:
+        self._state["resources"][resource] = dict(by_node)
+        self._send()
+
+    def set_fault(self, fault: str | None) -> None:
+        """`errors`, `slow` or `down`."""
+        self._state["fault"] = fault
+        self._send()
+
+    def calls(self) -> int:
+        return int(self._api.request("GET", f"{self._proxy}/calls").json()["calls"])
+
+    def _send(self) -> None:
+        def put() -> None:
+            self._api.request("PUT", f"{self._proxy}/state", self._state)
+
+        eventually("the LINSTOR simulator", put, timeout=60, retry_on=(ApiError,))

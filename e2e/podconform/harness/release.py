@@ -1,0 +1,145 @@
+"""One Helm release of the target."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+from podconform.cluster.api import Api, kind_of
+from podconform.cluster.helm import Helm
+from podconform.cluster.waiting import eventually, expect
+from podconform.core import placeholders
+from podconform.core.objects import Json, dig, merge_values, name_of
+from podconform.core.target import Chart
+from podconform.harness.workloads import WORKLOAD_KINDS, pods_of, wait_until_rolled_out
+
+# A request from this field manager passes the target's webhooks by, so a control pod is the very same pod.
+CONTROL_MANAGER = "podconform-control"
+CONTROL_CONDITION = {
+    "name": "podconform.io/not-a-control",
+    "expression": "!(has(request.options) && has(request.options.fieldManager)"
+    f" && request.options.fieldManager == '{CONTROL_MANAGER}')",
+}
+
+
+class Release:
+    def __init__(self, api: Api, helm: Helm, name: str, namespace: str, chart: Chart, known: Mapping[str, str]) -> None:
+        self.api, self.helm = api, helm
+        self.name, self.namespace = name, namespace
+        self.known = dict(known)  # the placeholders' values
+        self._chart = chart
+        # Whether the next check may reuse it. Call `spoil` before changing it by hand.
+        self.pristine = False
+        self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
+
+    def spoil(self) -> None:
+        self.pristine = False
+
+    @contextmanager
+    def disturbed(self) -> Iterator[None]:
+        """For a block that only replaces pods: if it ends well and they come back, the release is as good as new."""
+        was_pristine, self.pristine = self.pristine, False
+        yield
+        self.wait_until_ready()
+        self.pristine, self.was_awaited = was_pristine, False
+
+    def chart_with(self, values: Json | None = None, chart: Chart | None = None) -> Chart:
+        """The target's chart, or another, with more values laid over its own and placeholders filled in."""
+        chart = chart or self._chart
+        return replace(chart, values=placeholders.fill(merge_values(chart.values, values or {}), self.known))
+
+    def install(self, values: Json | None = None, chart: Chart | None = None) -> None:
+        self.helm.install(self.name, self.namespace, self.chart_with(values, chart))
+        self._settle()
+
+    def upgrade(self, values: Json | None = None) -> None:
+        self.spoil()
+        self.helm.upgrade(self.name, self.namespace, self.chart_with(values))
+        self._settle()
+
+    def rollback(self) -> None:
+        self.spoil()
+        self.helm.rollback(self.name, self.namespace)
+        self._settle()
+
+    def uninstall(self) -> None:
+        self.spoil()
+        self.helm.uninstall(self.name, self.namespace)
+
+    @cached_property
+    def manifest(self) -> list[Json]:
+        """The objects as the chart rendered them."""
+        return self.helm.manifest(self.name, self.namespace)
+
+    def objects(self, *kinds: str) -> list[Json]:
+        """The release's objects of these kinds, as they are now."""
+        return [
+            self.api.get(kind_of(obj), name_of(obj), dig(obj, "metadata", "namespace") or self.namespace)
+            for obj in self.manifest
+            if obj["kind"] in kinds
+        ]
+
+    def workloads(self) -> list[Json]:
+        return self.objects(*WORKLOAD_KINDS)
+
+    def pods(self) -> list[Json]:
+        return [pod for workload in self.workloads() for pod in pods_of(self.api, workload)]
+
+    def configurations(self) -> list[Json]:
+        """Those that call one of the release's Services, which includes any that a webhook registers itself."""
+        services = {(self.namespace, name_of(obj)) for obj in self.manifest if obj["kind"] == "Service"}
+        rendered = {name_of(obj) for obj in self.manifest if obj["kind"] == "MutatingWebhookConfiguration"}
+        return [
+            configuration
+            for configuration in self.api.list("MutatingWebhookConfiguration")
+            if name_of(configuration) in rendered
+            or any(_service_of(webhook) in services for webhook in configuration.get("webhooks", []))
+        ]
+
+    def webhooks(self) -> list[Json]:
+        """The webhooks that ask for new pods."""
+        configured = [hook for configuration in self.configurations() for hook in configuration.get("webhooks", [])]
+        return [webhook for webhook in configured if _sees_new_pods(webhook)]
+
+    def wait_until_ready(self) -> None:
+        for workload in self.workloads():
+            wait_until_rolled_out(self.api, workload)
+
+    def let_controls_pass(self) -> list[str]:
+        """Add the one match condition that control pods need, and return the webhooks' names."""
+
+        def registered() -> list[str]:
+            names = [webhook["name"] for webhook in self.webhooks()]
+            expect(names, "the release has no mutating webhook for new pods")
+            return names
+
+        names = eventually("a webhook", registered, timeout=15)
+        for configuration in self.configurations():
+            lacking = [
+                {"name": webhook["name"], "matchConditions": [CONTROL_CONDITION]}
+                for webhook in configuration.get("webhooks", [])
+                if webhook["name"] in names and CONTROL_CONDITION not in webhook.get("matchConditions", [])
+            ]
+            if lacking:
+                order = [{"name": webhook["name"]} for webhook in configuration["webhooks"]]
+                change = {"$setElementOrder/webhooks": order, "webhooks": lacking}
+                self.api.patch(configuration, change, style="strategic-merge")
+        return names
+
+    def _settle(self) -> None:
+        self.__dict__.pop("manifest", None)
+        self.was_awaited = False
+        self.wait_until_ready()
+
+
+def _service_of(webhook: Json) -> tuple[str, str]:
+    return dig(webhook, "clientConfig", "service", "namespace"), dig(webhook, "clientConfig", "service", "name")
+
+
+def _sees_new_pods(webhook: Json) -> bool:
+    return any(
+        {"CREATE", "*"} & {*rule["operations"]}
+        and {"", "*"} & {*rule["apiGroups"]}
+        and {"pods", "pods/*", "*", "*/*"} & {*rule["resources"]}
+        for rule in webhook.get("rules", [])
+    )

@@ -1,0 +1,43 @@
+"""A namespace of our own, and the objects that were made with it."""
+
+import secrets
+from collections.abc import Mapping
+
+from podconform.cluster.api import FIELD_MANAGER, Api, kind_of
+from podconform.core.objects import Json, merge_values, name_of
+
+# On everything that the suite creates, with the run's id as its value.
+RUN_LABEL = "podconform.io/run"
+
+
+class Sandbox:
+    def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None) -> None:
+        self.api = api
+        self.namespace = f"podconform-{secrets.token_hex(4)}"
+        self._run_id = run_id
+        self._created: list[Json] = []
+        metadata = {"name": self.namespace, "labels": {**(labels or {}), RUN_LABEL: run_id}}
+        api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        # A controller would make it a moment later, and until then no pod is admitted.
+        api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, self.namespace)
+
+    def create(self, obj: Json, *, manager: str = FIELD_MANAGER) -> Json:
+        """Create an object here, or in the cluster if its kind has no namespace. `clear` deletes it."""
+        if not self.api.is_namespaced(kind_of(obj)):
+            obj = merge_values(obj, {"metadata": {"labels": {RUN_LABEL: self._run_id}}})
+        created = self.api.create(obj, self.namespace, manager=manager)
+        self._created.append(created)
+        return created
+
+    def refresh(self, obj: Json) -> Json:
+        return self.api.get(kind_of(obj), name_of(obj), self.namespace)
+
+    def clear(self) -> None:
+        """Delete what was created, and any pod. The namespace itself goes with the site, as that is slow."""
+        while self._created:
+            if (obj := self._created.pop())["kind"] != "Pod":
+                self.api.delete(obj)
+        self.delete_pods()
+
+    def delete_pods(self) -> None:
+        self.api.request("DELETE", self.api.path("Pod", None, self.namespace), {"gracePeriodSeconds": 0}, timeout=120)

@@ -1,0 +1,148 @@
+"""One cluster, made ready for one target. The checks of one Kubernetes version share it."""
+
+import secrets
+from collections.abc import Mapping
+
+from podconform.cluster.api import Api, ApiError, kind_of
+from podconform.cluster.base import Capability, Cluster
+from podconform.cluster.helm import Helm
+from podconform.cluster.tools import tool
+from podconform.core import placeholders
+from podconform.core.errors import CannotTell
+from podconform.core.images import Build, Image, ImageReference
+from podconform.core.objects import Json, name_of
+from podconform.core.target import Chart, Target
+from podconform.core.versions import Feature
+from podconform.harness import linstor
+from podconform.harness.evidence import as_text, collect_evidence
+from podconform.harness.examples import FIXTURES, Examples
+from podconform.harness.leftovers import remove_leftovers
+from podconform.harness.release import Release
+from podconform.harness.sandbox import Sandbox
+
+_WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
+
+
+class Site:
+    # Set by `start`.
+    api: Api
+    helm: Helm
+    examples: Examples
+    linstor: linstor.Linstor  # only for a target that claims LINSTOR scheduling
+
+    def __init__(self, cluster: Cluster, target: Target, kube_scheduler: Image | None = None) -> None:
+        self.cluster, self.target = cluster, target
+        self.run_id = secrets.token_hex(4)
+        self.kubernetes = f"v{cluster.version}"
+        self.sandboxes: list[Sandbox] = []  # those of the check that is running
+        self._images = {**({placeholders.KUBE_SCHEDULER: kube_scheduler} if kube_scheduler else {}), **target.images}
+        self._known: dict[str, str] = {}
+        self._releases: list[Release] = []
+        self._install_error: CannotTell | None = None
+        self._started = False
+
+    def start(self) -> None:
+        has_linstor = Feature.LINSTOR_SCHEDULING in self.target.features
+        own = {"podconform-workload": _WORKLOAD} | ({"podconform-linstor": linstor.IMAGE} if has_linstor else {})
+        tool("helm", progress=self.cluster.options.progress)  # a missing tool shows before a cluster is made
+        self._learn(self.cluster.start(own | self._images))
+        self.api = self.cluster.api
+        self.kubernetes = self.api.server_version()
+        self.helm = Helm(self.cluster.kubeconfig)
+        self.cluster.tools["helm"] = self.helm.version
+        self.examples = Examples(self._known)
+        self._started = True
+        if self._is_disposable:
+            remove_leftovers(self.api, self.helm, self.target.manifests)  # a kept cluster still holds its last run
+
+        home = Sandbox(self.api, self.run_id)
+        self._create_manifests(home, namespaced=False)
+        if has_linstor:
+            self.linstor = linstor.Linstor(home, self.examples)
+            self._known[placeholders.LINSTOR_ENDPOINT] = self.linstor.endpoint
+            self.simulates(linstor.SIMULATED)
+
+    def stop(self) -> None:
+        try:
+            if self._started and not self._is_disposable and not self.cluster.options.keep:
+                remove_leftovers(self.api, self.helm, self.target.manifests, self.run_id)
+        finally:
+            self.cluster.stop()
+
+    def add_images(self, images: Mapping[str, Image]) -> None:
+        """Make more of the suite's own images runnable, and known to `examples` as `${image.NAME}`."""
+        if missing := {name: image for name, image in images.items() if f"image.{name}" not in self._known}:
+            self._learn(self.cluster.add_images(missing))
+
+    def simulates(self, sentence: str) -> None:
+        if sentence not in self.cluster.simulated:
+            self.cluster.simulated.append(sentence)
+
+    def new_sandbox(self, labels: Mapping[str, str] | None = None) -> Sandbox:
+        """A namespace that the webhook serves, with what the target's pods need. It is cleared after the check."""
+        sandbox = Sandbox(self.api, self.run_id, {**self.target.namespace_labels, **(labels or {})})
+        self.sandboxes.append(sandbox)
+        self._create_manifests(sandbox, namespaced=True)
+        return sandbox
+
+    def clear_sandboxes(self) -> None:
+        while self.sandboxes:
+            self.sandboxes.pop().clear()
+
+    def shared_release(self) -> Release:
+        """The target as its file describes it, installed again only if a check changed it."""
+        if self._install_error:
+            raise self._install_error
+        if len(self._releases) != 1 or not self._releases[0].pristine:
+            self.cluster.options.progress(f"installing {self.target.name}")
+            try:
+                self.install().pristine = True
+            except AssertionError as error:
+                self._install_error = CannotTell(str(error), as_text(self.evidence()))
+                raise self._install_error from None
+        return self._releases[0]
+
+    def install(self, values: Json | None = None, chart: Chart | None = None) -> Release:
+        release = self.new_release()
+        release.install(values, chart)
+        if Feature.LINSTOR_SCHEDULING in self.target.features:
+            self.linstor.reset()
+        return release
+
+    def new_release(self) -> Release:
+        """A release yet to be installed, in a new namespace. All others go, as the metrics cannot tell them apart."""
+        self.uninstall_all()
+        return self.another_release(self.target.name, Sandbox(self.api, self.run_id).namespace)
+
+    def another_release(self, name: str, namespace: str) -> Release:
+        release = Release(self.api, self.helm, name, namespace, self.target.chart, self._known)
+        self._releases.append(release)
+        return release
+
+    def uninstall(self, release: Release) -> None:
+        release.uninstall()
+        self._releases.remove(release)
+
+    def uninstall_all(self) -> None:
+        for release in self._releases[::-1]:
+            self.uninstall(release)
+
+    def evidence(self) -> dict[str, str]:
+        namespaces = [sandbox.namespace for sandbox in self.sandboxes]
+        return collect_evidence(self.cluster, self._releases, namespaces) if self._started else {}
+
+    @property
+    def _is_disposable(self) -> bool:
+        return Capability.DISPOSABLE in self.cluster.capabilities
+
+    def _learn(self, references: Mapping[str, ImageReference]) -> None:
+        for name, reference in references.items():
+            self._known.update(placeholders.of_image(name, reference))
+
+    def _create_manifests(self, sandbox: Sandbox, *, namespaced: bool) -> None:
+        for obj in self.target.manifests:
+            try:
+                if self.api.is_namespaced(kind_of(obj)) == namespaced:
+                    sandbox.create(obj)
+            except ApiError as error:
+                raise CannotTell(f"cannot create the target's {obj['kind']} {name_of(obj)}: {error}") from None

@@ -1,0 +1,46 @@
+"""What a check needs, and the outcome when it is not there."""
+
+from collections.abc import Sequence
+
+import pytest
+
+from podconform.cluster.base import Capability
+from podconform.core.errors import Unsupported
+from podconform.core.report import NotRunCause
+from podconform.core.target import Variant
+from podconform.core.versions import GATES, Feature, Version
+from podconform.plugin.plan import Plan
+
+Need = Feature | Variant | Capability
+_LACKS = {
+    Capability.KUBELET: "has no kubelet",
+    Capability.API_RESTART: "cannot restart the API server",
+    Capability.DISPOSABLE: "may not change a cluster that is not ours",
+}
+
+
+class NotRun(Exception):
+    """This provider cannot run the check."""
+
+    def __init__(self, reason: str, cause: NotRunCause) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+def requires(*needs: Need) -> pytest.MarkDecorator:
+    return pytest.mark.requires(*needs)
+
+
+def ensure_met(needs: Sequence[Need], version: Version, plan: Plan) -> None:
+    """Raises Unsupported or NotRun. Unsupported comes first, as no other provider would change it."""
+    for need in needs:
+        if isinstance(need, Feature) and need in GATES and version.minor < GATES[need].since:
+            raise Unsupported(f"Kubernetes {version} has no {need.replace('-', ' ')}")
+        if isinstance(need, Feature) and need not in plan.target.features:
+            raise Unsupported(f"the target does not claim {need}")
+        if isinstance(need, Variant) and need not in plan.target.variants:
+            raise Unsupported(f"the target has no {need} variant")
+    for need in needs:
+        if isinstance(need, Capability) and need not in plan.provider.capabilities:
+            cause = NotRunCause.NEEDS_KUBELET if need == Capability.KUBELET else NotRunCause.PROVIDER
+            raise NotRun(f"the {plan.provider.provider} provider {_LACKS[need]}", cause)

@@ -1,0 +1,53 @@
+"""The options of a run, the same for `podconform run` and for pytest. It imports little, so `--help` is instant."""
+
+import argparse
+import math
+from typing import Any
+
+from podconform.core.versions import DEFAULT_VERSION
+
+DEFAULT_TARGET = "package:podconform_fixtures/targets/linstor-scheduler.yaml"
+# pytest-kind owns pytest's --kubeconfig, so under pytest the option goes by this name.
+PYTEST_KUBECONFIG = "--cluster-kubeconfig"
+
+
+def positive_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number <= 1000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0 and at most 1000")
+    return number
+
+
+TIMEOUT_SCALE: dict[str, Any] = {
+    "type": positive_number,
+    "default": 1.0,
+    "metavar": "N",
+    "help": "stretch every time-out N times, for a slow machine",
+}
+RUN_OPTIONS: dict[str, dict[str, Any]] = {
+    "--k8s": {"metavar": "LIST", "help": f"Kubernetes minors, as 1.33,1.34, or all (default: {DEFAULT_VERSION})"},
+    "--provider": {
+        "choices": ["auto", "kind", "embedded", "existing"],
+        "default": "auto",
+        "help": "auto is existing when a kubeconfig is named, kind when Docker or Podman answers, else embedded",
+    },
+    "--target": {
+        "metavar": "FILE",
+        "default": DEFAULT_TARGET,
+        "help": "the target file of the webhook to test (default: linstor-scheduler)",
+    },
+    "--out": {"metavar": "DIR", "default": "reports", "help": "where the reports go (default: reports)"},
+    "--keep": {"action": "store_true", "help": "leave the cluster running, and say how to reach it"},
+    "--node-image": {"metavar": "IMAGE", "help": "kind's node image, for one version"},
+    "--base-image": {"metavar": "IMAGE", "help": "the base of every image that the suite builds"},
+    "--kube-scheduler-image": {"metavar": "IMAGE", "help": "the kube-scheduler image for the chart, as NAME:TAG"},
+    "--timeout-scale": TIMEOUT_SCALE,
+    PYTEST_KUBECONFIG: {"metavar": "FILE", "help": "the cluster for --provider existing; no other is ever used"},
+}
+
+
+def dest_of(flag: str) -> str:
+    return flag.removeprefix("--").replace("-", "_")

@@ -1,0 +1,94 @@
+"""Turns each phase of a pytest test into one of the four outcomes, in the process that ran it."""
+
+import dataclasses
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from podconform.cluster.api import ApiError
+from podconform.core.errors import CannotTell, Unsupported
+from podconform.core.redaction import redact, redacted
+from podconform.core.report import CheckResult, NotRunCause, Outcome
+from podconform.plugin import allure_results
+from podconform.plugin.fixtures import SITES
+from podconform.plugin.needs import NotRun, ensure_met
+from podconform.plugin.recorder import RESULT, RUN
+from podconform.plugin.session import PLAN, id_of, version_of
+
+_EXPECTED = (AssertionError, ApiError, CannotTell, NotRun, Unsupported)
+
+
+@pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    needs = [need for marker in item.iter_markers("requires") for need in marker.args]
+    ensure_met(needs, version_of(item), item.config.stash[PLAN])
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)  # innermost, so that Allure sees the corrected report
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    error = call.excinfo.value if call.excinfo else None
+    version = version_of(item)
+    site = item.config.stash.get(SITES, {}).get(version)
+    facts: dict[str, Any] = {"version": str(version)}
+    if site:
+        facts |= {"kubernetes": site.kubernetes, "tools": site.cluster.tools, "simulated": site.cluster.simulated}
+
+    if error or call.when == "call":
+        result = _result_of(item, error, in_check=call.when == "call")
+        if error and not isinstance(error, _EXPECTED):
+            result.evidence["traceback"] = report.longreprtext
+        if site and result.outcome == Outcome.FAILED:
+            result.evidence |= site.evidence()
+        result = redacted(result)
+        allure_results.attach(result)
+        if isinstance(error, Unsupported | NotRun):
+            report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{result.outcome}: {result.message}")
+        elif error:
+            report.outcome = "failed"
+            report.longrepr = result.message if isinstance(error, _EXPECTED) else redact(report.longreprtext)
+        if call.when == "teardown":
+            facts["error"] = f"the clean-up after {result.id} failed: {result.message}"
+        else:
+            setattr(report, RESULT, _plain(dataclasses.asdict(result)))
+    setattr(report, RUN, facts)
+    return report
+
+
+def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool) -> CheckResult:
+    check_id = id_of(item)
+    result = CheckResult(check_id, check_id.split("/")[0], Outcome.PASSED)
+    if findings := (getattr(item, "funcargs", None) or {}).get("findings"):
+        result.warnings, result.notes, result.evidence = findings.warnings, findings.notes, dict(findings.evidence)
+    if error is None:
+        return result
+
+    result.message = _message_of(error)
+    if isinstance(error, Unsupported):
+        result.outcome = Outcome.UNSUPPORTED
+    elif isinstance(error, NotRun):
+        result.outcome, result.cause = Outcome.NOT_RUN, error.cause
+    elif in_check and isinstance(error, Exception) and not isinstance(error, CannotTell):
+        result.outcome = Outcome.FAILED
+        result.again = item.config.stash[PLAN].command_to_repeat(version_of(item), check_id)
+    else:
+        result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.SETUP_FAILED
+        if isinstance(error, CannotTell) and error.details:
+            result.evidence["set-up"] = error.details
+    return result
+
+
+def _message_of(error: BaseException) -> str:
+    if not isinstance(error, _EXPECTED):
+        return f"{type(error).__name__}: {error}"
+    # After an assertion's own words, pytest adds the expression, and indents those words' later lines.
+    words, rewritten, _ = str(error).partition("\nassert ")
+    return words.replace("\n  ", "\n") if rewritten else words
+
+
+def _plain(result: dict[str, Any]) -> dict[str, Any]:
+    """xdist carries only built-in types."""
+    return result | {"outcome": str(result["outcome"]), "cause": result["cause"] and str(result["cause"])}

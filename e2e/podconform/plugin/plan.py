@@ -1,0 +1,93 @@
+"""What a run's options come to: a provider, versions and a target. Bad options end here, before anything starts."""
+
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from podconform.cluster.base import Cluster, ClusterOptions
+from podconform.cluster.embedded.provider import EmbeddedCluster
+from podconform.cluster.kind.engine import find_engine
+from podconform.cluster.kind.provider import KindProvider
+from podconform.core.errors import CannotTell
+from podconform.core.images import Image
+from podconform.core.target import Target
+from podconform.core.target_file import load_target, locate
+from podconform.core.versions import DEFAULT_VERSION, Version, select_versions
+from podconform.harness.site import Site
+from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
+
+_PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider}
+
+
+@dataclass(frozen=True)
+class Plan:
+    provider: type[Cluster]
+    versions: list[Version]
+    target: Target
+    out: Path
+    cluster_options: ClusterOptions
+    kube_scheduler: Image | None
+    flags: list[str]  # those that a repeat of one check needs
+
+    def site(self, version: Version, progress: Callable[[str], None]) -> Site:
+        cluster = self.provider(version, replace(self.cluster_options, progress=progress))
+        return Site(cluster, self.target, self.kube_scheduler)
+
+    def command_to_repeat(self, version: Version, check_id: str) -> str:
+        group, name = check_id.replace("-", "_").split("/")
+        words = ["--k8s", str(version), "--provider", self.provider.provider, *self.flags]
+        return shlex.join(["podconform", "run", *words, "-k", f"{group} and {name}", "--keep"])
+
+
+def make_plan(options: Namespace) -> Plan:
+    kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
+    target = options.target
+    loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
+    provider = _choose_provider(options.provider, kubeconfig)
+    versions = select_versions(DEFAULT_VERSION if options.k8s is None else options.k8s, provider)
+    if options.node_image and (provider != "kind" or len(versions) > 1):
+        raise CannotTell(
+            "--node-image holds one Kubernetes version for kind: use it with --provider kind and one --k8s"
+        )
+    return Plan(
+        provider=_PROVIDERS[provider],
+        versions=versions,
+        target=loaded,
+        out=Path(options.out).absolute(),
+        cluster_options=ClusterOptions(options.keep, options.node_image, options.base_image, kubeconfig),
+        kube_scheduler=_prebuilt(options.kube_scheduler_image) if options.kube_scheduler_image else None,
+        flags=_flags_to_repeat(options),
+    )
+
+
+def _choose_provider(wanted: str, kubeconfig: Path | None) -> str:
+    if kubeconfig and wanted in ("auto", "existing"):
+        return "existing"
+    if kubeconfig:
+        raise CannotTell(f"--kubeconfig is for --provider existing; {wanted} makes a cluster of its own")
+    if wanted == "existing":
+        raise CannotTell("--provider existing needs --kubeconfig FILE; the ambient kubeconfig is never used")
+    if wanted == "auto":
+        return "embedded" if sys.platform == "linux" and not find_engine() else "kind"
+    if wanted == "embedded" and sys.platform != "linux":
+        raise CannotTell("the embedded provider runs on Linux only; use --provider kind")
+    return wanted
+
+
+def _prebuilt(reference: str) -> Image:
+    repository, _, tag = reference.rpartition(":")
+    if not repository or not tag or "/" in tag or "@" in repository:
+        raise CannotTell(f"--kube-scheduler-image must be NAME:TAG, not {reference!r}")
+    return Image(repository, tag)
+
+
+def _flags_to_repeat(options: Namespace) -> list[str]:
+    flags = []
+    for flag, settings in RUN_OPTIONS.items():
+        value = getattr(options, dest_of(flag))
+        if flag not in ("--k8s", "--provider", "--out", "--keep") and value != settings.get("default"):
+            flags += ["--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, str(value)]
+    return flags

@@ -1,0 +1,86 @@
+"""Options, and the matrix of checks by version."""
+
+from collections.abc import Generator
+
+import allure_commons
+import pytest
+
+from podconform.cluster.waiting import set_timeout_scale
+from podconform.core.catalogue import GROUPS, check_id
+from podconform.core.errors import CannotTell
+from podconform.core.versions import Version
+from podconform.plugin import allure_results, hookspecs
+from podconform.plugin.options import RUN_OPTIONS
+from podconform.plugin.plan import Plan, make_plan
+from podconform.plugin.progress import Relay
+from podconform.plugin.recorder import Recorder
+from podconform.reporting.files import ALLURE_FOLDER, clear_reports
+
+PLAN = pytest.StashKey[Plan]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("podconform")
+    for flag, settings in RUN_OPTIONS.items():
+        group.addoption(flag, **settings)
+
+
+@pytest.hookimpl(tryfirst=True)  # before Allure reads its options
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "requires(*needs): the features, variants and capabilities that a check needs")
+    if config.option.help:
+        return
+    is_worker = hasattr(config, "workerinput")
+    set_timeout_scale(config.option.timeout_scale)
+    try:
+        plan = config.stash[PLAN] = make_plan(config.option)
+        if config.option.collectonly:
+            return
+        if not is_worker:
+            clear_reports(plan.out)
+            config.pluginmanager.register(Recorder(plan, config))
+    except CannotTell as error:
+        pytest.exit(str(error), returncode=2)
+    config.pluginmanager.register(Relay(config))
+    config.option.allure_report_dir = str(plan.out / ALLURE_FOLDER)
+    config.option.attach_capture = False  # captured output is not redacted
+    redactor = allure_results.Redactor()
+    allure_commons.plugin_manager.register(redactor)
+    config.add_cleanup(lambda: allure_commons.plugin_manager.unregister(redactor))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Under xdist's `loadgroup`, one version's checks share one worker, and so one cluster."""
+    versions = metafunc.config.stash[PLAN].versions
+    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(str(v))) for v in versions]
+    metafunc.parametrize("version", cases, indirect=True, scope="session")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
+    """Version by version, and within each in the catalogue's order."""
+    yield
+    versions = config.stash[PLAN].versions
+
+    def position(item: pytest.Item) -> tuple[int, int, int]:
+        return versions.index(version_of(item)), GROUPS.index(id_of(item).split("/")[0]), item.location[1] or 0
+
+    items.sort(key=position)
+    for item in items:
+        allure_results.label(item, id_of(item), version_of(item))
+
+
+def id_of(item: pytest.Item) -> str:
+    assert isinstance(item, pytest.Function)
+    return check_id(item.path, item.originalname)
+
+
+def version_of(item: pytest.Item) -> Version:
+    assert isinstance(item, pytest.Function)
+    version = item.callspec.params["version"]
+    assert isinstance(version, Version)
+    return version
