@@ -1,0 +1,184 @@
+import hashlib
+import io
+import json
+import subprocess
+import sys
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from podconform.cluster import downloads
+from podconform.cluster.tools import tool, tool_version
+from podconform.core.errors import CannotTell
+
+
+def program(version):
+    return f"#!/bin/sh\necho v{version}+g1234\n".encode()
+
+
+class Site(ThreadingHTTPServer):
+    """A conda channel, and kind's releases, on loopback."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files, self.packages, self.asked, self.cut_off = {}, {}, [], False
+
+    def publish(self, package, name, version):
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w:bz2") as tar:
+            entry = tarfile.TarInfo(f"bin/{name}")
+            entry.size = len(program(version))
+            tar.addfile(entry, io.BytesIO(program(version)))
+        file = f"{package}-{version}-0.tar.bz2"
+        self.files[file] = archive.getvalue()
+        record = {"name": package, "version": version, "build": "0", "build_number": 0, "depends": []}
+        self.packages[file] = record | {"sha256": hashlib.sha256(self.files[file]).hexdigest()}
+        self.files["repodata.json"] = json.dumps({"packages": self.packages}).encode()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        name = self.path.rpartition("/")[2]
+        body = self.server.files.get(name, b"")
+        self.send_response(200 if body else 404)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return name, body
+
+    def do_GET(self):
+        name, body = self.do_HEAD()
+        self.server.asked.append(self.path)
+        self.wfile.write(body[:20] if self.server.cut_off and name.endswith(".tar.bz2") else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def site(tmp_path, monkeypatch):
+    with Site() as site:
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+        for version in "3.19.0", "3.19.2", "3.190.0", "4.2.0":
+            site.publish("kubernetes-helm", "helm", version)
+        for variable in "HELM", "HELM_VERSION", "KIND":
+            monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("PODCONFORM_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("PODCONFORM_CHANNEL", f"{site.url}/channel")
+        monkeypatch.setattr(downloads, "KIND_RELEASES", f"{site.url}/releases")
+        yield site
+        site.shutdown()
+
+
+def test_takes_the_newest_patch_of_the_wanted_version(monkeypatch):
+    assert tool_version(tool("helm")) == "3.19.2"
+    monkeypatch.setenv("PODCONFORM_HELM_VERSION", "4")
+    assert tool_version(tool("helm")) == "4.2.0"
+    assert tool_version(tool("helm", "v3")) == "3.19.2"
+
+
+def test_a_warm_cache_needs_neither_network_nor_rattler(site):
+    path = tool("helm")
+    site.asked.clear()
+    script = "import sys; from podconform.cluster.tools import tool; print(tool('helm'), 'rattler' in sys.modules)"
+
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{path} False\n"
+    assert site.asked == []
+
+
+def test_runs_that_fetch_at_once_download_once(site):
+    with ThreadPoolExecutor(4) as pool:
+        paths = set(pool.map(tool, ["helm"] * 4))
+
+    assert [tool_version(path) for path in paths] == ["3.19.2"]
+    assert sum(path.endswith(".tar.bz2") for path in site.asked) == 1
+
+
+def test_a_download_that_was_cut_off_is_fetched_again(site):
+    site.cut_off = True
+    with pytest.raises(CannotTell, match=r"cannot get helm 3\.19: its download"):
+        tool("helm")
+    site.cut_off = False
+
+    assert tool_version(tool("helm")) == "3.19.2"
+
+
+def test_a_truncated_program_is_fetched_again():
+    tool("helm").write_bytes(b"#!/bin")
+
+    assert tool_version(tool("helm")) == "3.19.2"
+
+
+def test_a_package_with_another_checksum_is_refused(site, tmp_path):
+    site.files["kubernetes-helm-3.19.2-0.tar.bz2"] = site.files["kubernetes-helm-4.2.0-0.tar.bz2"]
+
+    with pytest.raises(CannotTell, match="does not match the published checksum"):
+        tool("helm")
+    assert list(tmp_path.rglob("helm")) == []
+
+
+def test_kind_comes_from_its_makers_when_the_channel_lacks_it(site):
+    file = f"kind-{downloads._go_platform()}"
+    site.files[f"{file}.sha256sum"] = f"{hashlib.sha256(program('0.32.0')).hexdigest()}  {file}\n".encode()
+    site.files[file] = program("6.6.6")
+    with pytest.raises(CannotTell, match="does not match the published checksum"):
+        tool("kind", "0.32.0")
+
+    site.files[file] = program("0.32.0")
+
+    assert tool_version(tool("kind", "0.32.0")) == "0.32.0"
+    assert f"/releases/v0.32.0/{file}" in site.asked
+
+
+def test_an_own_copy_is_used_as_it_is(site, tmp_path, monkeypatch):
+    own = tmp_path / "my-helm"
+    own.write_bytes(program("3.1.4"))
+    monkeypatch.setenv("PODCONFORM_HELM", str(own))
+    with pytest.raises(CannotTell, match=r"PODCONFORM_HELM names .* not a program"):
+        tool("helm")
+
+    own.chmod(0o755)
+
+    assert tool("helm") == own
+    assert site.asked == []
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"),
+    [("9.9", "has no kubernetes-helm 9.9"), ("../x", "not a version"), ("latest", "not a version")],
+)
+def test_a_version_that_cannot_be_had_is_one_line(version, cause):
+    with pytest.raises(CannotTell, match=cause):
+        tool("helm", version)
+
+
+def test_a_broken_mirror_is_one_line_without_its_password(site, monkeypatch):
+    site.files.clear()
+    monkeypatch.setenv("PODCONFORM_CHANNEL", site.url.replace("//", "//user:hunter2@") + "/channel")
+
+    with pytest.raises(CannotTell, match="set PODCONFORM_HELM to use your own copy") as failure:
+        tool("helm")
+    assert "hunter2" not in str(failure.value)
+    assert "\n" not in str(failure.value)
+
+
+def test_a_cache_that_cannot_be_written_is_one_line(tmp_path):
+    (tmp_path / "cache").write_text("a file")
+
+    with pytest.raises(CannotTell, match="set PODCONFORM_CACHE"):
+        tool("helm")
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "expected"),
+    [("Linux", "aarch64", "linux-aarch64"), ("Darwin", "arm64", "osx-arm64"), ("Darwin", "x86_64", "osx-64")],
+)
+def test_names_each_platform(monkeypatch, system, machine, expected):
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr("platform.machine", lambda: machine)
+
+    assert downloads.conda_platform() == expected
