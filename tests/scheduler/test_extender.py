@@ -1,0 +1,173 @@
+"""The extender as a real process, against a fake API server and the LINSTOR simulator."""
+
+import signal
+from pathlib import Path
+
+import pytest
+import yaml
+
+from podconform_fixtures.linstor_simulator.state import parse_state
+from support.fake_api import FakeApi
+from support.scheduler_servers import Extender, simulator, until, write_kubeconfig
+from support.storage_objects import LINSTOR, bound_claim, claim, ephemeral, node, pod, storage_class, volume
+
+CASES = yaml.safe_load((Path(__file__).parent / "cases" / "extender.yaml").read_text())
+STATE = {"nodes": CASES["nodes"], "resources": CASES["resources"]}
+EVERY_NODE = [*CASES["nodes"], "node-e"]
+ONLINE = ["node-a", "node-b", "node-c"]
+LOCAL_ONLY = {"stork.libopenstorage.org/preferLocalNodeOnly": "true"}
+
+
+@pytest.fixture(scope="module")
+def api():
+    claims = [item for name in CASES["resources"] for item in bound_claim(name)]
+    with FakeApi([storage_class("replicated"), *claims, *map(node, EVERY_NODE)]) as api:
+        yield api
+
+
+@pytest.fixture(scope="module")
+def linstor():
+    with simulator() as linstor:
+        yield linstor
+
+
+@pytest.fixture(autouse=True)
+def healthy_linstor(linstor):
+    linstor.replace(parse_state(STATE))
+
+
+@pytest.fixture(scope="module")
+def extender(api, linstor, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("extender")
+    with Extender(folder, write_kubeconfig(folder, api.url), "-verbose", LS_CONTROLLERS=linstor.address) as extender:
+        yield extender.wait_until_ready()
+        extender.process.send_signal(signal.SIGTERM)
+        assert extender.process.wait(30) == 0
+        assert "Traceback" not in extender.log
+
+
+def best(scores):
+    return [name for name, score in scores.items() if score == max(scores.values())]
+
+
+@pytest.mark.parametrize("form", ["NodeNames", "Nodes"])
+@pytest.mark.parametrize("case", CASES["cases"], ids=lambda case: case["name"])
+def test_case(extender, case, form):
+    def offer(names):
+        return names if form == "NodeNames" else {"items": [node(name) | {"future": 1} for name in names]}
+
+    sent = pod(*case["claims"], annotations=case.get("annotations"))
+    kept = case.get("kept", ONLINE)
+    reply = extender.post("/filter", {"Pod": sent, form: offer(EVERY_NODE)})
+    assert reply.keys() == {form, "FailedNodes", "FailedAndUnresolvableNodes", "Error"}
+    assert (reply[form], reply["Error"]) == (offer(kept), "")
+    assert reply["FailedAndUnresolvableNodes"].keys() == set(EVERY_NODE) - set(kept)
+
+    scores = {it["Host"]: it["Score"] for it in extender.post("/prioritize", {"Pod": sent, form: offer(kept)})}
+    assert best(scores) == case.get("best", kept)
+    assert all(score in range(11) for score in scores.values())
+
+
+def test_reasons(extender):
+    reply = extender.post("/filter", {"pod": pod("local", annotations=LOCAL_ONLY), "nodenames": EVERY_NODE[1:]})
+    assert reply["FailedAndUnresolvableNodes"] == {
+        "node-b": "node(s) lack an up-to-date replica of a LINSTOR volume",
+        "node-d": "node(s) are OFFLINE in LINSTOR",
+        "node-e": "node(s) are not known to LINSTOR",
+    }
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        pod("waiting", annotations=LOCAL_ONLY),
+        pod(volumes=[ephemeral(storageClassName="replicated")]),
+        pod(volumes=[{"name": "inline", "csi": {"driver": LINSTOR}}]),
+    ],
+    ids=["unbound claim", "ephemeral volume", "inline volume"],
+)
+def test_volume_yet_to_be_made_may_go_to_any_online_node(api, extender, sent):
+    api.put(claim("waiting", "replicated"))
+    assert extender.kept(sent, EVERY_NODE) == ONLINE
+    assert best(extender.scores(sent, ONLINE)) == ONLINE
+
+
+def test_ephemeral_volume_is_found_by_its_claim(api, extender):
+    api.put(*bound_claim("job-scratch", handle="local"))
+    sent = pod(volumes=[ephemeral(storageClassName="replicated")])
+    sent["metadata"]["name"] = "job"
+    assert best(extender.scores(sent, ONLINE)) == ["node-c"]
+
+
+def test_claim_bound_ahead_of_the_watch(api, extender):
+    cached = extender.metric("cache_objects")
+    api.put(claim("late", "replicated"))
+    until(lambda: extender.metric("cache_objects") == cached + 1)
+    api.put(*bound_claim("late", handle="LOCAL/0"), announce=False)
+    assert best(extender.scores(pod("late"), ONLINE)) == ["node-c"]
+
+
+def test_other_pods_cost_no_call(api, linstor, extender):
+    api.put(claim("foreign", "nfs", "pv-foreign"), volume("pv-foreign", driver="nfs.csi.k8s.io"))
+    calls = linstor.calls
+    assert extender.kept(pod("foreign", "absent"), EVERY_NODE) == EVERY_NODE
+    assert linstor.calls == calls
+
+
+def test_names_are_completed_from_the_node_cache(api, linstor, extender):
+    rack = {"linstor/rack": "r1"}
+    cached = extender.metric("cache_objects", resource="nodes")
+    api.put(node("holder", address="192.0.2.7", labels=rack), node("near", labels=rack), node("far"))
+    until(lambda: extender.metric("cache_objects", resource="nodes") == cached + 3)
+    nodes = {"storage-1": {"address": "192.0.2.7"}, "near": "ONLINE", "far": "ONLINE"}
+    linstor.replace(parse_state({"nodes": nodes, "resources": {"local": {"storage-1": {"layer": "STORAGE"}}}}))
+    assert extender.scores(pod("local"), ["holder", "near", "far"]) == {"holder": 10, "near": 5, "far": 0}
+    assert best(extender.scores(pod("local"), ["near", "far"])) == ["near"]
+
+
+@pytest.mark.parametrize("count", [20, 200])
+def test_two_calls_however_many_volumes(api, linstor, extender, count):
+    names = [f"pvc-{count}-{number:036}" for number in range(count)]
+    cached = extender.metric("cache_objects")
+    api.put(*(item for name in names for item in bound_claim(name)))
+    until(lambda: extender.metric("cache_objects") == cached + 2 * count)
+    linstor.replace(parse_state(STATE | {"resources": {name: {"node-b": {"layer": "STORAGE"}} for name in names}}))
+    calls = linstor.calls
+    assert extender.kept(pod(*names, annotations=LOCAL_ONLY), EVERY_NODE) == ["node-b"]
+    assert best(extender.scores(pod(*names), ONLINE)) == ["node-b"]
+    assert linstor.calls == calls + 4
+
+
+@pytest.mark.parametrize("fault", ["errors", "down", "slow"])
+def test_without_linstor_every_node_is_kept(linstor, extender, fault):
+    unavailable = extender.metric("extender_decisions_total", decision="linstor-unavailable")
+    linstor.replace(parse_state(STATE | {"fault": fault}))
+    assert extender.kept(pod("local", annotations=LOCAL_ONLY), EVERY_NODE) == EVERY_NODE
+    assert best(extender.scores(pod("local"), EVERY_NODE)) == EVERY_NODE
+    assert extender.metric("extender_decisions_total", decision="linstor-unavailable") == unavailable + 2
+
+    linstor.replace(parse_state(STATE))
+    until(lambda: extender.kept(pod("local"), EVERY_NODE) == ONLINE)
+
+
+@pytest.mark.parametrize("path", ["/filter", "/prioritize"])
+@pytest.mark.parametrize(
+    "document",
+    [
+        [],
+        {"NodeNames": []},
+        {"Pod": {}},
+        {"Pod": {}, "NodeNames": "node-a"},
+        {"Pod": {}, "NodeNames": [1]},
+        {"Pod": {}, "Nodes": {"items": [{}]}},
+    ],
+    ids=str,
+)
+def test_malformed_request_gets_400(extender, path, document):
+    assert extender.request("POST", path, json=document).status == 400
+
+
+def test_no_nodes_and_wrong_path(extender):
+    assert extender.kept(pod("local"), []) == []
+    assert extender.post("/prioritize", {"Pod": pod("local"), "Nodes": {"items": None}}) == []
+    assert extender.request("POST", "/bind", json={}).status == 404

@@ -1,0 +1,1 @@
+"""The webhook that hands pods with LINSTOR storage to the LINSTOR scheduler."""

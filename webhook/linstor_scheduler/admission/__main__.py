@@ -1,0 +1,3 @@
+from linstor_scheduler.admission.main import main
+
+raise SystemExit(main())

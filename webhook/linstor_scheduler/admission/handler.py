@@ -1,0 +1,119 @@
+"""The kopf handler, and the operator that dispatches reviews to it."""
+
+import asyncio
+import itertools
+import logging
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, cast
+
+import aiohttp
+
+from linstor_scheduler.admission.decision import relevant_part
+from linstor_scheduler.admission.review import Review
+from linstor_scheduler.admission.routing import Router
+from linstor_scheduler.errors import CannotStart, describe
+from linstor_scheduler.kube.config import ApiServer
+from linstor_scheduler.process import in_background
+from linstor_scheduler.raw import Json, field, text
+
+
+@contextmanager
+def _hidden(*modules: str) -> Iterator[None]:
+    absent = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent, cast(Any, None)))  # None makes an import fail
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
+
+
+# kopf imports these clients if they happen to be installed, which costs seconds and tens of megabytes.
+with _hidden("kubernetes", "kubernetes_asyncio", "pykube"):
+    import kopf
+
+Dispatch = Callable[[Review, float], Awaitable[Json]]
+
+_PODS = {"group": "", "version": "v1", "resource": "pods"}
+_SECONDS_LEFT = "Seconds-Left"  # headers are the one way to pass kopf's handler something of a request's own
+
+
+@asynccontextmanager
+async def dispatching(router: Router, server: ApiServer) -> AsyncIterator[Dispatch]:
+    """Run kopf, and give the function that has it answer a review within so many seconds.
+
+    kopf takes over SIGTERM and SIGINT while it starts.
+    """
+    started: asyncio.Future[kopf.WebhookFn] = asyncio.Future()
+
+    async def hand_over(webhook: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        # kopf's own server stops at 1 MiB, restarts to load a certificate and answers 500 to bad input.
+        started.set_result(webhook)
+        yield {}
+        await asyncio.Future()
+
+    async with in_background(_operate(_registry(router, server), hand_over)):
+        webhook = await started
+
+        async def dispatch(review: Review, seconds: float) -> Json:
+            return cast(Json, await webhook(cast(Any, _slim(review)), headers={_SECONDS_LEFT: str(seconds)}))
+
+        yield dispatch
+
+
+def _registry(router: Router, server: ApiServer) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()  # unlike the default one, it never logs in with ~/.kube/config
+
+    @kopf.on.mutate("v1", "pods", registry=registry)
+    async def route_pod(
+        body: kopf.Body, patch: kopf.Patch, warnings: list[str], headers: Mapping[str, str], **_: Any
+    ) -> None:
+        metadata = body["metadata"]
+        seconds = float(headers[_SECONDS_LEFT])
+        scheduler = await router.route(metadata["namespace"], metadata["name"], body["spec"], seconds, warnings)
+        if scheduler:
+            patch["spec"] = {"schedulerName": scheduler}
+
+    @kopf.on.login(registry=registry)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        # kopf calls the API only to discover what pods are, once, so these credentials need no renewing.
+        headers, tls = server.credentials.current()
+
+        async def name_server(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Any:
+            request.server_hostname = server.tls_name
+            return await send(request)
+
+        connector = aiohttp.TCPConnector(ssl=tls)
+        session = aiohttp.ClientSession(connector=connector, headers=headers, middlewares=[name_server])
+        return kopf.AiohttpSession(server=server.url, aiohttp_session=session)
+
+    return registry
+
+
+async def _operate(registry: kopf.OperatorRegistry, webhook_server: kopf.WebhookServerProtocol) -> None:
+    settings = kopf.OperatorSettings()
+    settings.admission.server = webhook_server
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.networking.error_backoffs = itertools.repeat(1)
+    logging.getLogger("kopf.objects").setLevel(logging.ERROR)
+    try:
+        await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+    except Exception as error:
+        raise CannotStart(f"kopf cannot discover the API: {describe(error)}") from error
+
+
+def _slim(review: Review) -> Json:
+    """kopf copies and diffs whatever it is given, so it gets only the fields that matter.
+
+    The patch also fits the whole pod, because `schedulerName` is present here exactly when it is there.
+    """
+    metadata = field(review.new_pod, "metadata")
+    pod = {
+        "metadata": {"namespace": review.namespace, "name": text(metadata, "name") or text(metadata, "generateName")},
+        "spec": relevant_part(field(review.new_pod, "spec")),
+    }
+    request = {"uid": review.uid, "operation": "CREATE", "resource": _PODS, "userInfo": {}, "object": pod}
+    return {"apiVersion": review.api_version, "kind": "AdmissionReview", "request": request}

@@ -1,0 +1,3 @@
+from linstor_scheduler.extender.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,64 @@
+"""Which LINSTOR volumes a pod uses, and which satellites hold their data."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from linstor_scheduler.raw import Json, field, items, text
+from linstor_scheduler.storage import Claim, Storage, Volume, volume_of
+
+# A replica with one of these flags has no data, cannot serve it, or is about to lose it.
+_UNUSABLE = ("DISKLESS", "DRBD_DISKLESS", "TIE_BREAKER", "DELETE", "DRBD_DELETE", "INACTIVE", "EVICTED", "EVACUATE")
+
+
+class VolumeId(NamedTuple):
+    resource: str  # in lower case, since LINSTOR's names ignore case
+    number: int = 0
+
+    @classmethod
+    def parse(cls, handle: str) -> "VolumeId":
+        resource, _, number = handle.lower().partition("/")
+        return cls(resource, int(number) if number.isdecimal() else 0)
+
+
+def linstor_volumes(pod: Json, storage: Storage, driver: str) -> list[Volume]:
+    """The pod's volumes of this driver, including those that are yet to be provisioned."""
+    volumes = (_volume(pod, entry, storage) for entry in items(pod, "spec", "volumes"))
+    return list(dict.fromkeys(volume for volume in volumes if volume.driver == driver))
+
+
+def holders(volumes: Iterable[VolumeId], resources: Iterable[Json]) -> list[set[str]]:
+    """For each volume, the satellites with an up-to-date replica, given LINSTOR's view of the resources."""
+    usable = defaultdict(list)
+    for replica in resources:
+        if not any(flag in _UNUSABLE for flag in items(replica, "flags")):
+            usable[text(replica, "name").lower()].append(replica)
+    return [
+        {text(replica, "node_name").lower() for replica in usable[resource] if _up_to_date(replica, number)}
+        for resource, number in volumes
+    ]
+
+
+def _volume(pod: Json, entry: object, storage: Storage) -> Volume:
+    namespace = text(pod, "metadata", "namespace")
+    if name := text(entry, "persistentVolumeClaim", "claimName"):
+        claim = storage.claim(namespace, name)
+    elif template := field(entry, "ephemeral", "volumeClaimTemplate"):
+        claim = storage.claim(namespace, f"{text(pod, 'metadata', 'name')}-{text(entry, 'name')}")
+        claim = claim or Claim.parse(template)
+    else:
+        claim = None
+    return volume_of(claim, storage) if claim else Volume(text(entry, "csi", "driver"))
+
+
+def _up_to_date(replica: Json, number: int) -> bool:
+    if not _has_drbd(replica.get("layer_object")):
+        return True  # plain LVM or ZFS has one copy, and no disk state
+    return any(
+        (field(volume, "volume_number") or 0) == number and text(volume, "state", "disk_state") == "UpToDate"
+        for volume in items(replica, "volumes")
+    )
+
+
+def _has_drbd(layer: object) -> bool:
+    return text(layer, "type") == "DRBD" or any(map(_has_drbd, items(layer, "children")))

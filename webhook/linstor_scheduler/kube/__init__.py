@@ -1,0 +1,1 @@
+"""Reading the Kubernetes API: where it is, a client, and watch caches."""

@@ -1,0 +1,89 @@
+"""What backs a pod's volumes, worked out from the few fields of claims, volumes and classes that matter."""
+
+from collections.abc import Iterable
+from sys import intern
+from typing import NamedTuple, Protocol
+
+from linstor_scheduler.raw import Json, field, text
+
+LINSTOR_DRIVER = "linstor.csi.linbit.com"
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+_PROVISIONER = "volume.kubernetes.io/storage-provisioner"
+_BETA_PROVISIONER = "volume.beta.kubernetes.io/storage-provisioner"
+_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+
+
+class Claim(NamedTuple):
+    storage_class: str | None  # None asks for the default class, "" for no class
+    volume: str = ""
+    provisioner: str = ""
+    terminating: bool = False
+
+    @classmethod
+    def parse(cls, claim: object) -> "Claim":
+        """Read a PersistentVolumeClaim, or an ephemeral volume's template for one."""
+        annotations = field(claim, "metadata", "annotations")
+        storage_class = field(annotations, _BETA_CLASS)  # Kubernetes lets the annotation win
+        if storage_class is None:
+            storage_class = field(claim, "spec", "storageClassName")
+        return cls(
+            storage_class=storage_class if isinstance(storage_class, str) else None,
+            volume=text(claim, "spec", "volumeName"),
+            provisioner=intern(text(annotations, _PROVISIONER) or text(annotations, _BETA_PROVISIONER)),
+            terminating=bool(text(claim, "metadata", "deletionTimestamp")),
+        )
+
+
+class Volume(NamedTuple):
+    driver: str
+    handle: str = ""  # empty until the volume exists
+
+    @classmethod
+    def parse(cls, volume: Json) -> "Volume":
+        csi = field(volume, "spec", "csi")
+        return cls(intern(text(csi, "driver")), text(csi, "volumeHandle"))
+
+
+class StorageClass(NamedTuple):
+    name: str
+    provisioner: str
+    is_default: bool = False
+    created: str = ""
+
+    @classmethod
+    def parse(cls, storage_class: Json) -> "StorageClass":
+        metadata = storage_class.get("metadata")
+        return cls(
+            name=text(metadata, "name"),
+            provisioner=text(storage_class, "provisioner"),
+            is_default=any(text(metadata, "annotations", mark) == "true" for mark in _DEFAULT_MARKS),
+            created=text(metadata, "creationTimestamp"),
+        )
+
+
+class Storage(Protocol):
+    """A cluster's storage objects. None means that there is no such object."""
+
+    def claim(self, namespace: str, name: str) -> Claim | None: ...
+
+    def volume(self, name: str) -> Volume | None: ...
+
+    def storage_class(self, name: str) -> StorageClass | None: ...
+
+    def default_class(self) -> StorageClass | None: ...
+
+
+def pick_default(classes: Iterable[StorageClass]) -> StorageClass | None:
+    """Choose as Kubernetes does: the newest default class, and the first by name among equals."""
+    defaults = sorted(storage_class for storage_class in classes if storage_class.is_default)
+    return max(defaults, key=lambda storage_class: storage_class.created, default=None)
+
+
+def volume_of(claim: Claim, storage: Storage) -> Volume:
+    """The volume that a claim has, or else the one that its class will give it."""
+    if claim.volume and (bound := storage.volume(claim.volume)):
+        return bound
+    if claim.storage_class == "":
+        return Volume(driver="")
+    found = storage.default_class() if claim.storage_class is None else storage.storage_class(claim.storage_class)
+    return Volume(found.provisioner if found else claim.provisioner)

@@ -1,0 +1,53 @@
+"""Loading PEM text into TLS contexts."""
+
+import os
+import ssl
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+
+def load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    """Raises ValueError unless both parts are whole and belong together."""
+    try:
+        with _as_file(certificate) as certificate_path, _as_file(key) as key_path:
+            context.load_cert_chain(certificate_path, key_path, password=_refuse_to_prompt)
+    except ssl.SSLError as error:
+        cause = error.reason or "incomplete or not PEM"
+        raise ValueError(f"the certificate and key are not a usable pair ({cause})") from error
+
+
+def client_context(ca: bytes | None, certificate: bytes | None, key: bytes | None) -> ssl.SSLContext:
+    """Trusts only `ca`, or the system's roots when there is none. Raises ValueError."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca is None:
+        context.load_default_certs()
+    else:
+        try:
+            context.load_verify_locations(cadata=ca.decode("ascii", errors="ignore"))
+        except (ssl.SSLError, ValueError) as error:
+            raise ValueError("the CA is not a PEM certificate") from error
+    if (certificate is None) != (key is None):
+        raise ValueError("a client certificate and its key must be given together")
+    if certificate is not None and key is not None:
+        load_pair(context, certificate, key)
+    return context
+
+
+def _refuse_to_prompt() -> NoReturn:
+    raise ValueError("the key is encrypted")
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """The ssl module reads keys only from paths, and the container has nowhere to write."""
+    if sys.platform == "linux":
+        with os.fdopen(os.memfd_create("pem"), "wb", buffering=0) as memory:
+            memory.write(content)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(content)
+            yield file.name
