@@ -31,10 +31,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _dispatch(_parser().parse_args(argv))
         sys.stdout.flush()
     except CannotTell as error:
-        from podconform.core.changes import printable
+        from podconform.core.changes import one_line
         from podconform.core.redaction import redact
 
-        print(f"podconform: {printable(redact(str(error)), limit=2000)}", file=sys.stderr)
+        print(f"podconform: {one_line(redact(str(error)), limit=2000)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("podconform: interrupted", file=sys.stderr)

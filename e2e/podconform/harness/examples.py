@@ -2,7 +2,6 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
 
 from podconform.core import placeholders
 from podconform.core.documents import read_documents
@@ -22,7 +21,7 @@ class Examples:
     def pod(self, name: str) -> Json:
         return self.load(f"pods/{name}")[0]
 
-    def load(self, name: str) -> list[Any]:
+    def load(self, name: str) -> list[Json]:
         """The objects of one file, with the suite's own images filled in."""
         return [placeholders.fill(doc.value, self._known) for doc in read_documents(FIXTURES / f"{name}.yaml")]
 

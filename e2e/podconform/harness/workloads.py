@@ -37,9 +37,9 @@ def wait_until_rolled_out(api: Api, workload: Json) -> None:
         status = current.get("status", {})
         expect(status.get("observedGeneration") == current["metadata"]["generation"], "its controller has not seen it")
         if current["kind"] == "DaemonSet":
-            wanted, counts = status["desiredNumberScheduled"], ("updatedNumberScheduled", "numberAvailable")
+            wanted, counts = status["desiredNumberScheduled"], ["updatedNumberScheduled", "numberAvailable"]
         else:
-            wanted, counts = current["spec"]["replicas"], ("replicas", "updatedReplicas", "availableReplicas")
+            wanted, counts = current["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]
         if any(status.get(count, 0) != wanted for count in counts):
             raise AssertionError(_why_not(current, pods_of(api, current)))
         pods = pods_of(api, current)  # the counts lag behind a pod that was just deleted
