@@ -58,7 +58,7 @@ class Change:
 
 def explain(webhook: str, changes: Sequence[Change], *, every_field_sent: bool = False) -> str:
     """The text of a failure. Only when every field was sent do the losses date the Pod type exactly."""
-    lines = [printable(f"{webhook} changed fields that it does not own:"), *describe(changes)]
+    lines = [one_line(f"{webhook} changed fields that it does not own:"), *describe(changes)]
     if age := _age_of_types(changes, every_field_sent):
         lines.append(f"{age} Send a JSON patch of only the fields that change.")
     return "\n".join(lines)
@@ -67,18 +67,18 @@ def explain(webhook: str, changes: Sequence[Change], *, every_field_sent: bool =
 def describe(changes: Sequence[Change]) -> list[str]:
     """An indented line for each value lost (`-`) or gained (`+`), with one line for what many pods share."""
     rows: dict[tuple[str, str], str] = {}
-    for change in changes:
+    for change in sorted(changes, key=lambda change: change.path.split("[")[0]):
         note = "in the order " if change.kind == Kind.REORDERED else ""
         for sign, value in (("-", change.before), ("+", change.after)):
             if value is not None:
-                rows.setdefault((sign, printable(change.path)), note + printable(json.dumps(value), _MAX_VALUE))
+                rows.setdefault((sign, one_line(change.path)), note + one_line(json.dumps(value), _MAX_VALUE))
     shown = list(rows.items())[:_MAX_LINES]
     width = min(max((len(path) for (_, path), _ in shown), default=0), _MAX_COLUMN)
     lines = [f"  {sign} {path:<{width}}   {value}" for (sign, path), value in shown]
     return lines + [f"  and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
 
 
-def printable(text: str, limit: int = 300) -> str:
+def one_line(text: str, limit: int = 300) -> str:
     """Someone else's text as one short line that cannot steer a terminal."""
     safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
     return safe if len(safe) <= limit else safe[: limit - 3] + "..."
@@ -91,7 +91,8 @@ def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:
     if not lost or min(minors) in lost:
         return ""
     if known := [minor for minor in lost if minor is not None]:
-        return f"Its Pod type looks like Kubernetes 1.{min(known) - 1}{'' if every_field_sent else ' or older'}."
+        exact = every_field_sent and len(lost) > 1
+        return f"Its Pod type looks like Kubernetes 1.{min(known) - 1}{'' if exact else ' or older'}."
     if every_field_sent:
         return f"Its Pod type looks like Kubernetes 1.{max(minors)}: it will drop the fields of later versions."
     return "It drops fields that its Pod type lacks."

@@ -53,7 +53,7 @@ class _Refused(Exception):
 
 def read_documents(path: Path) -> list[Document]:
     """The file's documents as plain JSON data. Empty ones are left out."""
-    text = _read_text(path)
+    text = read_text(path)
     try:
         documents = _parse(text)
     except _Refused as refusal:
@@ -61,7 +61,8 @@ def read_documents(path: Path) -> list[Document]:
     return [document for document in documents if document.value is not None]
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """The text of a file in any Unicode encoding, with plain line ends."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -160,7 +161,7 @@ def _check_yaml_limits(text: str) -> None:
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
     for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             values += 1

@@ -41,7 +41,7 @@ def _canonical(value: Any, field: Field) -> Any:
     if isinstance(value, list):
         return [_canonical(item, field.item) for item in value]
     if not isinstance(value, dict):
-        return value
+        return str(value) if field.type == "quantity" and type(value) in (int, float) else value
     if field.shape == "map":
         return {key: "" if item is None else _canonical(item, field.item) for key, item in value.items()}
     result = {}

@@ -1,0 +1,1 @@
+"""Pods that hold every field of a schema."""

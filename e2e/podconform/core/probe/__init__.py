@@ -1,0 +1,1 @@
+"""What `podconform probe` sends, and how it judges the answers."""
