@@ -1,0 +1,51 @@
+"""What a webhook's ServiceAccount may do beyond what a webhook needs."""
+
+from collections.abc import Iterator
+
+from podconform.core.objects import Json, dig, name_of
+from podconform.core.practice import Finding, Level, Rule
+
+_READ = {"get", "list", "watch"}
+_ESCALATE = {"bind", "escalate", "impersonate"}
+# Creating these stores nothing, or nothing that another workload relies on.
+_HARMLESS_GROUPS = {"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}
+
+
+def binds(binding: Json, namespace: str, account: str) -> bool:
+    """Whether a RoleBinding or ClusterRoleBinding names the account, its user name or one of its groups."""
+    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}")
+    names = {("User", f"system:serviceaccount:{namespace}:{account}"), *(("Group", group) for group in groups)}
+    return any(
+        (subject.get("namespace") or dig(binding, "metadata", "namespace"), subject["name"]) == (namespace, account)
+        if subject["kind"] == "ServiceAccount"
+        else (subject["kind"], subject["name"]) in names
+        for subject in binding.get("subjects") or []
+    )
+
+
+def of_grant(account: str, binding: Json, role: Json) -> Iterator[Finding]:
+    namespace = dig(binding, "metadata", "namespace")
+    where = f"in {namespace}" if namespace else "in the whole cluster"
+    source = f"{role['kind']} {name_of(role)}, by {binding['kind']} {name_of(binding)}"
+    for rule in role.get("rules") or []:
+        if excess := _excess(rule, cluster_wide=not namespace):
+            level, deed = excess
+            yield Finding(Rule.PRIVILEGES, level, f"its ServiceAccount {account} may {deed} {where} ({source})")
+
+
+def _excess(rule: Json, *, cluster_wide: bool) -> tuple[Level, str] | None:
+    verbs, groups, resources = ({*(rule.get(key) or [])} for key in ("verbs", "apiGroups", "resources"))
+    if not resources or rule.get("resourceNames"):
+        return None
+    grave = Level.MUST if cluster_wide else Level.ADVICE
+    what = "every resource" if "*" in resources else ", ".join(sorted(resources))
+    if "*" in verbs:
+        is_admin = "*" in resources and groups & {"*", "", "rbac.authorization.k8s.io"}
+        return grave if is_admin or resources & {"clusterroles", "users"} else Level.ADVICE, f"do anything to {what}"
+    if verbs & _ESCALATE:
+        return grave, f"{', '.join(sorted(verbs & _ESCALATE))} {what}"
+    if cluster_wide and verbs & _READ and groups & {"", "*"} and resources & {"secrets", "*"}:
+        return Level.ADVICE, "read every Secret"
+    if cluster_wide and verbs - _READ and groups - _HARMLESS_GROUPS and resources != {"events"}:
+        return Level.ADVICE, f"{', '.join(sorted(verbs - _READ))} {what}"
+    return None
