@@ -1,0 +1,192 @@
+"""What only an API server shows: lookup, immutable fields, ownership and admission. No pod runs here."""
+
+import base64
+import itertools
+
+import pytest
+import trustme
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.objects import name_of
+from podconform.core.versions import DEFAULT_VERSION, select_versions
+from support.chart import HELMS, LAYOUTS, LEGACY, Refused, Release, admission
+
+pytestmark = pytest.mark.cluster
+
+HELM_TLS = admission(createTLS="helm")
+CA = trustme.CA().cert_pem.bytes()
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def plane():
+    plane = ControlPlane(*select_versions(DEFAULT_VERSION, "embedded"))
+    try:
+        plane.start()
+        yield plane
+    finally:
+        plane.stop()
+
+
+@pytest.fixture(params=HELMS, ids="helm{}".format)
+def release(request, plane):
+    name = f"r{next(_numbers)}"
+    release = Release(name, name, request.param, plane.layout.kubeconfig)
+    plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    yield release
+    release.run("uninstall", release.name, "--ignore-not-found")
+
+
+@pytest.fixture
+def cert_manager_kinds(plane):
+    """The kinds alone: nothing issues a certificate."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definitions = [
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{kind.lower()}s.cert-manager.io"},
+            "spec": {
+                "group": "cert-manager.io",
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+                "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+            },
+        }
+        for kind in ["Certificate", "Issuer"]
+    ]
+    for definition in definitions:
+        plane.api.create(definition)
+    eventually("the kinds", lambda: plane.api.list("cert-manager.io/v1/Issuer"), retry_on=(ApiError,))
+    yield
+    for definition in definitions:
+        plane.api.delete(definition)
+    eventually("the kinds to go", lambda: expect(not plane.api.list("CustomResourceDefinition"), "they are there"))
+
+
+def bundle_of(manifest):
+    return base64.b64decode(manifest.webhook["clientConfig"]["caBundle"])
+
+
+def secret(name):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"ca.crt": CA.decode()}}
+
+
+def test_helm_mode_keeps_its_ca_until_the_secret_is_deleted(plane, release):
+    first = release.upgrade(HELM_TLS)
+    assert release.upgrade(HELM_TLS) == first
+
+    plane.api.delete(first.one("Secret"))
+    renewed = release.upgrade(HELM_TLS)
+    new_ca = base64.b64decode(renewed.one("Secret")["data"]["ca.crt"])
+    assert bundle_of(renewed) == new_ca + bundle_of(first)
+    assert renewed.pod("admission") != first.pod("admission")
+    assert bundle_of(release.upgrade(HELM_TLS)) == new_ca
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_upgrade_from_an_older_layout_and_back(plane, release, layout):
+    def deployments():
+        return {name_of(obj): obj for obj in plane.api.list("Deployment", release.namespace)}
+
+    old = release.upgrade(HELM_TLS, chart=LEGACY / layout)
+    new = release.upgrade(HELM_TLS)
+
+    assert bundle_of(new) == bundle_of(old)
+    assert deployments().keys() == set(map(name_of, new.all("Deployment")))
+    assert "legacy-settings" not in str([obj["spec"] for obj in deployments().values()])
+    rolls_in_place = name_of(new.one("Deployment", "admission")) in map(name_of, old.all("Deployment"))
+    assert rolls_in_place == (layout == "0.3.1")
+    assert release.upgrade(HELM_TLS) == new
+
+    release.run("rollback", release.name, "1")
+    assert deployments().keys() == set(map(name_of, old.all("Deployment")))
+
+
+def test_reusing_an_older_charts_defaults_is_refused(release):
+    release.upgrade(HELM_TLS, chart=LEGACY / "0.3.1")
+
+    with pytest.raises(Refused, match="use --reset-then-reuse-values"):
+        release.upgrade({}, "--reuse-values")
+    assert release.upgrade({}, "--reset-then-reuse-values") == release.upgrade({}, "--reuse-values")
+
+
+def test_switching_tls_modes(plane, release):
+    name = f"{release.name}-linstor-scheduler-admission-tls"
+    plane.api.create(secret(name), release.namespace)
+    release.upgrade(admission(createTLS="", tls={"caBundle": CA.decode()}))
+
+    switched = release.upgrade(HELM_TLS)
+    assert name_of(switched.one("Secret")) == f"{name}-helm"
+    assert bundle_of(switched).endswith(CA)
+
+    plane.api.delete(plane.api.get("Secret", name, release.namespace))
+    assert release.upgrade(HELM_TLS).one("Secret") == switched.one("Secret")
+
+    with pytest.raises(Refused, match="would delete it"):
+        release.upgrade(admission(createTLS="", tls={"secretName": f"{name}-helm", "caBundle": CA.decode()}))
+    with pytest.raises(Refused, match="the cluster has no cert-manager"):
+        release.upgrade(admission())
+
+
+def test_an_injected_ca_survives_an_upgrade_and_a_switch_to_helm_mode(plane, release, cert_manager_kinds):
+    configuration = release.upgrade(admission()).one("MutatingWebhookConfiguration")
+    injected = {"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": base64.b64encode(CA).decode()}
+    plane.api.patch(configuration, [injected], style="json")
+
+    release.upgrade(admission(timeoutSeconds=4))
+    switched = release.upgrade(HELM_TLS)
+
+    assert bundle_of(switched) == base64.b64decode(switched.one("Secret")["data"]["ca.crt"]) + CA
+    assert not plane.api.find("MutatingWebhookConfiguration", name_of(configuration))
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_a_service_whose_name_upstream_cut_short_keeps_it(plane, release):
+    name = "n" * 42 + "-admission"
+    owner = {"meta.helm.sh/release-name": release.name, "meta.helm.sh/release-namespace": release.namespace}
+    metadata = {"name": name, "annotations": owner, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
+    spec = {"ports": [{"name": "https", "port": 443}]}
+    plane.api.create({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}, release.namespace)
+
+    assert name_of(release.upgrade(HELM_TLS | {"fullnameOverride": "n" * 60}).one("Service")) == name
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_pods_meet_the_restricted_standard(plane, release):
+    manifest = release.upgrade(HELM_TLS)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    plane.api.patch(plane.api.get("Namespace", release.namespace), {"metadata": {"labels": labels}})
+
+    for component in "scheduler", "admission":
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": manifest.pod(component)["spec"]}
+        assert plane.api.create(pod, release.namespace, dry_run=True)["spec"]["priority"] > 0
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_a_dead_webhook_under_fail_blocks_only_pods_with_storage(plane, release):
+    def is_blocked(namespace, *volumes, annotations=None):
+        spec = {"containers": [{"name": "c", "image": "i"}], "nodeName": "n", "automountServiceAccountToken": False}
+        spec["volumes"] = [{"name": "v", **volume} for volume in volumes]
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "annotations": annotations}, "spec": spec}
+        try:
+            plane.api.create(pod, namespace, dry_run=True)
+        except ApiError as error:
+            assert "failed calling webhook" in str(error)
+            return True
+        return False
+
+    claim = {"persistentVolumeClaim": {"claimName": "data"}}
+    template = {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}}
+    release.upgrade(admission(createTLS="helm", failurePolicy="Fail"))
+    eventually("the webhook to be in the path", lambda: expect(is_blocked("default", claim), "the pod was admitted"))
+
+    assert is_blocked("default", {"csi": {"driver": "any"}})
+    assert is_blocked("default", {"ephemeral": {"volumeClaimTemplate": template}})
+    assert not is_blocked("default")
+    assert not is_blocked("default", {"emptyDir": {}})
+    assert not is_blocked("default", claim, annotations={"kubernetes.io/config.mirror": "hash"})
+    assert not is_blocked("kube-system", claim)
+    assert not is_blocked(release.namespace, claim)
