@@ -17,6 +17,7 @@ class Display:
     def __init__(self, console: Console) -> None:
         self.report: Report | None = None
         self.selected: int | None = None
+        self.has_checked = False
         self._console = console
         columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
         self._bar = Progress(
@@ -48,10 +49,9 @@ class Display:
 
     def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
         self._bar.update(self._task, advance=1, description="checking")
-        if result.cause != NotRunCause.SETUP_FAILED:  # the summary gives that reason once
-            print_text(
-                self._console, f"[{version}] {result.outcome:<11} {result.id}", _STYLES.get(result.outcome, "dim")
-            )
+        if result.outcome in _STYLES:  # the summary gives the reasons for the others, once each
+            self.has_checked = True
+            print_text(self._console, f"[{version}] {result.outcome} {result.id}", _STYLES[result.outcome])
 
     def pytest_podconform_finished(self, report: Report) -> None:
         self.report = report

@@ -42,10 +42,15 @@ def run(options: Namespace) -> int:
     with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
         pytest.main(_pytest_arguments(options, plan), plugins=[display])
     complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
-    if display.report is None or (complaints and not display.selected):
+    if display.report is None or (complaints and not display.has_checked):
         raise CannotTell((complaints or [pytest_output.getvalue().strip()])[0].removeprefix("ERROR: "))
     if display.selected == 0 and options.k:
         raise CannotTell(f"no check matches -k {options.k!r}; see `podconform list`")
+    errors = {run.error for run in display.report.runs}
+    if len(errors) == 1 and all(errors) and exit_code(display.report) == 2 and not display.has_checked:
+        # Nothing ran anywhere, for one reason. A table would only hide it.
+        has_evidence = any(result.evidence for result in display.report.results)
+        raise CannotTell(errors.pop() + (f" (more in {options.out}/report.html)" if has_evidence else ""))
     print_summary(display.report, console)
     print_text(console, f"Reports are in {options.out}")
     return exit_code(display.report)

@@ -1,0 +1,90 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from podconform.cli import main
+from podconform.core.catalogue import catalogue, check_id
+
+ROOT = Path(__file__).parents[2]
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--provider=embedded", "--k8s=1.99"], "has no Kubernetes '1.99'; choose from 1.29"),
+        (["--provider=embedded", "--k8s="], "has no Kubernetes ''"),
+        (["--provider=kind", "--k8s=1.29"], "choose from 1.31"),
+        (["--provider=existing"], "needs --kubeconfig"),
+        (["--provider=embedded", "--kubeconfig=config"], "--kubeconfig is for --provider existing"),
+        (["--provider=kind", "--k8s=1.33,1.34", "--node-image=node"], "--node-image holds one Kubernetes version"),
+        (["--provider=embedded", "--kube-scheduler-image=host:5000/name"], "must be NAME:TAG"),
+        (["--provider=minikube"], "invalid choice"),
+        (["--timeout-scale=nan"], "not a number above 0"),
+        (["--jobs=0"], "not a whole number above 0"),
+        (["--target=absent.yaml"], "cannot read absent.yaml"),
+    ],
+)
+def test_bad_options_give_one_line(arguments, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    assert main(["run", *arguments]) == 2
+
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize(("expression", "cause"), [("no-such-check", "no check matches"), ("and and", "-k")])
+def test_a_bad_selection_gives_one_line(expression, cause, tmp_path):
+    done = python("-m", "podconform", "run", "--provider=embedded", "-k", expression, cwd=tmp_path)
+
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in line
+
+
+def test_a_missing_tool_gives_one_line_and_leaves_no_stale_pass(tmp_path):
+    stale = tmp_path / "reports/conformance.json"
+    stale.parent.mkdir()
+    stale.write_text('{"verdict": "conformant"}')
+
+    done = python("-m", "podconform", "run", "--provider=embedded", cwd=tmp_path, PODCONFORM_HELM="no-such-helm")
+
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "no-such-helm" in line
+    assert json.loads(stale.read_text())["verdict"] == "incomplete"
+
+
+def test_the_catalogue_is_what_pytest_collects():
+    done = python("-m", "pytest", "e2e", "--collect-only", "-q", "--provider=embedded")
+
+    names = [line.removesuffix("[1.34]").split("::") for line in done.stdout.splitlines() if "::" in line]
+    assert [check_id(Path(file), function) for file, function in names] == [check.id for check in catalogue()]
+
+
+def test_every_check_states_its_requirement():
+    assert [check.id for check in catalogue() if not {"MUST", "SHOULD"} & set(check.requirement.split())] == []
+
+
+def test_the_page_of_checks_is_current(capsys):
+    assert main(["list", "--markdown"]) == 0
+
+    assert capsys.readouterr().out == (ROOT / "docs/checks.md").read_text(), "run `make docs`"
+
+
+def test_listing_imports_nothing_heavy():
+    code = "import sys, podconform.cli as cli; cli.main(['list']); print(*sys.modules, file=sys.stderr)"
+
+    loaded = set(python("-c", code).stderr.split())
+
+    assert "podconform.core.catalogue" in loaded
+    assert not loaded & {"pytest", "kubernetes", "rich", "yaml", "cryptography"}

@@ -1,0 +1,143 @@
+"""The plugin under a real pytest, on stand-in checks that borrow the names of real ones and need no cluster."""
+
+import json
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from podconform.core.catalogue import catalogue
+
+PRELUDE = """
+import os, pytest, trustme, allure
+from podconform.cluster.base import Capability
+from podconform.core.errors import CannotTell, Unsupported
+from podconform.core.versions import Feature
+from podconform.plugin.needs import requires
+"""
+FIRST, SECOND = "image-volumes/kept-on-mutated-pod", "image-volumes/kept-on-untouched-pod"
+
+
+@pytest.fixture
+def run_checks(tmp_path):
+    def run(source, *arguments):
+        (tmp_path / "test_image_volumes.py").write_text(PRELUDE + source)
+        plugins = ["--disable-plugin-autoload", "-pxdist.plugin", "-pallure_pytest.plugin", "-ppodconform.plugin"]
+        command = [sys.executable, "-m", "pytest", *plugins, "--provider=embedded", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        out = tmp_path / "reports"
+        report = json.loads((out / "conformance.json").read_text())
+        checks = {(run["kubernetes"], check["id"]): check for run in report["runs"] for check in run["checks"]}
+        return SimpleNamespace(code=done.returncode, output=done.stdout, report=report, checks=checks, out=out)
+
+    return run
+
+
+def test_each_outcome_and_every_check_is_reported(run_checks):
+    result = run_checks(
+        """
+@requires(Feature.IMAGE_VOLUMES)
+def test_kept_on_mutated_pod(findings):
+    findings.warn("some advice")
+
+def test_kept_on_untouched_pod():
+    assert 1 == 2, "first line\\n  - second line"
+
+def test_pull_policy_kept():
+    raise Unsupported("too old")
+
+@requires(Capability.KUBELET)
+def test_content_is_mounted():
+    pass
+""",
+        "--k8s=1.29,1.34",
+    )
+
+    new = {check_id: check for (version, check_id), check in result.checks.items() if version == "v1.34"}
+    assert (result.code, result.report["verdict"]) == (1, "not-conformant")
+    assert list(new) == [check.id for check in catalogue()]
+    assert (new[FIRST]["outcome"], new[FIRST]["warnings"]) == ("passed", ["some advice"])
+    assert result.checks["v1.29", FIRST]["outcome"] == "unsupported"
+    assert (new[SECOND]["outcome"], new[SECOND]["message"]) == ("failed", "first line\n  - second line")
+    assert "--k8s 1.34 --provider embedded -k 'image_volumes and kept_on_untouched_pod'" in new[SECOND]["again"]
+    assert new["image-volumes/pull-policy-kept"]["outcome"] == "unsupported"
+    assert new["image-volumes/content-is-mounted"]["cause"] == "needs-kubelet"
+    assert new["cert-rotation/new-ca"]["cause"] == "deselected"
+
+
+def test_a_selection_that_passes_exits_0_and_is_incomplete(run_checks):
+    result = run_checks("def test_kept_on_mutated_pod(): pass")
+
+    assert (result.code, result.report["verdict"]) == (0, "incomplete")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def test_kept_on_untouched_pod(): pytest.skip('a plain skip')",
+        "def test_kept_on_untouched_pod(): raise KeyboardInterrupt",
+        "@pytest.fixture\ndef dirty():\n    yield\n    raise OSError\ndef test_kept_on_untouched_pod(dirty): pass",
+        "def broken(:",
+    ],
+    ids=["skip", "interrupt", "clean-up", "collection"],
+)
+def test_an_accident_beside_a_pass_is_never_exit_0(run_checks, source):
+    result = run_checks(f"def test_kept_on_mutated_pod(): pass\n{source}")
+
+    assert (result.code, result.report["verdict"]) == (2, "incomplete")
+
+
+def test_one_versions_failed_set_up_neither_stops_the_other_nor_passes(run_checks):
+    result = run_checks(
+        """
+@pytest.fixture(scope="session")
+def cluster(version, pytestconfig):
+    pytestconfig.hook.pytest_podconform_progress(version=str(version), message=f"kept by {os.environ['PYTEST_XDIST_WORKER']}")
+    if version.minor == 33:
+        raise CannotTell("etcd did not start", "its log")
+
+def test_kept_on_mutated_pod(cluster): pass
+def test_kept_on_untouched_pod(cluster): pass
+""",
+        *["--k8s=1.33,1.34", "-n2", "--dist=loadgroup"],
+    )
+
+    assert (result.code, result.report["verdict"]) == (2, "incomplete")
+    assert [run["error"] for run in result.report["runs"]] == ["etcd did not start", ""]
+    assert result.checks["v1.33", SECOND]["cause"] == "setup-failed"
+    assert result.checks["v1.34", SECOND]["outcome"] == "passed"
+    assert result.output.count("kept by gw0") == result.output.count("kept by gw1") == 1
+
+
+def test_a_worker_that_dies_is_no_pass(run_checks):
+    result = run_checks(
+        "def test_kept_on_mutated_pod(): pass\ndef test_kept_on_untouched_pod(version): version.minor == 33 and os._exit(0)",
+        *["--k8s=1.33,1.34", "-n2", "--dist=loadgroup", "--max-worker-restart=0"],
+    )
+
+    assert result.code == 2
+    assert result.checks["v1.33", SECOND]["outcome"] == "not-run"
+
+
+def test_allure_has_labels_steps_and_attachments_and_no_file_has_a_key(run_checks, tmp_path):
+    result = run_checks(
+        """
+def test_kept_on_mutated_pod(findings):
+    key = trustme.CA().private_key_pem.bytes().decode()
+    open("key.pem", "w").write(key)
+    print(key)
+    findings.attach("log", "loaded " + key)
+    with allure.step("Leak"):
+        raise RuntimeError("the webhook said " + key)
+"""
+    )
+
+    [allure] = [json.loads(path.read_text()) for path in result.out.glob("allure-results/*-result.json")]
+    labels = {(label["name"], label["value"]) for label in allure["labels"]}
+    assert allure["name"] == FIRST
+    assert {("parentSuite", "Kubernetes 1.34"), ("suite", "image-volumes")} <= labels
+    assert [step["name"] for step in allure["steps"]] == ["Leak"]
+    assert "log" in [attachment["name"] for attachment in allure["attachments"]]
+    key_line = (tmp_path / "key.pem").read_text().splitlines()[1]
+    assert [path.name for path in result.out.rglob("*.*") if key_line in path.read_text()] == []
