@@ -21,10 +21,14 @@ class Finished:
 
     @property
     def complaint(self) -> str:
-        """The one line most likely to say what went wrong."""
-        lines = [line.strip() for line in (self.stderr.strip() or self.stdout).splitlines() if line.strip()]
-        errors = [line for line in lines if line.lower().startswith("error")]
-        return (errors[:1] or lines[-1:] or [f"exit code {self.code}"])[0]
+        return telling_line(self.stderr) or telling_line(self.stdout) or f"exit code {self.code}"
+
+
+def telling_line(output: str) -> str:
+    """The one line most likely to say what went wrong."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    errors = [line for line in lines if line.lower().startswith(("error", "panic:"))]
+    return (errors[:1] or lines[-1:] or [""])[0]
 
 
 def run(

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from podconform.cluster.api import Api, ApiError
+from podconform.cluster.commands import telling_line
 from podconform.cluster.embedded import flags
 from podconform.cluster.embedded.credentials import write_credentials
 from podconform.cluster.embedded.layout import Layout
@@ -59,7 +60,7 @@ class ControlPlane:
         except OSError as error:
             raise CannotTell(f"cannot set up the control plane's temporary folder: {error}") from None
         self.spawn("etcd", [self.programs["etcd"], *flags.etcd()])
-        self.wait_for_socket(flags.ETCD_SOCKET)
+        self.wait_for_socket("etcd", flags.ETCD_SOCKET)
         self._spawn_api_server()
         self.api = Api(self.layout.kubeconfig)
 
@@ -88,6 +89,7 @@ class ControlPlane:
         """Leave everything running, and return the shell command that ends it."""
         assert self._reaper
         self._reaper.disarm()
+        self._processes.clear()
         return f"kill -KILL -{self._reaper.group}; rm -rf {shlex.quote(str(self.layout.folder))}"
 
     def restart_api_server(self) -> None:
@@ -116,7 +118,7 @@ class ControlPlane:
         except OSError as error:
             raise CannotTell(f"cannot run {command[0]}: {error.strerror}") from None
 
-    def wait_for_socket(self, socket: str, owner: str = "etcd") -> None:
+    def wait_for_socket(self, owner: str, socket: str) -> None:
         self._wait(owner, lambda: expect((self.layout.folder / socket).exists(), "it does not listen"))
 
     def _prepare_folder(self) -> None:
@@ -138,16 +140,15 @@ class ControlPlane:
         def attempt_while_all_run() -> None:
             for other, process in self._processes.items():
                 if process.poll() is not None:
-                    tail = self._log_tail(other)
-                    last_line = tail.rpartition("\n")[2][:300] or "it printed nothing"
-                    raise CannotTell(f"{other} ended with code {process.returncode}: {last_line}", tail)
+                    why = telling_line(self._log(other))[:300] or "it printed nothing"
+                    raise CannotTell(f"{other} ended with code {process.returncode}: {why}", self._log(other)[-4000:])
             attempt()
 
         try:
             eventually(name, attempt_while_all_run, timeout=120, retry_on=(ApiError,))
         except TimedOut as error:
             message = f"{name} did not become ready; --timeout-scale gives it longer"
-            raise CannotTell(message, f"{error}\n{self._log_tail(name)}") from None
+            raise CannotTell(message, f"{error}\n{self._log(name)[-4000:]}") from None
 
-    def _log_tail(self, name: str) -> str:
-        return self.layout.log(name).read_bytes()[-4000:].decode(errors="replace").strip()
+    def _log(self, name: str) -> str:
+        return self.layout.log(name).read_text(errors="replace").strip()

@@ -21,27 +21,18 @@ EGRESS_SELECTOR: Json = {
     ],
 }
 
-# The suite reads /metrics around every pod. These families make up nearly all of it, and the suite needs none.
+# The suite reads /metrics around every pod. These families make up most of it, and the suite needs none.
+# Name no gauge here: the API server panics when it deletes from a disabled one.
 _BULKY_METRICS = """
-    apiserver_admission_controller_admission_duration_seconds apiserver_admission_step_admission_duration_seconds
-    apiserver_admission_step_admission_duration_seconds_summary apiserver_cache_list_fetched_objects_total
-    apiserver_cache_list_returned_objects_total apiserver_cache_list_total apiserver_flowcontrol_demand_seats
-    apiserver_flowcontrol_priority_level_request_utilization apiserver_flowcontrol_priority_level_seat_utilization
-    apiserver_flowcontrol_read_vs_write_current_requests apiserver_flowcontrol_request_execution_seconds
-    apiserver_flowcontrol_request_wait_duration_seconds apiserver_flowcontrol_work_estimated_seats
-    apiserver_longrunning_requests apiserver_request_body_size_bytes apiserver_request_duration_seconds
-    apiserver_request_filter_duration_seconds apiserver_request_sli_duration_seconds
-    apiserver_request_slo_duration_seconds apiserver_request_total apiserver_resource_objects
-    apiserver_resource_size_estimate_bytes apiserver_response_sizes apiserver_selfrequest_total
-    apiserver_storage_list_evaluated_objects_total apiserver_storage_list_fetched_objects_total
-    apiserver_storage_list_returned_objects_total apiserver_storage_list_total apiserver_storage_objects
-    apiserver_watch_cache_events_dispatched_total apiserver_watch_cache_events_received_total
-    apiserver_watch_cache_initializations_total apiserver_watch_cache_read_wait_seconds
-    apiserver_watch_cache_resource_version apiserver_watch_events_sizes apiserver_watch_events_total
-    etcd_request_duration_seconds etcd_requests_total field_validation_request_duration_seconds
-    kubernetes_feature_enabled rest_client_request_duration_seconds rest_client_request_size_bytes
-    rest_client_response_size_bytes watch_cache_capacity workqueue_queue_duration_seconds
-    workqueue_work_duration_seconds
+    apiserver_cache_list_fetched_objects_total apiserver_cache_list_returned_objects_total apiserver_cache_list_total
+    apiserver_flowcontrol_request_execution_seconds apiserver_flowcontrol_request_wait_duration_seconds
+    apiserver_flowcontrol_work_estimated_seats apiserver_request_body_size_bytes apiserver_request_duration_seconds
+    apiserver_request_filter_duration_seconds apiserver_request_sli_duration_seconds apiserver_request_total
+    apiserver_response_sizes apiserver_selfrequest_total apiserver_storage_list_evaluated_objects_total
+    apiserver_storage_list_fetched_objects_total apiserver_storage_list_returned_objects_total
+    apiserver_storage_list_total apiserver_watch_cache_read_wait_seconds apiserver_watch_events_sizes
+    apiserver_watch_events_total etcd_request_duration_seconds etcd_requests_total
+    field_validation_request_duration_seconds
 """
 
 

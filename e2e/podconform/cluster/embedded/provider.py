@@ -46,7 +46,7 @@ class EmbeddedCluster(Cluster):
         self.tools |= plane.versions()
         plane.complete()
         self.api.create(_node(self.api.server_version()))
-        plane.wait_for_socket(EGRESS_SOCKET, _STAND_IN)
+        plane.wait_for_socket(_STAND_IN, EGRESS_SOCKET)
         self._started = True
         return references
 

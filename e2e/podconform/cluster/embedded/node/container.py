@@ -80,8 +80,8 @@ class Container:
         while not self._stopping:
             try:
                 launch = prepare()
-            except Missing as missing:
-                self._set(current=waiting("CreateContainerConfigError", str(missing)))
+            except (Missing, OSError) as problem:
+                self._set(current=waiting("CreateContainerConfigError", str(problem)))
                 self._back_off(0.1)
                 continue
             ended = self._run(launch, restarts=runs)

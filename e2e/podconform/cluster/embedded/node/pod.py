@@ -43,7 +43,7 @@ class Pod:
     def run(self) -> None:
         try:
             self._admit()
-        except NotRunnable as refusal:
+        except (NotRunnable, OSError) as refusal:
             self._refusal = str(refusal)
             self._containers = {}
             self._close_sandbox()
@@ -91,7 +91,7 @@ class Pod:
         inits = self._pod["spec"].get("initContainers", [])
         for container in self._containers.values():
             if container.active:
-                with suppress(Missing):  # a running container keeps its files
+                with suppress(Missing, OSError):  # a running container keeps its files
                     sandbox.project(container.spec)
         for container in self._containers.values():
             init = container.spec in inits
