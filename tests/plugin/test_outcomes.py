@@ -93,7 +93,8 @@ def test_one_versions_failed_set_up_neither_stops_the_other_nor_passes(run_check
         """
 @pytest.fixture(scope="session")
 def cluster(version, pytestconfig):
-    pytestconfig.hook.pytest_podconform_progress(version=str(version), message=f"kept by {os.environ['PYTEST_XDIST_WORKER']}")
+    worker = os.environ["PYTEST_XDIST_WORKER"]
+    pytestconfig.hook.pytest_podconform_progress(version=str(version), message=f"kept by {worker}")
     if version.minor == 33:
         raise CannotTell("etcd did not start", "its log")
 
@@ -112,7 +113,8 @@ def test_kept_on_untouched_pod(cluster): pass
 
 def test_a_worker_that_dies_is_no_pass(run_checks):
     result = run_checks(
-        "def test_kept_on_mutated_pod(): pass\ndef test_kept_on_untouched_pod(version): version.minor == 33 and os._exit(0)",
+        "def test_kept_on_mutated_pod(): pass\n"
+        "def test_kept_on_untouched_pod(version): version.minor == 33 and os._exit(0)",
         *["--k8s=1.33,1.34", "-n2", "--dist=loadgroup", "--max-worker-restart=0"],
     )
 
