@@ -36,7 +36,7 @@ class Recorder:
         self._report = Report(identify(plan.target), installed_version("podconform"), list(self._runs.values()))
         self._selected: set[tuple[str, str]] | None = None
         self._results: dict[tuple[str, str], CheckResult] = {}
-        self._kept: list[str] = []
+        self._progress: list[str] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._select(item.nodeid for item in session.items)
@@ -86,13 +86,12 @@ class Recorder:
             self._hook.pytest_podconform_finished(report=self._report)
 
     def pytest_podconform_progress(self, version: str, message: str) -> None:
-        if message.startswith(("kept ", " ")):  # how to reach a kept cluster, which plain pytest would not show
-            self._kept.append(f"[{version}] {message}")
+        self._progress.append(f"[{version}] {message}")  # plain pytest shows it at the end, for the sake of --keep
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         text = io.StringIO()
         print_summary(self._report, Console(file=text))
-        terminalreporter.write_line("\n".join([*self._kept, text.getvalue()]))
+        terminalreporter.write_line("\n".join([*self._progress, text.getvalue()]))
 
     def _select(self, node_ids: Iterable[str]) -> None:
         if self._selected is None:  # each worker collects the same
