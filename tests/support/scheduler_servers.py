@@ -30,6 +30,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def server_tls(ca, name="127.0.0.1"):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert(name).configure_cert(context)
+    return context
+
+
 def write_kubeconfig(folder, url, cluster=None, user=None):
     config = {
         "current-context": "test",

@@ -1,6 +1,7 @@
 """A server process's life: logs, signals, background work and the exit code."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -69,6 +70,9 @@ def run(program: str, serve: Callable[[Lifetime], Awaitable[None]], *, verbose: 
     async def live() -> None:
         await serve(Lifetime(shutdown_delay))
 
+    # A large request allocates objects by the ten thousand, and each full collection walks every imported module.
+    gc.freeze()
+    gc.set_threshold(50_000)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger(__package__).setLevel(logging.DEBUG if verbose else logging.INFO)
     try:

@@ -52,7 +52,7 @@ class StorageClass(NamedTuple):
 
     @classmethod
     def parse(cls, storage_class: Json) -> "StorageClass":
-        metadata = storage_class.get("metadata")
+        metadata = field(storage_class, "metadata")
         return cls(
             name=text(metadata, "name"),
             provisioner=text(storage_class, "provisioner"),

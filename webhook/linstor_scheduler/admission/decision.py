@@ -8,7 +8,6 @@ from linstor_scheduler.raw import Json, field, items, text
 from linstor_scheduler.storage import Claim, Storage, volume_of
 
 DEFAULT_SCHEDULER = "default-scheduler"
-STORAGE_SOURCES = ("persistentVolumeClaim", "csi", "ephemeral")
 
 
 class Decision(StrEnum):
@@ -41,21 +40,6 @@ def decide(spec: Json, namespace: str, storage: Storage, driver: str) -> Verdict
         if found is None:
             missing.append(text(volume, "persistentVolumeClaim", "claimName"))
     return Verdict(Decision.CLAIM_MISSING, tuple(missing)) if missing else Verdict(Decision.NO_LINSTOR_VOLUME)
-
-
-def relevant_part(spec: object) -> Json:
-    """All that `decide` reads of a spec."""
-    if not isinstance(spec, dict):
-        return {}
-    part = {key: spec[key] for key in ("nodeName", "schedulerName") if key in spec}
-    part["volumes"] = [
-        {source: volume[source]}
-        for volume in items(spec, "volumes")
-        if isinstance(volume, dict)
-        for source in STORAGE_SOURCES
-        if source in volume
-    ]
-    return part
 
 
 def _driver_of(volume: object, namespace: str, storage: Storage) -> str | None:

@@ -4,19 +4,19 @@ import asyncio
 import itertools
 import logging
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import Any, cast
 
 import aiohttp
 
-from linstor_scheduler.admission.decision import relevant_part
 from linstor_scheduler.admission.review import Review
 from linstor_scheduler.admission.routing import Router
 from linstor_scheduler.errors import CannotStart, describe
 from linstor_scheduler.kube.config import ApiServer
 from linstor_scheduler.process import in_background
-from linstor_scheduler.raw import Json, field, text
+from linstor_scheduler.raw import Json
 
 
 @contextmanager
@@ -37,7 +37,7 @@ with _hidden("kubernetes", "kubernetes_asyncio", "pykube"):
 Dispatch = Callable[[Review, float], Awaitable[Json]]
 
 _PODS = {"group": "", "version": "v1", "resource": "pods"}
-_SECONDS_LEFT = "Seconds-Left"  # headers are the one way to pass kopf's handler something of a request's own
+_current: ContextVar[tuple[Review, float]] = ContextVar("the review in hand, and the seconds left for it")
 
 
 @asynccontextmanager
@@ -58,7 +58,8 @@ async def dispatching(router: Router, server: ApiServer) -> AsyncIterator[Dispat
         webhook = await started
 
         async def dispatch(review: Review, seconds: float) -> Json:
-            return cast(Json, await webhook(cast(Any, _slim(review)), headers={_SECONDS_LEFT: str(seconds)}))
+            _current.set((review, seconds))
+            return cast(Json, await webhook(cast(Any, _slim(review))))
 
         yield dispatch
 
@@ -67,13 +68,9 @@ def _registry(router: Router, server: ApiServer) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()  # unlike the default one, it never logs in with ~/.kube/config
 
     @kopf.on.mutate("v1", "pods", registry=registry)
-    async def route_pod(
-        body: kopf.Body, patch: kopf.Patch, warnings: list[str], headers: Mapping[str, str], **_: Any
-    ) -> None:
-        metadata = body["metadata"]
-        seconds = float(headers[_SECONDS_LEFT])
-        scheduler = await router.route(metadata["namespace"], metadata["name"], body["spec"], seconds, warnings)
-        if scheduler:
+    async def route_pod(patch: kopf.Patch, warnings: list[str], **_: Any) -> None:
+        review, seconds = _current.get()
+        if scheduler := await router.route(review, seconds, warnings):
             patch["spec"] = {"schedulerName": scheduler}
 
     @kopf.on.login(registry=registry)
@@ -106,14 +103,10 @@ async def _operate(registry: kopf.OperatorRegistry, webhook_server: kopf.Webhook
 
 
 def _slim(review: Review) -> Json:
-    """kopf copies and diffs whatever it is given, so it gets only the fields that matter.
+    """kopf copies and diffs whatever it is given, so it gets only the one field that the handler may change.
 
-    The patch also fits the whole pod, because `schedulerName` is present here exactly when it is there.
+    Its patch also fits the whole pod, because `schedulerName` is present here exactly when it is there.
     """
-    metadata = field(review.new_pod, "metadata")
-    pod = {
-        "metadata": {"namespace": review.namespace, "name": text(metadata, "name") or text(metadata, "generateName")},
-        "spec": relevant_part(field(review.new_pod, "spec")),
-    }
+    pod = {"spec": {"schedulerName": review.spec["schedulerName"]} if "schedulerName" in review.spec else {}}
     request = {"uid": review.uid, "operation": "CREATE", "resource": _PODS, "userInfo": {}, "object": pod}
     return {"apiVersion": review.api_version, "kind": "AdmissionReview", "request": request}

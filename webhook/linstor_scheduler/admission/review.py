@@ -29,6 +29,16 @@ class Review(NamedTuple):
                 raise BadRequest("request.object is not a pod")
         return cls(api_version, request["uid"], text(request, "namespace") or text(pod, "metadata", "namespace"), pod)
 
+    @property
+    def spec(self) -> Json:
+        spec = field(self.new_pod, "spec")
+        return spec if isinstance(spec, dict) else {}
+
+    @property
+    def pod_name(self) -> str:
+        metadata = field(self.new_pod, "metadata")
+        return f"{self.namespace}/{text(metadata, 'name') or text(metadata, 'generateName')}"
+
     def admit_unchanged(self, warning: str = "") -> Json:
         response: Json = {"uid": self.uid, "allowed": True}
         if warning:

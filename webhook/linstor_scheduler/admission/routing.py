@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from prometheus_client import Counter
 
 from linstor_scheduler.admission.decision import Decide, Decision
+from linstor_scheduler.admission.review import Review
 from linstor_scheduler.kube.cache import StorageCache, StorageView
-from linstor_scheduler.raw import Json
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,11 @@ class Router:
     driver: str
     scheduler: str
 
-    async def route(self, namespace: str, name: str, spec: Json, seconds: float, warnings: list[str]) -> str | None:
+    async def route(self, review: Review, seconds: float, warnings: list[str]) -> str | None:
         """The scheduler to give the pod, if any. Adds to `warnings` what its creator should know."""
-        pod = f"{namespace}/{name}"
+        pod = review.pod_name
         view = StorageView(self.cache, seconds)
-        verdict = await view.ask(lambda storage: self.decide(spec, namespace, storage, self.driver))
+        verdict = await view.ask(lambda storage: self.decide(review.spec, review.namespace, storage, self.driver))
         if verdict.decision is Decision.ROUTED:
             DECISIONS[verdict.decision].inc()
             log.info("Pod %.320r goes to scheduler %s", pod, self.scheduler)

@@ -1,18 +1,25 @@
 """Kubernetes nodes, LINSTOR's satellites, and which is which."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from linstor_scheduler.raw import Json, field, items, text
+
+PLACE_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone", "linstor/rack")
+
+
+class Place(NamedTuple):
+    region: str = ""
+    zone: str = ""
+    rack: str = ""
 
 
 class Node(NamedTuple):
     name: str
     hostname: str = ""
     addresses: tuple[str, ...] = ()
-    region: str = ""
-    zone: str = ""
-    rack: str = ""
+    place: Place = Place()
 
     @classmethod
     def parse(cls, node: Json) -> "Node":
@@ -22,9 +29,7 @@ class Node(NamedTuple):
             name=text(node, "metadata", "name"),
             hostname=min((address for kind, address in addresses if kind == "Hostname"), default=""),
             addresses=tuple(sorted(address for kind, address in addresses if kind in ("InternalIP", "ExternalIP"))),
-            region=text(labels, "topology.kubernetes.io/region"),
-            zone=text(labels, "topology.kubernetes.io/zone"),
-            rack=text(labels, "linstor/rack"),
+            place=Place(*(text(labels, label) for label in PLACE_LABELS)),
         )
 
 
@@ -48,9 +53,14 @@ class Satellites:
 
     def __init__(self, satellites: Iterable[Satellite]) -> None:
         self._by_name = {satellite.name: satellite for satellite in satellites}
-        everyone = self._by_name.values()
-        self._by_short_name = _unambiguous((short, each) for each in everyone for short in _without_domain(each.name))
-        self._by_address = _unambiguous((address, each) for each in everyone for address in each.addresses)
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, Satellite | None]:
+        return _unambiguous((short, each) for each in self._by_name.values() for short in _without_domain(each.name))
+
+    @cached_property
+    def _by_address(self) -> dict[str, Satellite | None]:
+        return _unambiguous((address, each) for each in self._by_name.values() for address in each.addresses)
 
     def of(self, node: Node) -> Satellite | None:
         if exact := self._by_name.get(node.name):

@@ -1,9 +1,10 @@
 """Where a pod may go, and where it should. Pure."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from linstor_scheduler.extender.nodes import Node, Satellites
+from linstor_scheduler.extender.nodes import Node, Place, Satellites
 from linstor_scheduler.raw import Json, text
 
 LOCAL_ONLY = "stork.libopenstorage.org/preferLocalNodeOnly"
@@ -45,23 +46,30 @@ def rejections(candidates: Sequence[Node], layout: Layout, *, local_only: bool) 
 
 def score(candidates: Sequence[Node], layout: Layout) -> list[int]:
     """A score from 0 to 10 for each candidate. Rounding down leaves 10 to the best nodes alone."""
-    online = {}
-    for node in (*layout.nodes, *candidates):
-        if (satellite := layout.satellites.of(node)) and satellite.online:
-            online[node.name] = satellite.name
-    node_of = {online[node.name]: node for node in (*layout.nodes, *candidates) if node.name in online}
-    points = [0] * len(candidates)
+    nodes = {node.name: node for node in (*layout.nodes, *candidates)}
+    online = {
+        name: found.name for name, node in nodes.items() if (found := layout.satellites.of(node)) and found.online
+    }
+    place_of = {satellite: nodes[name].place for name, satellite in online.items()}
+    places = {node.place for node in nodes.values()}
+
+    # Every node earns what its place earns, and one with a replica the difference on top. Places are few.
+    by_place: dict[Place, int] = defaultdict(int)
+    on_top: dict[str, int] = defaultdict(int)
     for holders in layout.holders:
-        nearby = [node_of[holder] for holder in holders if holder in node_of]
-        for index, node in enumerate(candidates):
-            if node.name in online:
-                local = online[node.name] in holders
-                points[index] += REPLICA_POINTS if local else max((_closeness(node, it) for it in nearby), default=0)
+        reachable = {holder: place_of[holder] for holder in holders if holder in place_of}
+        earned = {place: max((_closeness(place, it) for it in reachable.values()), default=0) for place in places}
+        for place in places:
+            by_place[place] += earned[place]
+        for holder, place in reachable.items():
+            on_top[holder] += REPLICA_POINTS - earned[place]
+
+    points = [by_place[node.place] + on_top[online[node.name]] if node.name in online else 0 for node in candidates]
     best = max(points, default=0) or 1
-    return [MAX_SCORE * earned // best for earned in points]
+    return [MAX_SCORE * each // best for each in points]
 
 
-def _closeness(one: Node, other: Node) -> int:
+def _closeness(one: Place, other: Place) -> int:
     """Names repeat: rack 1 of one zone is not rack 1 of another."""
     if one.region != other.region:
         return 0

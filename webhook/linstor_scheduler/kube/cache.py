@@ -41,6 +41,7 @@ class StorageView:
         self._doubt_unbound = doubt_unbound
         self._doubts: dict[_Key, Read] = {}
         self._live: dict[_Key, Any] = {}
+        self._asked: set[_Key] = set()
 
     def claim(self, namespace: str, name: str) -> Claim | None:
         key = f"{namespace}/{name}"
@@ -66,15 +67,16 @@ class StorageView:
         return cached
 
     async def ask(self, question: Callable[[Storage], T]) -> T:
-        """Repeat the question until nothing that it looks at is in doubt, or the API server fails us."""
-        answer = question(self)
-        while self._doubts and not self.failure:
-            await self._read_doubted()
+        """Repeat the question until everything that it doubts has been asked of the API server."""
+        while True:
             answer = question(self)
-        return answer
+            doubts = {key: read for key, read in self._doubts.items() if key not in self._asked}
+            if not doubts:
+                return answer
+            self._asked.update(doubts)
+            await self._read(doubts)
 
-    async def _read_doubted(self) -> None:
-        doubts, self._doubts = self._doubts, {}
+    async def _read(self, doubts: dict[_Key, Read]) -> None:
         slots = asyncio.Semaphore(PARALLEL_READS)
 
         async def settle(key: _Key, read: Read) -> None:
@@ -89,7 +91,7 @@ class StorageView:
     def _look_up(self, mirror: Mirror[T], name: str, changing: bool = False) -> T | None:
         key = (mirror, name)
         found: T | None = self._live.get(key, mirror.objects.get(name))
-        if key not in self._live and (found is None or changing or not mirror.current):
+        if found is None or changing or not mirror.current:
             self._doubts[key] = functools.partial(mirror.read, name)
         return found
 

@@ -1,0 +1,34 @@
+"""A measured figure against its target, and the CPU time that most figures rest on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import psutil
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    at_most: float
+    detail: str
+
+    @property
+    def met(self) -> bool:
+        return self.value <= self.at_most
+
+    def __str__(self) -> str:
+        verdict = "met" if self.met else "MISSED"
+        return f"{self.name:<50} {self.value:>7.2f}  target <= {self.at_most:<4g} {verdict:<7} {self.detail}"
+
+
+def cpu_seconds(pid: int) -> float:
+    """A process's own CPU time, which other load on the machine changes little."""
+    times = psutil.Process(pid).cpu_times()
+    return float(times.user + times.system)
+
+
+def cpu_per_call(pid: int, call: Callable[[], object], count: int) -> float:
+    before = cpu_seconds(pid)
+    for _ in range(count):
+        call()
+    return (cpu_seconds(pid) - before) / count
