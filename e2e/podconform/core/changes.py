@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from podconform.core.pod_schema import Location, builtin_schema
+from podconform.core.documents import Location
+from podconform.core.pod_schema import builtin_schema
 
 _MAX_LINES = 250
 _MAX_VALUE = 100

@@ -12,12 +12,12 @@ from typing import Any
 import yaml
 
 from podconform.core.errors import CannotTell
-from podconform.core.pod_schema import Location
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in the whole file, with its aliases expanded
 
+Location = tuple[str | int, ...]  # the keys and indexes that lead to one value
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _KNOWN_TAGS = ("map", "seq", "str", "null", "bool", "int", "float", "timestamp", "value", "merge")
@@ -30,7 +30,7 @@ _ENCODINGS = (
     (rb"[^\0]\0", "utf-16-le"),
     (rb"\0[^\0]", "utf-16-be"),
 )
-_JSON_TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|[][{}\n]|[^\s,:"{}[\]]+')
+_JSON_TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|[][{}\n]|[^\s,:"{}[\]]+')
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,11 @@ def _parse(text: str) -> list[Document]:
         _check_yaml_limits(text)
         return [_YamlTree().document(node) for node in yaml.compose_all(text, _Loader)]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = f" {error.context}" if error.context else ""
-        raise _Refused(line, f"not valid YAML or JSON: {error.problem}{context}") from None
+        line, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        if any(row.startswith("\t", column) for row in text.split("\n")[line : line + 1]):
+            problem = "indent with spaces, not tabs"
+        raise _Refused(line + 1, f"not valid YAML or JSON: {problem}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise _Refused(line, f"the control character U+{error.character:04X} is not allowed") from None
@@ -117,7 +119,7 @@ def _parse_json(text: str) -> list[Document] | None:
         _check_limits(line, depth, values)
         tokens.append((token, line))
 
-    decoder, end, parsed = json.JSONDecoder(), 0, []
+    decoder, end, parsed = json.JSONDecoder(parse_float=lambda digits: _whole(float(digits))), 0, []
     try:
         while start := re.compile(r"\S").search(text, end):
             value, end = decoder.raw_decode(text, start.start())
@@ -148,6 +150,11 @@ def _json_lines(tokens: list[tuple[str, int]], at: Location, lines: dict[Locatio
         index += 1
     tokens.pop()
     return lines
+
+
+def _whole(number: float) -> float:
+    """kubectl reads `80.0` as 80."""
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _check_finite(value: object, line: int) -> None:
@@ -198,6 +205,7 @@ class _YamlTree:
             return {name: self._value(value, (*at, name), key) for name, (key, value) in entries.items()}
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*at, index), item) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
         return self._scalar(node)
 
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
@@ -218,8 +226,10 @@ class _YamlTree:
                 own[key.value] = (key, value)
         return merged | own
 
-    def _scalar(self, node: yaml.Node) -> Any:
+    def _scalar(self, node: yaml.ScalarNode) -> Any:
         kind = node.tag.removeprefix(_TAG)
+        if not node.style and re.fullmatch("0o[0-7]{1,20}", node.value):  # YAML 1.2, which PyYAML lacks
+            return int(node.value, 8)
         if kind not in ("null", "bool", "int", "float") or ":" in node.value:
             return node.value
         try:
@@ -227,7 +237,7 @@ class _YamlTree:
         except (ValueError, KeyError, IndexError):
             raise _Refused(_line(node), f"{node.value[:40]!r} is not a valid {kind}") from None
         _check_finite(value, _line(node))
-        return value
+        return _whole(value) if kind == "float" else value
 
 
 def _line(node: yaml.Node) -> int:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from podconform.core.changes import Change, Kind
+from podconform.core.documents import Location
 from podconform.core.errors import CannotTell
-from podconform.core.pod_schema import POD, UNKNOWN, Field, Location, builtin_schema
+from podconform.core.pod_schema import POD, UNKNOWN, Field, builtin_schema
 
 Steps = tuple[str, ...]
 

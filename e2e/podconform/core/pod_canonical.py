@@ -1,16 +1,14 @@
 """A pod without the differences that the API cannot tell apart, or that the server makes anew each time."""
 
 import re
-from decimal import Decimal
 from typing import Any
 
 from podconform.core.objects import Json, dig
 from podconform.core.pod_schema import POD, SERVER_METADATA, Field, builtin_schema
+from podconform.core.quantities import amount_of
 
 _RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
 _TOKEN_VOLUME = re.compile(f"kube-api-access-{_RANDOM_SUFFIX}")
-_QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:[eE]([+-]?\d{1,2})|([KMGTPE])i|([numkMGTPE]))?")
-_POWERS = {"n": -3, "u": -2, "m": -1, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
 
 
 def canonical_pod(pod: Json) -> Json:
@@ -25,16 +23,6 @@ def canonical_pod(pod: Json) -> Json:
         if spec.get("securityContext") == {}:  # the server's default
             del spec["securityContext"]
     return result
-
-
-def amount_of(quantity: Any) -> Decimal | None:
-    """The same number for `1Gi` and `1024Mi`. None for what is not a quantity."""
-    match = _QUANTITY.fullmatch(str(quantity))
-    if not match:
-        return None
-    digits, exponent, binary, decimal = match.groups()
-    power = _POWERS.get(binary or decimal, 0)
-    return Decimal(digits).scaleb(int(exponent or 0)) * Decimal(1024 if binary else 1000) ** power
 
 
 def _canonical(value: Any, field: Field) -> Any:

@@ -8,8 +8,9 @@ from typing import Any
 from podconform.core.changes import Change, Kind, Place, explain
 from podconform.core.objects import Json
 from podconform.core.ownership import unowned
-from podconform.core.pod_canonical import amount_of, canonical_pod
+from podconform.core.pod_canonical import canonical_pod
 from podconform.core.pod_schema import POD, Field, builtin_schema
+from podconform.core.quantities import amount_of
 
 __all__ = ["Change", "diff_pods", "explain", "unowned"]
 

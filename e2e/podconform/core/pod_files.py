@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from podconform.core.documents import Document, read_documents
+from podconform.core.documents import Document, Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
-from podconform.core.pod_schema import SERVER_METADATA, Location, builtin_schema
+from podconform.core.pod_schema import SERVER_METADATA, builtin_schema
 
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
 
@@ -52,7 +52,7 @@ def _named_after(workload: Json, template: Json) -> Json:
     metadata = template.get("metadata") or {}
     if not isinstance(metadata, dict):
         return template
-    inherited = {"generateName": f"{dig(workload, 'metadata', 'name', default='pod')}-"}
+    inherited = {"generateName": f"{dig(workload, 'metadata', 'name') or 'pod'}-"}
     if namespace := dig(workload, "metadata", "namespace"):
         inherited["namespace"] = namespace
     return template | {"metadata": metadata | inherited}
@@ -66,6 +66,10 @@ def _checked(source: Json, path: Path, document: Document, at: Location) -> Json
         raise CannotTell(f"{path}:{document.line_of((*at, *location))}: {where!r} {problem}")
     if not dig(pod, "spec", "containers"):
         raise CannotTell(f"{path}:{document.line_of((*at, 'spec'))}: the pod has no containers")
+    for index, container in enumerate(pod["spec"]["containers"]):
+        if not container.get("name"):
+            line = document.line_of((*at, "spec", "containers", index))
+            raise CannotTell(f"{path}:{line}: the container has no name")
     _remove_server_fields(pod)
     return pod
 

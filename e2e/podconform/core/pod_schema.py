@@ -10,11 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from podconform.core.documents import Location
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
+from podconform.core.quantities import amount_of
 
 FieldPath = tuple[str, ...]  # field names from the Pod down, with no list indexes
-Location = tuple[str | int, ...]  # the keys and indexes that lead to one value
 
 SERVER_METADATA = (
     *("uid", "resourceVersion", "generation", "selfLink", "managedFields"),
@@ -97,9 +98,11 @@ class PodSchema:
             return
         if type(value) not in types:
             yield at, f"must be {wanted}"
+        elif (field.type, field.shape) == ("quantity", "one") and amount_of(value) is None:
+            yield at, "must be a quantity, such as 500m or 1Gi"
         elif isinstance(value, list | dict):
             for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-                if child is not None or isinstance(value, list):
+                if child is not None or isinstance(value, list) or field.type == "quantity":
                     yield from self.mismatches(child, self.child(field, step), (*at, step))
 
 

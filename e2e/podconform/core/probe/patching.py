@@ -1,6 +1,7 @@
 """A webhook's JSON patch, applied as the API server applies it."""
 
 import json
+import re
 from typing import Any
 
 import jsonpatch
@@ -29,7 +30,7 @@ def apply_patch(pod: Json, operations: Any) -> Json:
         try:
             if operation.get("op") == "copy":  # a few copies of copies would fill the memory
                 room -= _count_values(jsonpointer.resolve_pointer(patched, operation["from"]), room)
-            patched = jsonpatch.apply_patch(patched, [_as_the_server_reads(operation, patched)], in_place=True)
+            patched = jsonpatch.apply_patch(patched, _as_the_server_reads(operation, patched), in_place=True)
         except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, *_MALFORMED):
             raise BadPatch(f"the patch does not apply: {operation.get('op')} {operation.get('path')}") from None
     _count_values(patched, MAX_VALUES)
@@ -38,13 +39,22 @@ def apply_patch(pod: Json, operations: Any) -> Json:
     return patched
 
 
-def _as_the_server_reads(operation: Json, pod: Json) -> Json:
-    """Unlike RFC 6902, the API server lets `replace` set a key that is absent, and webhooks rely on that."""
-    if operation.get("op") == "replace" and operation["path"]:
-        parent, _ = jsonpointer.JsonPointer(operation["path"]).to_last(pod)
-        if isinstance(parent, dict):
-            return operation | {"op": "add"}
-    return operation
+def _as_the_server_reads(operation: Json, pod: Json) -> list[Json]:
+    """The API server is laxer than RFC 6902, and webhooks rely on that.
+
+    An absent value is null, `replace` may set an absent key, and a negative index counts from the end.
+    """
+    op, steps = operation["op"], jsonpointer.JsonPointer(operation["path"]).parts
+    parent: Any = None
+    for depth, step in enumerate(steps):
+        parent = pod if depth == 0 else jsonpointer.JsonPointer("").walk(parent, steps[depth - 1])
+        if isinstance(parent, list) and re.fullmatch("-[1-9][0-9]{0,8}", step):
+            steps[depth] = str(len(parent) + int(step) + (op == "add" and depth == len(steps) - 1))
+    if isinstance(parent, dict) and steps[-1] not in parent:
+        if op == "test" and operation.get("value") is None:
+            return []
+        op = "add" if op == "replace" else op
+    return [{"value": None} | operation | {"op": op, "path": jsonpointer.JsonPointer.from_parts(steps).path}]
 
 
 def _count_values(value: Any, limit: int) -> int:

@@ -1,0 +1,56 @@
+"""Fixture webhooks for a probe to test: called directly, or served over TLS on loopback."""
+
+import contextlib
+import json
+import threading
+
+import trustme
+
+from podconform.cluster.webhook_client import CallFailed
+from podconform.core.pod_merge import merge_pods
+from podconform.core.probe.shapes import ORDINARY_POD
+from podconform.harness.probe import Probe
+from podconform_fixtures.webhooks.certificates import Certificates
+from podconform_fixtures.webhooks.correct import TRIGGER
+from podconform_fixtures.webhooks.server import WebhookServer
+
+TRIGGER_POD = merge_pods(ORDINARY_POD, {"metadata": {"labels": {TRIGGER: "true"}}})
+
+
+def probe_directly(behaviour, owns, pods=(TRIGGER_POD,)):
+    """The findings and their text."""
+
+    def post(body):
+        try:
+            return json.dumps(behaviour(json.loads(body)["request"])).encode()
+        except KeyError:
+            raise CallFailed("HTTP 500") from None
+
+    findings = Probe("the webhook", post, owns).run({f"pod {n}": pod for n, pod in enumerate(pods, 1)})
+    return findings, "\n".join(findings.lines("the webhook"))
+
+
+def write_certificates(folder, name="127.0.0.1"):
+    ca = trustme.CA()
+    leaf = ca.issue_cert(name)
+    ca.cert_pem.write_to_path(folder / "ca.crt")
+    leaf.cert_chain_pems[0].write_to_path(folder / "tls.crt")
+    leaf.private_key_pem.write_to_path(folder / "tls.key")
+    return folder / "tls.crt", folder / "tls.key"
+
+
+@contextlib.contextmanager
+def running(server):
+    with server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def served(behaviour, folder, name="127.0.0.1"):
+    """The URL. The CA is `folder / "ca.crt"`."""
+    with running(WebhookServer("127.0.0.1:0", behaviour, Certificates(*write_certificates(folder, name)))) as port:
+        yield f"https://127.0.0.1:{port}/mutate"
