@@ -1,7 +1,6 @@
 """`podconform probe`: tests one running webhook directly, with no cluster."""
 
 import contextlib
-import math
 import sys
 from pathlib import Path
 
@@ -19,8 +18,6 @@ _MAX_PODS = 100
 def probe(url: str, ca: Path | None, allow: list[str], pods: list[Path], timeout_scale: float) -> int:
     for pointer in allow:
         parse_pointer(pointer)
-    if not (math.isfinite(timeout_scale) and timeout_scale > 0):
-        raise CannotTell("--timeout-scale must be a positive number")
     named = _named_pods(pods)
     with contextlib.closing(WebhookClient(url, ca, min(_TIMEOUT * timeout_scale, 86_400))) as client:
         findings = Probe(url, client.post, allow).run(named)

@@ -23,6 +23,8 @@ def diff_pods(sent: Json, stored: Json) -> list[Change]:
 
 
 def _diff(before: Any, after: Any, field: Field, place: Place) -> Iterator[Change]:
+    if before == after and repr(before) == repr(after):  # to Python, False equals 0
+        return
     # An absent list, map or embedded struct is an empty one, so each of its entries is a change of its own.
     if field.shape != "one" or (not field.pointer and field.type in builtin_schema().types):
         empty: Any = [] if field.shape == "list" else {}

@@ -13,6 +13,7 @@ from podconform.core.probe.review import Admitted
 from podconform.harness.probe_webhook import Base, ProbedWebhook, Result
 
 MAX_REVIEWS = 300  # so that a webhook that refuses most things still gets a quick verdict
+_INVENTED_REVIEWS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
 
 
 @cache
@@ -60,7 +61,10 @@ class FieldTrial:
             result = self._send(samples)
             return bool(result.refusal) or (mutates and result.left_alone)
 
-        groups = narrow(batch, fails, MAX_REVIEWS - len(self._results))
+        attempts = MAX_REVIEWS - len(self._results)
+        if batch[0].path[-1] == INVENTED_FIELD and self._send(batch).refusal:
+            attempts = min(attempts, _INVENTED_REVIEWS)
+        groups = narrow(batch, fails, attempts)
         # A refusal must not get lost because a half of the pod was merely left alone.
         lost = self._send(batch).refusal and not any(self._send(group).refusal for group in groups)
         return [batch] if lost else groups
