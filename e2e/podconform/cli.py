@@ -105,7 +105,9 @@ def _parser() -> _Parser:
 
     audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")
     audit.add_argument("--kubeconfig", required=True, type=Path, metavar="FILE", help="the cluster; no other is used")
-    audit.add_argument("--namespace", metavar="NS", help="where the dry runs go (default: default)")
+    audit.add_argument(
+        "--namespace", metavar="NS", help="audit only this one (default: as many as it takes to reach every webhook)"
+    )
     takes_pods(audit)
 
     gate = command("gate", "give one release verdict from several runs' reports")

@@ -46,7 +46,7 @@ def test_kubevirt_launcher_keeps_its_disks(admission: Admission, examples: Examp
         assert image_source(result, "containerdisk"), result.explanation
 
 
-@requires(Feature.IMAGE_VOLUMES, Capability.KUBELET)
+@requires(Feature.IMAGE_VOLUMES, Capability.KUBELET, Capability.BUILT_IMAGES)
 def test_content_is_mounted(admission: Admission, examples: Examples) -> None:
     """A container of a mutated pod MUST be able to read a file from its image volume."""
     require_image_volume_runtime(admission.sandbox)

@@ -11,6 +11,7 @@ from pathlib import Path
 from podconform.cluster.api import Api
 from podconform.core.images import Image, ImageReference
 from podconform.core.objects import Json
+from podconform.core.report import NotRunCause
 from podconform.core.versions import Version
 
 
@@ -19,7 +20,16 @@ class Capability(StrEnum):
 
     KUBELET = "kubelet"
     API_RESTART = "api-restart"
+    BUILT_IMAGES = "built-images"  # the suite's images as their Dockerfiles make them, and not just their programs
     DISPOSABLE = "disposable"  # ours alone, so a check may add nodes, a default class or pods in kube-system
+
+
+class NotRun(Exception):
+    """This provider cannot run the check."""
+
+    def __init__(self, reason: str, cause: NotRunCause) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class ClusterOptions:
     base_image: str | None = None
     kubeconfig: Path | None = None
     progress: Callable[[str], None] = field(default=lambda _: None)
+    cert_manager: tuple[Json, ...] = ()  # the objects that install the real one
 
 
 class Cluster(ABC):
@@ -66,6 +77,14 @@ class Cluster(ABC):
     @abstractmethod
     def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
         """A TCP connection to one pod's container port, by way of loopback. Raises OSError."""
+
+    def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
+        """A file of a Secret or projected volume as the pod sees it now, or None if the provider cannot look."""
+        return None
+
+    def runnable(self, obj: Json) -> Json:
+        """One of the suite's own objects, as this provider must have it to run the images that it names."""
+        return obj
 
     def restart_api_server(self) -> None:
         """Kill the API server and return once it is ready again. Needs `Capability.API_RESTART`."""

@@ -33,7 +33,7 @@ class Helm:
         self._with_chart("upgrade", name, namespace, chart, "--reset-values")
 
     def template(self, name: str, namespace: str, chart: Chart, *flags: str) -> list[Json]:
-        return _objects(self._with_chart("template", name, namespace, chart, *flags))
+        return objects_in(self._with_chart("template", name, namespace, chart, *flags))
 
     def rollback(self, name: str, namespace: str) -> None:
         self._run("rollback", name, "--namespace", namespace)
@@ -42,7 +42,7 @@ class Helm:
         self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found")
 
     def manifest(self, name: str, namespace: str) -> list[Json]:
-        return _objects(self._run("get", "manifest", name, "--namespace", namespace))
+        return objects_in(self._run("get", "manifest", name, "--namespace", namespace))
 
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
         version = [f"--version={chart.version}"] if chart.version else []
@@ -57,6 +57,6 @@ class Helm:
         return done.stdout
 
 
-def _objects(manifest: str) -> list[Json]:
+def objects_in(manifest: str) -> list[Json]:
     documents = yaml.load_all(manifest, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     return [obj for document in documents if document for obj in document.get("items", [document])]

@@ -1,6 +1,7 @@
 """The example objects in the fixtures package, and how a check's pod takes on a target's trigger."""
 
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 
 from podconform.core import placeholders
@@ -15,15 +16,16 @@ _NOWHERE = {"spec": {"nodeSelector": {"podconform.io/nowhere": "true"}}}
 
 
 class Examples:
-    def __init__(self, known: dict[str, str]) -> None:
-        self._known = known
+    def __init__(self, known: dict[str, str], runnable: Callable[[Json], Json] = dict) -> None:
+        self._known, self._runnable = known, runnable
 
     def pod(self, name: str) -> Json:
         return self.load(f"pods/{name}")[0]
 
     def load(self, name: str) -> list[Json]:
         """The objects of one file, with the suite's own images filled in."""
-        return [placeholders.fill(doc.value, self._known) for doc in read_documents(FIXTURES / f"{name}.yaml")]
+        documents = read_documents(FIXTURES / f"{name}.yaml")
+        return [self._runnable(placeholders.fill(document.value, self._known)) for document in documents]
 
 
 def with_part(pod: Json, part: Json) -> Json:

@@ -1,19 +1,21 @@
 """A namespace of our own, and the objects that were made with it."""
 
-import secrets
+import itertools
 from collections.abc import Mapping
 
 from podconform.cluster.api import FIELD_MANAGER, Api, kind_of
+from podconform.core.confinement import namespace_prefix
 from podconform.core.objects import Json, merge_values, name_of
 
 # On everything that the suite creates, with the run's id as its value.
 RUN_LABEL = "podconform.io/run"
+_NUMBERS = itertools.count(1)
 
 
 class Sandbox:
     def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None) -> None:
         self.api = api
-        self.namespace = f"podconform-{secrets.token_hex(4)}"
+        self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}"
         self._run_id = run_id
         self._created: list[Json] = []
         metadata = {"name": self.namespace, "labels": {**(labels or {}), RUN_LABEL: run_id}}

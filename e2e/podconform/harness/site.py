@@ -5,9 +5,11 @@ from collections.abc import Mapping
 
 from podconform.cluster.api import Api, ApiError, kind_of
 from podconform.cluster.base import Capability, Cluster
+from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.tools import tool
 from podconform.core import placeholders
+from podconform.core.confinement import confined
 from podconform.core.errors import CannotTell
 from podconform.core.images import Build, Image, ImageReference
 from podconform.core.objects import Json, name_of
@@ -18,7 +20,7 @@ from podconform.harness.evidence import as_text, collect_evidence
 from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.release import Release
-from podconform.harness.sandbox import Sandbox
+from podconform.harness.sandbox import RUN_LABEL, Sandbox
 
 _WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
 
@@ -48,9 +50,12 @@ class Site:
         self._learn(self.cluster.start(own | self._images))
         self.api = self.cluster.api
         self.kubernetes = self.api.server_version()
-        self.helm = Helm(self.cluster.kubeconfig)
+        served = {**self.target.namespace_labels, RUN_LABEL: self.run_id}
+        self.helm = (
+            Helm(self.cluster.kubeconfig) if self._is_disposable else GuestHelm(self.cluster, self.run_id, served)
+        )
         self.cluster.tools["helm"] = self.helm.version
-        self.examples = Examples(self._known)
+        self.examples = Examples(self._known, self.cluster.runnable)
         self._started = True
         if self._is_disposable:
             remove_leftovers(self.api, self.helm, self.target.manifests)  # a kept cluster still holds its last run
@@ -64,8 +69,8 @@ class Site:
 
     def stop(self) -> None:
         try:
-            if self._started and not self._is_disposable and not self.cluster.options.keep:
-                remove_leftovers(self.api, self.helm, self.target.manifests, self.run_id)
+            if self._started and isinstance(self.helm, GuestHelm):
+                self._leave(self.helm)
         finally:
             self.cluster.stop()
 
@@ -97,7 +102,7 @@ class Site:
             self.cluster.options.progress(f"installing {self.target.name}")
             try:
                 self.install().pristine = True
-            except AssertionError as error:
+            except (AssertionError, CannotTell) as error:
                 self._install_error = CannotTell(str(error), as_text(self.evidence()))
                 raise self._install_error from None
         return self._releases[0]
@@ -115,6 +120,8 @@ class Site:
         return self.another_release(self.target.name, Sandbox(self.api, self.run_id).namespace)
 
     def another_release(self, name: str, namespace: str) -> Release:
+        if not self._is_disposable:  # cluster-wide objects are named after the release, and the user may have one too
+            name = f"{name[:44]}-{self.run_id}"
         release = Release(self.api, self.helm, name, namespace, self.target.chart, self._known)
         self._releases.append(release)
         return release
@@ -135,6 +142,16 @@ class Site:
     def _is_disposable(self) -> bool:
         return Capability.DISPOSABLE in self.cluster.capabilities
 
+    def _leave(self, helm: GuestHelm) -> None:
+        if self.cluster.options.keep:
+            self.cluster.options.progress(f"kept the namespaces labelled {RUN_LABEL}={self.run_id}, and their releases")
+            return
+        self.cluster.options.progress("removing what the run made")
+        try:
+            remove_leftovers(self.api, helm, self.target.manifests, self.run_id)
+        finally:
+            helm.remove_brought()
+
     def _learn(self, references: Mapping[str, ImageReference]) -> None:
         for name, reference in references.items():
             self._known.update(placeholders.of_image(name, reference))
@@ -143,6 +160,6 @@ class Site:
         for obj in self.target.manifests:
             try:
                 if self.api.is_namespaced(kind_of(obj)) == namespaced:
-                    sandbox.create(obj)
+                    sandbox.create(obj if self._is_disposable else confined(obj, self.run_id))
             except ApiError as error:
                 raise CannotTell(f"cannot create the target's {obj['kind']} {name_of(obj)}: {error}") from None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pytest
 
-from podconform.cluster.base import Capability
+from podconform.cluster.base import Capability, NotRun
 from podconform.core.errors import Unsupported
 from podconform.core.report import NotRunCause
 from podconform.core.target import Variant
@@ -15,16 +15,9 @@ Need = Feature | Variant | Capability
 _LACKS = {
     Capability.KUBELET: "has no kubelet",
     Capability.API_RESTART: "cannot restart the API server",
+    Capability.BUILT_IMAGES: "cannot build or load images",
     Capability.DISPOSABLE: "may not change a cluster that is not ours",
 }
-
-
-class NotRun(Exception):
-    """This provider cannot run the check."""
-
-    def __init__(self, reason: str, cause: NotRunCause) -> None:
-        super().__init__(reason)
-        self.cause = cause
 
 
 def requires(*needs: Need) -> pytest.MarkDecorator:
@@ -41,6 +34,6 @@ def ensure_met(needs: Sequence[Need], version: Version, plan: Plan) -> None:
         if isinstance(need, Variant) and need not in plan.target.variants:
             raise Unsupported(f"the target has no {need} variant")
     for need in needs:
-        if isinstance(need, Capability) and need not in plan.provider.capabilities:
+        if isinstance(need, Capability) and need not in plan.capabilities:
             cause = NotRunCause.NEEDS_KUBELET if need == Capability.KUBELET else NotRunCause.PROVIDER
             raise NotRun(f"the {plan.provider.provider} provider {_LACKS[need]}", cause)

@@ -7,12 +7,13 @@ from typing import Any
 import pytest
 
 from podconform.cluster.api import ApiError
+from podconform.cluster.base import NotRun
 from podconform.core.errors import CannotTell, Unsupported
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome
 from podconform.plugin import allure_results
 from podconform.plugin.fixtures import SITES
-from podconform.plugin.needs import NotRun, ensure_met
+from podconform.plugin.needs import ensure_met
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.plugin.session import PLAN, id_of, version_of
 

@@ -7,24 +7,28 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from podconform.cluster.base import Cluster, ClusterOptions
+from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
+from podconform.cluster.existing import ExistingCluster, expect_prebuilt, survey
 from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.kind.provider import KindProvider
+from podconform.core.documents import read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.images import Image
+from podconform.core.objects import Json, dig
 from podconform.core.target import Target
 from podconform.core.target_file import load_target, locate
-from podconform.core.versions import DEFAULT_VERSION, Version, select_versions
+from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions
 from podconform.harness.site import Site
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
 
-_PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider}
+_PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider, "existing": ExistingCluster}
 
 
 @dataclass(frozen=True)
 class Plan:
     provider: type[Cluster]
+    capabilities: frozenset[Capability]
     versions: list[Version]
     target: Target
     out: Path
@@ -47,17 +51,27 @@ def make_plan(options: Namespace) -> Plan:
     target = options.target
     loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
     provider = _choose_provider(options.provider, kubeconfig)
-    versions = select_versions(DEFAULT_VERSION if options.k8s is None else options.k8s, provider)
+    if kubeconfig:
+        found = survey(kubeconfig)
+        versions, capabilities = [_agreed(found.version, options.k8s)], found.capabilities
+        expect_prebuilt(loaded.images)
+    else:
+        versions = select_versions(DEFAULT_VERSION if options.k8s is None else options.k8s, provider)
+        capabilities = _PROVIDERS[provider].capabilities
     if options.node_image and (provider != "kind" or len(versions) > 1):
         raise CannotTell(
             "--node-image holds one Kubernetes version for kind: use it with --provider kind and one --k8s"
         )
+    cert_manager = _cert_manager(Path(options.cert_manager_manifest), provider) if options.cert_manager_manifest else ()
     return Plan(
         provider=_PROVIDERS[provider],
+        capabilities=capabilities,
         versions=versions,
         target=loaded,
         out=Path(options.out).absolute(),
-        cluster_options=ClusterOptions(options.keep, options.node_image, options.base_image, kubeconfig),
+        cluster_options=ClusterOptions(
+            options.keep, options.node_image, options.base_image, kubeconfig, cert_manager=cert_manager
+        ),
         kube_scheduler=_prebuilt(options.kube_scheduler_image) if options.kube_scheduler_image else None,
         flags=_flags_to_repeat(options),
     )
@@ -77,11 +91,27 @@ def _choose_provider(wanted: str, kubeconfig: Path | None) -> str:
     return wanted
 
 
+def _agreed(version: Version, wanted: str | None) -> Version:
+    if wanted is not None and minor_of(wanted) != version.minor:
+        raise CannotTell(f"--k8s is {wanted!r}, but the cluster runs Kubernetes {version}; leave --k8s out")
+    return version
+
+
 def _prebuilt(reference: str) -> Image:
     repository, _, tag = reference.rpartition(":")
     if not repository or not tag or "/" in tag or "@" in repository:
         raise CannotTell(f"--kube-scheduler-image must be NAME:TAG, not {reference!r}")
     return Image(repository, tag)
+
+
+def _cert_manager(manifest: Path, provider: str) -> tuple[Json, ...]:
+    if provider != "kind":
+        raise CannotTell("--cert-manager-manifest is for --provider kind")
+    objects = tuple(document.value for document in read_documents(manifest))
+    names = [dig(obj, "metadata", "name") if dig(obj, "apiVersion") and dig(obj, "kind") else None for obj in objects]
+    if not all(names) or "certificates.cert-manager.io" not in names:
+        raise CannotTell(f"{manifest} is not a cert-manager.yaml: it must hold only objects, with the definitions")
+    return objects
 
 
 def _flags_to_repeat(options: Namespace) -> list[str]:

@@ -31,7 +31,7 @@ class Recorder:
 
     def __init__(self, plan: Plan, config: pytest.Config) -> None:
         self._out, self._hook = plan.out, config.hook
-        real_nodes = Capability.KUBELET in plan.provider.capabilities
+        real_nodes = Capability.KUBELET in plan.capabilities
         self._runs = {str(v): Run(f"v{v}", plan.provider.provider, real_nodes=real_nodes) for v in plan.versions}
         self._report = Report(identify(plan.target), installed_version("podconform"), list(self._runs.values()))
         self._selected: set[tuple[str, str]] | None = None

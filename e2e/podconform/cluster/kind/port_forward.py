@@ -13,13 +13,16 @@ from podconform.core.objects import Json, name_of
 
 
 @contextmanager
-def connect(kubectl: Path, kubeconfig: Path, pod: Json, port: int, group: int) -> Iterator[socket.socket]:
+def connect(
+    kubectl: Path, kubeconfig: Path, pod: Json, port: int, group: int, scratch: Path | None = None
+) -> Iterator[socket.socket]:
     """kubectl accepts first and dials after, so a closed port shows as a connection that ends at once."""
-    cluster = [f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig.with_name('kubectl-cache')}"]
+    scratch = scratch or kubeconfig.parent
+    cluster = [f"--kubeconfig={kubeconfig}", f"--cache-dir={scratch / 'kubectl-cache'}"]
     target = [f"--namespace={pod['metadata']['namespace']}", f"pod/{name_of(pod)}", f":{port}"]
     command = [str(kubectl), "port-forward", "--address=127.0.0.1", *cluster, *target]
     with (
-        tempfile.NamedTemporaryFile(dir=kubeconfig.parent) as log,
+        tempfile.NamedTemporaryFile(dir=scratch) as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=group) as process,
     ):
         try:

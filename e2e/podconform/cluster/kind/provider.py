@@ -28,7 +28,7 @@ from podconform.core.versions import Version, minor_of
 
 class KindProvider(Cluster):
     provider = "kind"
-    capabilities = frozenset({Capability.KUBELET, Capability.DISPOSABLE, Capability.API_RESTART})
+    capabilities = frozenset(Capability)
 
     # Set by `start`.
     _engine: Engine
@@ -72,7 +72,10 @@ class KindProvider(Cluster):
             self._delete()
 
     def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
-        return self._load(self._prepare(images))
+        try:
+            return self._load(self._prepare(images))
+        except OSError as error:
+            raise CannotTell(f"cannot add images to the kind cluster: {error}") from None
 
     def logs(self, pod: Json, container: str) -> str:
         path = self.api.path("Pod", name_of(pod), pod["metadata"]["namespace"]) + "/log"
@@ -85,6 +88,10 @@ class KindProvider(Cluster):
 
     def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
         return port_forward.connect(self._kubectl, self.kubeconfig, pod, port, self._reaper.group)
+
+    def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
+        place = pod["metadata"]["uid"], "secret" if "secret" in volume else "projected", volume["name"], path
+        return next(filter(None, (node.volume_file(*place) for node in self._nodes)), None)
 
     def restart_api_server(self) -> None:
         node = next(node for node in self._nodes if node.name.endswith("-control-plane"))

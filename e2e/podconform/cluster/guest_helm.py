@@ -1,0 +1,124 @@
+"""Helm as a guest in someone's cluster: it takes nothing over, confines what it installs, and takes it all away."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from podconform.cluster.api import ApiError, kind_of
+from podconform.cluster.base import Cluster
+from podconform.cluster.helm import Helm, HelmError, objects_in
+from podconform.cluster.waiting import eventually, expect
+from podconform.core import confinement
+from podconform.core.confinement import title
+from podconform.core.errors import CannotTell
+from podconform.core.objects import Json, dig, name_of
+from podconform.core.target import Chart
+
+_PLUGIN = "podconform-confine"
+_CRD = "CustomResourceDefinition"
+
+
+class GuestHelm(Helm):
+    """A rollback needs nothing of its own: helm stores each revision as it was after the post-renderer."""
+
+    def __init__(self, cluster: Cluster, run_id: str, namespace_labels: Mapping[str, str]) -> None:
+        super().__init__(cluster.kubeconfig)
+        self._cluster, self._api = cluster, cluster.api
+        self._run_id, self._namespace_labels = run_id, namespace_labels
+        self._brought: dict[str, Json] = {}  # cluster-wide objects that were not there before, by their paths
+
+    def uninstall(self, name: str, namespace: str) -> None:
+        try:
+            super().uninstall(name, namespace)
+        except HelmError:  # after a failed install, the chart's delete hooks may fail too
+            self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found", "--no-hooks")
+
+    def remove_brought(self) -> None:
+        """Helm leaves behind CRDs, hooks and whatever a chart marks to be kept."""
+        for obj in self._brought.values():
+            self._api.delete(obj)
+
+        def gone() -> None:
+            left = [title(obj) for obj in self._brought.values() if self._exists(obj)]
+            expect(not left, f"still there: {', '.join(left)}")
+
+        eventually("the chart's cluster-wide objects to go", gone, timeout=60)
+
+    def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
+        if verb == "template":
+            return super()._with_chart(verb, name, namespace, chart, *flags)
+        if verb == "install":
+            self._bring_definitions(name, namespace, chart)
+        flags = (*flags, "--skip-crds")
+        preview = super()._with_chart(verb, name, namespace, chart, *flags, "--dry-run=server", "--output=json")
+        self._vet(json.JSONDecoder().raw_decode(preview, preview.index("{"))[0], namespace)
+        with TemporaryDirectory(prefix="podconform-") as plugins:
+            return super()._with_chart(verb, name, namespace, chart, *flags, *self._post_renderer(Path(plugins)))
+
+    def _post_renderer(self, plugins: Path) -> list[str]:
+        arguments = ["-P", "-m", "podconform.cluster.post_renderer", self._run_id]
+        if self.version.startswith("3."):
+            return [f"--post-renderer={sys.executable}", *(f"--post-renderer-args={word}" for word in arguments)]
+        # From Helm 4 on, a post-renderer is a plugin.
+        plugin = {"apiVersion": "v1", "type": "postrenderer/v1", "name": _PLUGIN, "version": "1.0.0"}
+        command = {"platformCommand": [{"command": sys.executable, "args": arguments}]}
+        (plugins / _PLUGIN).mkdir()
+        (plugins / _PLUGIN / "plugin.yaml").write_text(
+            json.dumps(plugin | {"runtime": "subprocess", "runtimeConfig": command})
+        )
+        self._environment["HELM_PLUGINS"] = str(plugins)
+        return [f"--post-renderer={_PLUGIN}"]
+
+    def _bring_definitions(self, name: str, namespace: str, chart: Chart) -> None:
+        """Those of the chart's `crds` folder that the cluster lacks. The ones that it has are never changed."""
+        version = [f"--version={chart.version}"] if chart.version else []
+        if not self._run("show", "crds", str(chart.source), *version).strip():
+            return
+        flags = "--dry-run=server", f"--kube-version={self._api.server_version()}"
+        templated = set(map(title, self.template(name, namespace, chart, *flags)))
+        for obj in self.template(name, namespace, chart, *flags, "--include-crds"):
+            if obj["kind"] == _CRD and title(obj) not in templated and not self._exists(obj):
+                self._brought[self._api.path_of(obj)] = obj
+                self._api.create(obj)
+                self._await_definition(name_of(obj))
+
+    def _await_definition(self, name: str) -> None:
+        def established() -> None:
+            conditions = dig(self._api.get(_CRD, name), "status", "conditions", default=[])
+            expect(any((c["type"], c["status"]) == ("Established", "True") for c in conditions), "it is not served")
+
+        eventually(f"{_CRD} {name}", established)
+
+    def _vet(self, release: Json, namespace: str) -> None:
+        manifest = objects_in(release["manifest"])
+        run = [hook for hook in release.get("hooks") or [] if hook["events"] != ["test"]]
+        hooks = [obj for hook in run for obj in objects_in(hook["manifest"])]
+        for hazard in confinement.hazards(manifest, hooks, self._run_id):
+            raise CannotTell(f"the chart is not safe in a shared cluster: {hazard}; use --provider kind")
+        labels = {**self._namespace_labels, "kubernetes.io/metadata.name": namespace}
+        for twin in confinement.twins(manifest, self._api.list("MutatingWebhookConfiguration"), labels):
+            raise CannotTell(
+                f"the installed {twin} would mutate the suite's pods too, and hide what the target does;"
+                " have its namespaceSelector exclude the label podconform.io/run"
+            )
+        for obj in (*manifest, *hooks):
+            if confinement.is_foreign(obj, manifest, self._run_id):
+                left_out = f"The chart's objects in {obj['metadata']['namespace']} are left out, as it is not ours."
+                self._cluster.simulated += [left_out] * (left_out not in self._cluster.simulated)
+            elif self._is_cluster_wide(obj) and self._api.path_of(obj) not in self._brought:
+                if self._exists(obj):
+                    raise CannotTell(f"the chart's {title(obj)} is in the cluster already; give it another name")
+                self._brought[self._api.path_of(obj)] = obj
+
+    def _is_cluster_wide(self, obj: Json) -> bool:
+        try:
+            return bool(dig(obj, "metadata", "name")) and not self._api.is_namespaced(kind_of(obj))
+        except ApiError as error:
+            if error.status != 404:  # an object of a kind that the chart brings goes with its definition
+                raise
+            return False
+
+    def _exists(self, obj: Json) -> bool:
+        return self._api.find(kind_of(obj), name_of(obj)) is not None

@@ -1,0 +1,34 @@
+"""The program that helm pipes a release through before it applies anything: `python -m ... RUN_ID`."""
+
+import re
+import sys
+
+import yaml
+
+from podconform.cluster.helm import objects_in
+from podconform.core.confinement import confined, is_foreign
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every string, since helm takes more plain words for numbers and booleans than PyYAML does."""
+
+
+_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
+
+
+def post_render(manifest: str, run_id: str) -> str:
+    """Documents that need no change pass through as text."""
+    documents = [(text, objects_in(text)) for text in re.split(r"(?m)^---(?=\s|$)", manifest)]
+    everything = [obj for _, objects in documents for obj in objects]
+    rendered = []
+    for text, objects in documents:
+        safe = [confined(obj, run_id) for obj in objects if not is_foreign(obj, everything, run_id)]
+        if safe != objects:
+            rendered += [yaml.dump(obj, Dumper=_Dumper, sort_keys=False) for obj in safe]
+        elif objects:
+            rendered.append(text.lstrip("\r\n"))
+    return "".join(f"---\n{text}" + "\n" * (not text.endswith("\n")) for text in rendered)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(post_render(sys.stdin.buffer.read().decode(), sys.argv[1]).encode())
