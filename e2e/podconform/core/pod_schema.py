@@ -137,8 +137,10 @@ def schema_from_openapi(document: Json) -> PodSchema:
         for name, spec in definition.get("properties", {}).items():
             if name not in left_out.get(owner, ()):
                 known = builtin_schema().types.get(owner, {}).get(name, UNKNOWN)
+                field = read(spec, f"{owner}.{name}")
                 types[owner][name] = replace(
-                    read(spec, f"{owner}.{name}"),
+                    field,
+                    choices=field.choices or known.choices,  # OpenAPI leaves some enumerations out
                     pointer=known.pointer,
                     since=known.since,
                     required=name in definition.get("required", []),
