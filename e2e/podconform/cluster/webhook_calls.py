@@ -26,14 +26,18 @@ class Calls:
 
 def count_calls(api: Api, webhooks: Collection[str]) -> Calls:
     """The totals since the API server started, for the webhooks of these names."""
-    return parse_calls(api.request("GET", "/metrics", accept="text/plain").body.decode(), webhooks)
+    return parse_calls(read_metrics(api), webhooks)
+
+
+def read_metrics(api: Api) -> str:
+    """Only the lines about webhook calls: the page has tens of thousands, and the parser is slow."""
+    page = api.request("GET", "/metrics", accept="text/plain").body.decode()
+    return "\n".join(line for line in page.split("\n") if line.startswith((_REQUESTS, _FAILED_OPEN)))
 
 
 def parse_calls(metrics: str, webhooks: Collection[str]) -> Calls:
-    # The page has tens of thousands of lines, and the parser is slow.
-    wanted = "\n".join(line for line in metrics.split("\n") if line.startswith((_REQUESTS, _FAILED_OPEN)))
     made = answered = failed_open = 0
-    for family in text_string_to_metric_families(wanted):
+    for family in text_string_to_metric_families(metrics):
         for sample in family.samples:
             labels, count = sample.labels, int(sample.value)
             if labels["name"] not in webhooks or labels["type"] != "admit":

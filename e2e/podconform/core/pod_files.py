@@ -10,6 +10,7 @@ from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
 from podconform.core.pod_schema import SERVER_METADATA, builtin_schema
 
+_MAX_PODS = 100
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
 
 
@@ -23,6 +24,20 @@ def read_pods(path: Path) -> list[Json]:
     if not pods:
         raise CannotTell(f"{path} holds no Pod, and no workload with a pod template")
     return pods
+
+
+def named_pods(paths: list[Path]) -> dict[str, Json]:
+    """The pods of every `--pod` file, by how a message refers to each."""
+    named = {}
+    for path in paths:
+        pods = read_pods(path)
+        for number, pod in enumerate(pods, 1):
+            named[f"pod {number} of {path}" if len(pods) > 1 else f"the pod in {path}"] = pod
+    if len(named) > _MAX_PODS:
+        raise CannotTell(
+            f"--pod gave {len(named)} pods, more than the limit of {_MAX_PODS}; one of each sort is enough"
+        )
+    return named
 
 
 def _pods_in(value: Any, at: Location, implied_kind: str) -> Iterator[tuple[Json, Location]]:
