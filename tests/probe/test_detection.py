@@ -15,6 +15,7 @@ from support.probed_webhooks import probe_directly
 FAULTS = {
     "typed-1-25": ("fields", "looks like Kubernetes 1.25."),
     "typed-1-25-when-mutating": ("fields", "- spec.volumes[sample-image].image "),
+    "typed-1-25-labeller": ("fields", "looks like Kubernetes 1.25."),
     "typed-1-30": ("fields", "looks like Kubernetes 1.30."),
     "typed-newest": ("fields", f"looks like Kubernetes 1.{NEWEST}: it will drop"),
     "drops-zeros": ("fields", "- spec.automountServiceAccountToken "),
