@@ -12,7 +12,7 @@ RUN cd /build && pip="-m pip" && \
 # A stage of its own, so that the wheels reach no layer of the image.
 FROM ${BASE_IMAGE} AS source
 COPY . /opt/servers/linstor_scheduler
-RUN cd /opt/servers/linstor_scheduler && rm -rf wheels requirements.lock Dockerfile && \
+RUN cd /opt/servers/linstor_scheduler && rm -rf wheels requirements.lock && \
     python -m compileall -q --invalidation-mode unchecked-hash . && chmod -R a+rX .
 
 FROM ${BASE_IMAGE}
@@ -26,4 +26,6 @@ RUN for server in admission extender; do \
         printf '#!/bin/sh\nexec python -m linstor_scheduler.%s "$@"\n' $server > $program && chmod 755 $program || exit; \
     done && \
     python -c "import linstor_scheduler.admission.main, linstor_scheduler.extender.main"
+# kopf asks for the user's name, and neither this id nor one that a pod sets is in /etc/passwd.
+ENV USER=linstor-scheduler
 USER 65532:65532
