@@ -97,7 +97,9 @@ async def _operate(registry: kopf.OperatorRegistry, webhook_server: kopf.Webhook
     settings.networking.error_backoffs = itertools.repeat(1)
     logging.getLogger("kopf.objects").setLevel(logging.ERROR)
     try:
-        await kopf.operator(registry=registry, settings=settings, clusterwide=True, standalone=True)
+        # kopf would build its identity from the user's name, which a container's user id does not have.
+        identity = cast(Any, "linstor-scheduler-admission")
+        await kopf.operator(registry=registry, settings=settings, identity=identity, clusterwide=True, standalone=True)
     except Exception as error:
         raise CannotStart(f"kopf cannot discover the API: {describe(error)}") from error
 
