@@ -30,10 +30,11 @@ class Release:
         self._chart = chart
         # Whether the next check may reuse it. Call `spoil` before changing it by hand.
         self.pristine = False
+        self.only_rotated = False  # as installed but for its certificate, so another rotation may reuse it
         self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
 
     def spoil(self) -> None:
-        self.pristine = False
+        self.pristine = self.only_rotated = False
 
     @contextmanager
     def disturbed(self) -> Iterator[None]:

@@ -94,11 +94,12 @@ class Site:
         while self.sandboxes:
             self.sandboxes.pop().clear()
 
-    def shared_release(self) -> Release:
+    def shared_release(self, *, for_rotation: bool = False) -> Release:
         """The target as its file describes it, installed again only if a check changed it."""
         if self._install_error:
             raise self._install_error
-        if len(self._releases) != 1 or not self._releases[0].pristine:
+        reusable = [release.pristine or (for_rotation and release.only_rotated) for release in self._releases]
+        if reusable != [True]:
             self.cluster.options.progress(f"installing {self.target.name}")
             try:
                 self.install().pristine = True
