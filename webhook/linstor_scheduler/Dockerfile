@@ -26,6 +26,4 @@ RUN for server in admission extender; do \
         printf '#!/bin/sh\nexec python -m linstor_scheduler.%s "$@"\n' $server > $program && chmod 755 $program || exit; \
     done && \
     python -c "import linstor_scheduler.admission.main, linstor_scheduler.extender.main"
-# kopf asks for the user's name, and neither this id nor one that a pod sets is in /etc/passwd.
-ENV USER=linstor-scheduler
 USER 65532:65532
