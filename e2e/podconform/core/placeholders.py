@@ -12,8 +12,8 @@ TLS_SECRET_NAME = "tls.secretName"
 TLS_CA_BUNDLE = "tls.caBundle"
 KUBE_SCHEDULER = "kube-scheduler"  # the image that --kube-scheduler-image names
 
-# Only our own prefixes, so that a shell's ${HOME} in a chart's values stays as it is.
-_PLACEHOLDER = re.compile(r"\$\{((?:image|linstor|tls)\.[^{}]*)\}")
+# Only our own prefixes, so that a shell's ${HOME} in a chart's values stays as it is. Slips match, to be refused.
+_PLACEHOLDER = re.compile(r"\$\{( *(?:images?|linstor|tls)\.[^{}]*)\}")
 
 
 def of_image(name: str, reference: ImageReference) -> dict[str, str]:

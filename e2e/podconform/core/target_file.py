@@ -1,7 +1,9 @@
 """Reads a target file. Every error names the file, the line and the key."""
 
 import importlib.util
+import os
 import re
+import tarfile
 from pathlib import Path
 
 from podconform.core import placeholders
@@ -13,7 +15,7 @@ from podconform.core.ownership import parse_pointer
 from podconform.core.pod_files import read_pods
 from podconform.core.pod_schema import builtin_schema
 from podconform.core.target import Chart, Exclusion, Target, Variant
-from podconform.core.target_validation import problems, suggestion
+from podconform.core.target_validation import misspellings, misspelt_step, problems, suggestion
 from podconform.core.versions import GATES, Feature
 
 _PACKAGE = "package:"
@@ -68,6 +70,18 @@ def _image(name: str, image: Json) -> Image:
     )
 
 
+def _still_inherited(base: Json, own: Json) -> Json:
+    """Another chart or another image makes void what the base says of its own."""
+    kept = merge_values(base)
+    if "chart" in own:
+        kept.pop("chartVersion", None)
+    for name, image in own.get("images", {}).items():
+        if "build" in image or "tag" in image:
+            for key in ("build", "tag"):
+                dig(kept, "images", name, default={}).pop(key, None)
+    return kept
+
+
 class _TargetFile:
     """One file's data, validated, with the files that it names read, laid over the file that it extends."""
 
@@ -84,12 +98,14 @@ class _TargetFile:
         inherited: Json = {}
         if "extends" in own:
             chain = (*extended_by, path.resolve())
-            if (base_path := self._existing(own["extends"], "extends")) in chain:
+            if (base_path := self._file(own["extends"], "extends")) in chain:
                 raise self._error(("extends",), "leads back to this file")
             base = _TargetFile(base_path, chain)
             inherited = base.data
             self.files += base.files
-        self.data = merge_values(inherited, self._resolved(merge_values(own)))
+        self.data = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
+        if "chartVersion" in own and isinstance(self.data["chart"], Path):
+            raise self._error(("chartVersion",), "is for a chart that helm pulls, and this one is local")
         self._check_pointers(own)
         self._check_images(own)
         self._check_placeholders(own)
@@ -113,20 +129,24 @@ class _TargetFile:
         path = self._existing(reference, *at)
         if path.is_dir() and not (path / "Chart.yaml").is_file():
             raise self._error(at, f"names {reference}, which has no Chart.yaml")
+        if not path.is_dir() and not (path.is_file() and os.access(path, os.R_OK) and tarfile.is_tarfile(path)):
+            raise self._error(at, f"names {reference}, which is neither a chart's folder nor its archive")
         return path
 
     def _resolve_image(self, image: Json, *at: str) -> None:
         if build := image.get("build"):
             build.setdefault("dockerfile", f"{build['context']}/Dockerfile")
             for key in sorted(build):
-                build[key] = self._existing(build[key], *at, "build", key)
+                build[key] = (self._existing if key == "context" else self._file)(build[key], *at, "build", key)
         for program, command in image.get("programs", {}).items():
             for index, word in enumerate(command):
                 if word.startswith(("./", "../", _PACKAGE)):
                     command[index] = str(self._existing(word, *at, "programs", program, index))
+                elif index and not word.startswith("/") and os.path.isfile(self._path.parent / word):  # noqa: PTH113
+                    raise self._error((*at, "programs", program, index), f"must be ./{word}: it runs in another folder")
 
     def _objects(self, reference: str, index: int) -> list[Json]:
-        path = self._existing(reference, "manifests", index)
+        path = self._file(reference, "manifests", index)
         objects = []
         for document in read_documents(path):
             is_list = dig(document.value, "kind") == "List" and isinstance(dig(document.value, "items"), list)
@@ -138,21 +158,27 @@ class _TargetFile:
                     key: value for key, value in obj["metadata"].items() if key in ("name", "labels", "annotations")
                 }
                 objects.append(obj | {"metadata": kept})
+        if not objects:
+            raise self._error(("manifests", index), f"names {reference}, which holds no object")
         return objects
 
     def _pods(self, entry: str | Json, *at: str | int) -> list[Json]:
         if isinstance(entry, str):
-            return read_pods(self._existing(entry, *at))
+            return read_pods(self._file(entry, *at))
         for inside, problem in builtin_schema().mismatches(entry):
             raise self._error((*at, *inside), problem)
+        for inside, meant in misspellings(entry):
+            raise self._error((*at, *inside), f"is not a field of a pod; did you mean {meant}?")
         return [entry]
 
     def _check_pointers(self, own: Json) -> None:
         for index, pointer in enumerate(own.get("owns", [])):
             try:
-                parse_pointer(pointer)
+                steps = parse_pointer(pointer)
             except CannotTell as error:
                 raise self._error(("owns", index), f"is wrong: {error}") from None
+            if meant := misspelt_step(steps):
+                raise self._error(("owns", index), f"names no field of a pod; did you mean {meant}?")
 
     def _check_images(self, own: Json) -> None:
         for name in own.get("images", {}):
@@ -169,6 +195,11 @@ class _TargetFile:
             allowed = known | tls if at[:2] == ("variants", Variant.OWN_SECRET) else known
             if name not in allowed:
                 raise self._error(at, f"uses the unknown placeholder {name!r}; {suggestion(name, allowed)}")
+
+    def _file(self, reference: str, *at: str | int) -> Path:
+        if not (path := self._existing(reference, *at)).is_file():
+            raise self._error(at, f"names {reference!r}, which is not a file")
+        return path
 
     def _existing(self, reference: str, *at: str | int) -> Path:
         try:

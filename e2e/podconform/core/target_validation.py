@@ -9,6 +9,7 @@ from typing import Any
 from jsonschema import Draft202012Validator, ValidationError
 
 from podconform.core.documents import Location
+from podconform.core.pod_schema import POD, Field, builtin_schema
 
 _TYPE_NAMES = {"object": "a map", "array": "a list", "string": "text"}
 
@@ -19,8 +20,35 @@ def schema_text() -> str:
 
 def problems(target: Any) -> Iterator[tuple[Location, str]]:
     """Where each problem is, and a phrase that follows the key's name. A misspelt key comes before a missing one."""
+    if isinstance(target, dict) and "apiVersion" in target:
+        yield ("apiVersion",), "belongs in a Kubernetes object or a Chart.yaml; this is not a target file"
     errors = Draft202012Validator(json.loads(schema_text())).iter_errors(target)
-    return map(_explain, sorted(errors, key=lambda error: error.validator == "required"))
+    yield from map(_explain, sorted(errors, key=lambda error: error.validator == "required"))
+
+
+def misspellings(value: Any, field: Field = POD, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    """Where a pod has a slip for a known field, and that field's name."""
+    for step, child in (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    ):
+        if meant := _meant_field(field, step):
+            yield (*at, step), meant
+        yield from misspellings(child, builtin_schema().child(field, step), (*at, step))
+
+
+def misspelt_step(steps: Location) -> str | None:
+    """The field that a pointer into a pod has a slip for."""
+    return next(filter(None, map(_meant_field, [POD, *builtin_schema().along(steps)], steps)), None)
+
+
+def _meant_field(parent: Field, step: str | int) -> str | None:
+    """Only case, swapped letters and a plural count as slips: any other unknown field may be a later version's."""
+
+    def letters(name: str) -> list[str]:
+        return sorted(name.lower().removesuffix("s"))
+
+    known = builtin_schema().types.get(parent.type, {}) if parent.shape == "one" else {}
+    return None if step in known else next((name for name in known if letters(name) == letters(str(step))), None)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -46,6 +74,8 @@ def _explain(error: ValidationError) -> tuple[Location, str]:
             return at, f"must be {wanted}, not {_brief(found)}{hint}"
         case "enum":
             return at, f"cannot be {_brief(found)}; {suggestion(str(found), rule)}"
+        case "pattern" if "propertyNames" in error.schema_path:
+            return (*at, found), f"is not a valid name; use {schema['title']}"
         case "pattern":
             return at, f"must be {schema['title']}, not {_brief(found)}"
         case "const":
