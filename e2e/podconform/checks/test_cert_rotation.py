@@ -3,6 +3,7 @@
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
 from podconform.harness.examples import Examples
+from podconform.harness.load import steady_load
 from podconform.harness.rotation import Rotation
 from podconform.plugin.needs import requires
 
@@ -27,4 +28,15 @@ def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples) ->
     rotation.rotate_ca()
 
     admission.mutate(examples.pod("plain"))
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION)
+def test_bad_pairs_under_load(rotation: Rotation, admission: Admission) -> None:
+    """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
+    with steady_load(admission):
+        ca = rotation.rotate_ca()
+        rotation.outlast_bad_pairs()
+        rotation.rotate_leaf(ca)
+
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

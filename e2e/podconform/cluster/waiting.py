@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+from tenacity import RetryError, Retrying, retry_if_exception_type, retry_if_result, stop_after_delay, wait_exponential
 
 T = TypeVar("T")
 _scale = 1.0
@@ -54,3 +54,13 @@ def eventually(
     except RetryError as error:
         last = error.last_attempt.exception()
         raise TimedOut(f"waited {scaled(timeout):g} s for {what}: {last}") from None
+
+
+def consistently(attempt: Callable[[], object], *, seconds: float) -> None:
+    """Call `attempt` again and again for this long, to show that something does not happen. Its error ends it."""
+    Retrying(
+        retry=retry_if_result(lambda _: True),
+        stop=stop_after_delay(seconds),
+        wait=wait_exponential(multiplier=0.1, max=scaled(0.25)),
+        retry_error_callback=lambda _: None,
+    )(attempt)

@@ -2,6 +2,8 @@
 
 import base64
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from cryptography import x509
@@ -21,7 +23,13 @@ class Backend:
     hostname: str  # the name that the API server verifies
 
     def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
-        """A new connection's certificate. A bundle verifies it as the API server would. Raises OSError."""
+        """A new connection's certificate."""
+        with self.secured(cluster, ca_bundle) as secured:
+            return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+
+    @contextmanager
+    def secured(self, cluster: Cluster, ca_bundle: bytes | None = None) -> Iterator[ssl.SSLSocket]:
+        """A new TLS connection. A bundle verifies it as the API server would. Raises OSError."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if ca_bundle is None:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -32,7 +40,7 @@ class Backend:
         with cluster.connect(self.pod, self.port) as connection:
             connection.settimeout(scaled(10))
             with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
-                return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+                yield secured
 
 
 def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:

@@ -1,6 +1,7 @@
 """The LINSTOR simulator, running in the cluster and driven through the API server."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually
@@ -47,10 +48,16 @@ class Linstor:
         self._state["resources"][resource] = dict(by_node)
         self._send()
 
-    def set_fault(self, fault: str | None) -> None:
+    @contextmanager
+    def failing(self, fault: str) -> Iterator[None]:
         """`errors`, `slow` or `down`."""
         self._state["fault"] = fault
         self._send()
+        try:
+            yield
+        finally:
+            self._state["fault"] = None
+            self._send()
 
     def calls(self) -> int:
         return int(self._api.request("GET", f"{self._proxy}/calls").json()["calls"])

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 
 import allure
 
-from podconform.cluster.waiting import eventually, expect
+from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.objects import Json, dig, merge_values, name_of
 from podconform.harness.admission import Admission
+from podconform.harness.examples import with_part
 from podconform.harness.linstor import DRIVER
 from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
@@ -52,9 +53,7 @@ class Storage:
 
     def claim(self, name: str, storage_class: str | None) -> Json:
         """An unbound claim. With no class, the API server gives it the default one."""
-        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-        claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}}
-        return self._sandbox.create(claim | {"spec": spec | {"storageClassName": storage_class}})
+        return self._sandbox.create(claim_of(name, storage_class))
 
     def bound_claim(self, name: str, replicas: Mapping[str, Json], storage_class: str | None = "replicated") -> Json:
         self.claim(name, storage_class)
@@ -118,6 +117,14 @@ class Storage:
         with self._admission.answering():
             return self._admission.store(pod)
 
+    def schedule_one(self, claim: str, circumstance: str, *, timeout: float) -> None:
+        """Fails unless a new pod with this claim is routed, and bound to any node in time."""
+        pod = self.route(with_part(self.pod("database", claim), {}))
+        try:
+            self.node_of(name_of(pod), timeout=timeout)
+        except TimedOut as error:
+            raise AssertionError(f"{circumstance}, {error}") from None
+
     def node_of(self, pod_name: str, *, routed: bool = True, timeout: float = 20) -> str:
         def bound() -> Json:
             pod = self._api.find("Pod", pod_name, self._sandbox.namespace) or {}
@@ -141,6 +148,12 @@ class Storage:
             expect(phase == "Bound", f"it is {phase}")
 
         eventually(f"claim {name} to be bound", bound)
+
+
+def claim_of(name: str, storage_class: str | None) -> Json:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}}
+    return claim | {"spec": spec | {"storageClassName": storage_class}}
 
 
 def _reference_to(claim: Json) -> Json:

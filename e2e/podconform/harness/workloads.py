@@ -1,5 +1,7 @@
 """Deployments, StatefulSets and DaemonSets: their pods, and when they are rolled out."""
 
+from collections.abc import Callable
+
 from podconform.cluster.api import Api, kind_of
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.objects import Json, dig, is_ready, is_terminating, name_of
@@ -13,6 +15,25 @@ class NeverReady(Exception):
     """A pod's state shows that waiting longer is of no use."""
 
 
+class Restarts:
+    """Remembers some pods, such as `release.pods`, as they are now."""
+
+    def __init__(self, pods: Callable[[], list[Json]]) -> None:
+        self._pods = pods
+        self._then = self._counts()
+
+    def since_then(self) -> list[str]:
+        """The pods that were replaced, or had a container restart."""
+        now = self._counts()
+        return sorted(name for (name, uid), count in self._then.items() if now.get((name, uid)) != count)
+
+    def _counts(self) -> dict[tuple[str, str], int]:
+        return {
+            (name_of(pod), pod["metadata"]["uid"]): sum(status["restartCount"] for status in container_statuses(pod))
+            for pod in self._pods()
+        }
+
+
 def title_of(obj: Json) -> str:
     return f"{obj['kind']} {name_of(obj)}"
 
@@ -24,6 +45,11 @@ def pods_of(api: Api, workload: Json) -> list[Json]:
     if workload["kind"] == "Deployment":
         owners = {rs["metadata"]["uid"] for rs in api.list("ReplicaSet", namespace) if _is_owned(rs, owners)}
     return [pod for pod in api.list("Pod", namespace) if _is_owned(pod, owners) and not is_terminating(pod)]
+
+
+def expect_none_stopping(api: Api, namespace: str) -> None:
+    stopping = [name_of(pod) for pod in api.list("Pod", namespace) if is_terminating(pod)]
+    expect(not stopping, f"still stopping: {', '.join(stopping)}")
 
 
 def container_statuses(pod: Json) -> list[Json]:

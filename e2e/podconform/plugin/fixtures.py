@@ -4,11 +4,16 @@ from collections.abc import Iterator
 
 import pytest
 
+from podconform.cluster.base import Capability, NotRun
+from podconform.core.report import NotRunCause
 from podconform.core.target import Target
 from podconform.core.versions import Version
 from podconform.harness.admission import Admission
+from podconform.harness.cert_manager import has_cert_manager, running_cert_manager
+from podconform.harness.configuration import Configuration
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
+from podconform.harness.neighbour import Neighbour
 from podconform.harness.release import Release
 from podconform.harness.rotation import Rotation
 from podconform.harness.sandbox import Sandbox
@@ -57,9 +62,9 @@ def examples(site: Site) -> Examples:
 
 
 @pytest.fixture
-def release(site: Site) -> Release:
+def release(site: Site, request: pytest.FixtureRequest) -> Release:
     """The target as installed from its file, and ready."""
-    return site.shared_release()
+    return site.shared_release(for_rotation="rotation" in request.fixturenames)
 
 
 @pytest.fixture
@@ -86,6 +91,28 @@ def nodes(started_site: Site) -> Iterator[None]:
 @pytest.fixture
 def storage(admission: Admission, nodes: None) -> Storage:
     return Storage(admission)
+
+
+@pytest.fixture
+def cert_manager(site: Site) -> Iterator[None]:
+    if Capability.DISPOSABLE not in site.cluster.capabilities and not has_cert_manager(site):
+        raise NotRun("the cluster has no cert-manager, and is not ours to add one to", NotRunCause.PROVIDER)
+    with running_cert_manager(site):
+        yield
+
+
+@pytest.fixture
+def configuration(site: Site, release: Release, findings: Findings) -> Configuration:
+    return Configuration(site.cluster, release, findings)
+
+
+@pytest.fixture(scope="module")
+def neighbour(started_site: Site) -> Iterator[Neighbour]:
+    home = Sandbox(started_site.api, started_site.run_id)
+    try:
+        yield Neighbour(started_site, home)
+    finally:
+        home.clear()
 
 
 @pytest.fixture

@@ -44,6 +44,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--node-image": {"metavar": "IMAGE", "help": "kind's node image, for one version"},
     "--base-image": {"metavar": "IMAGE", "help": "the base of every image that the suite builds"},
     "--kube-scheduler-image": {"metavar": "IMAGE", "help": "the kube-scheduler image for the chart, as NAME:TAG"},
+    "--cert-manager-manifest": {"metavar": "FILE", "help": "install this cert-manager on kind, in place of a stand-in"},
     "--timeout-scale": TIMEOUT_SCALE,
     PYTEST_KUBECONFIG: {"metavar": "FILE", "help": "the cluster for --provider existing; no other is ever used"},
 }

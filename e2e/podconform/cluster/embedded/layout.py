@@ -32,6 +32,9 @@ class Layout:
     def pod_ports(self, uid: str) -> Path:
         return self.pod(uid) / "ports.json"
 
+    def mount(self, uid: str, container: Json, mount: Json) -> Path:
+        return self.pod(uid) / "mounts" / f"{container['name']}-{container['volumeMounts'].index(mount)}"
+
     def log(self, name: str) -> Path:
         return self.folder / "logs" / f"{name}.log"
 

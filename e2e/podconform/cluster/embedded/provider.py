@@ -79,6 +79,13 @@ class EmbeddedCluster(Cluster):
             raise ConnectionRefusedError(f"the pod {name_of(pod)} is not running or declares no port {port}")
         return socket.create_connection((LOOPBACK, local), timeout=scaled(10))
 
+    def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
+        for container in pod["spec"]["containers"]:
+            for mount in container.get("volumeMounts", []):
+                if mount["name"] == volume["name"]:
+                    return (self._plane.layout.mount(pod["metadata"]["uid"], container, mount) / path).read_bytes()
+        return None
+
     def restart_api_server(self) -> None:
         self._plane.restart_api_server()
 

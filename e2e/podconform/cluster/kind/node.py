@@ -42,6 +42,13 @@ class Node:
     def kill(self, container: str) -> None:
         self._run(*_CTR, "tasks", "kill", "--signal=SIGKILL", container)
 
+    def volume_file(self, pod_uid: str, plugin: str, volume: str, path: str) -> bytes | None:
+        try:
+            folder = f"/var/lib/kubelet/pods/{pod_uid}/volumes/kubernetes.io~{plugin}/{volume}"
+            return self._run("cat", f"{folder}/{path}").encode()
+        except CannotTell:  # the pod is on another node, or the kubelet keeps its files elsewhere
+            return None
+
     def _run(self, *command: str) -> str:
         return self.engine.run("exec", self.name, *command).stdout
 

@@ -105,7 +105,7 @@ class Sandbox:
         """An emptyDir is shared. Any other volume is written per mount, as its text is mapped per container."""
         if "emptyDir" in self._volumes[mount["name"]]:
             return self._folder / "empty-dirs" / str(mount["name"])
-        return self._folder / "mounts" / f"{container['name']}-{container['volumeMounts'].index(mount)}"
+        return self._host.layout.mount(self.pod["metadata"]["uid"], container, mount)
 
     def _text_map(self, container: Json) -> TextMap:
         paths = {

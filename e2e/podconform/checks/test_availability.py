@@ -1,0 +1,216 @@
+"""Load and failure. Under `failurePolicy: Ignore` each hiccup is a pod missed, and under `Fail` a pod refused."""
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.base import Capability
+from podconform.cluster.waiting import consistently, eventually, scaled
+from podconform.core.errors import Unsupported
+from podconform.core.target import Target, Variant
+from podconform.core.versions import Feature
+from podconform.harness.admission import Admission
+from podconform.harness.bad_requests import DirectCaller, bad_requests
+from podconform.harness.cert_manager import Renewal
+from podconform.harness.certificates import backends_of
+from podconform.harness.claims import Claims
+from podconform.harness.examples import Examples, parked, with_part
+from podconform.harness.findings import Findings
+from podconform.harness.linstor import UP_TO_DATE
+from podconform.harness.load import burst, steady_load
+from podconform.harness.outages import Outages
+from podconform.harness.own_secret import install_with_own_secret
+from podconform.harness.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations, wait_until_evictable
+from podconform.harness.release import Release
+from podconform.harness.rotation import Rotation
+from podconform.harness.site import Site
+from podconform.harness.storage import NODE_A, Storage
+from podconform.harness.workloads import Restarts, title_of
+from podconform.plugin.needs import requires
+
+WITHIN_SECONDS = 15
+
+
+def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
+    """A pod that the target calls unseen MUST NOT reach the webhook, so that no outage can touch it."""
+    if not target.unseen_pods:
+        raise Unsupported("the target has no `pods.unseen`")
+    admission.mutate(examples.pod("plain"))
+
+    for part in target.unseen_pods:
+        result = admission.submit(parked(with_part(examples.pod("plain"), part)), owns=())
+
+        assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
+
+
+def test_pods_are_restricted(site: Site, release: Release, examples: Examples, findings: Findings) -> None:
+    """The chart's pods SHOULD meet the Pod Security level `restricted`, so that any namespace can take them."""
+    sandbox = site.new_sandbox(WARN_UNLESS_RESTRICTED)
+    if not security_violations(sandbox, examples.pod("plain")):
+        raise Unsupported("the cluster's Pod Security admission is off, or exempts us")
+
+    for workload in release.workloads():
+        for violation in security_violations(sandbox, workload["spec"]["template"]):
+            findings.warn(f"the pods of {title_of(workload)} {violation}")
+
+
+@requires(Feature.DISRUPTION_BUDGETS)
+def test_budgets_allow_a_drain(release: Release) -> None:
+    """While the release is healthy, its budgets MUST allow the eviction of any one of its pods."""
+    assert release.objects("PodDisruptionBudget"), "the chart has no disruption budget"
+
+    for pod in release.pods():
+        wait_until_evictable(release.api, pod)
+
+
+def test_survives_bad_requests(site: Site, admission: Admission, examples: Examples, findings: Findings) -> None:
+    """After a malformed review, a wrong path or an over-size body, the server MUST still serve, with no restart."""
+    release, namespace = admission.release, admission.sandbox.namespace
+    pod = admission.control(with_part(examples.pod("plain"), site.target.mutated_pods[0]))
+    webhook = release.webhooks()[0]
+    caller = DirectCaller(site.cluster, webhook, backends_of(site.cluster, webhook)[0])
+    admission.mutate(examples.pod("plain"))
+    if reason := caller.why_not_admitted(pod, namespace):
+        raise Unsupported(f"{admission.webhook} answers only the API server: {reason}")
+
+    with release.disturbed():
+        restarts = Restarts(release.pods)
+        for request in bad_requests(pod, namespace):
+            findings.note(f"{request.title}: {caller.send(request)}")
+            reason = caller.why_not_admitted(pod, namespace)
+            assert not reason, f"after {request.title}, {admission.webhook} did not answer a good review: {reason}"
+        assert not restarts.since_then(), f"these pods restarted: {restarts.since_then()}"
+
+
+def test_burst(admission: Admission) -> None:
+    """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
+    burst(admission, pods=1000, concurrency=50)
+
+
+@requires(Feature.LINSTOR_SCHEDULING)
+def test_claim_and_pod_back_to_back(admission: Admission) -> None:
+    """A pod that is created right after its LINSTOR claim MUST be routed."""
+    races = 200
+
+    with admission.answering():
+        lost = Claims(admission).lost_races(races)
+
+    assert not lost, f"{admission.webhook} did not route {lost} of {races} pods that came right after their claim"
+
+
+@requires(Feature.LINSTOR_SCHEDULING)
+def test_claim_replaced(admission: Admission) -> None:
+    """When a claim is deleted and made again with another class, the next pod MUST be routed by the new class."""
+    claims = Claims(admission)
+    claims.create("data", on_linstor=False)
+
+    with admission.answering():
+        for on_linstor in (True, False) * 5:
+            claims.replace("data", on_linstor=on_linstor)
+            claims.expect_known("data")
+
+
+@requires(Feature.HIGH_AVAILABILITY)
+def test_rolling_restart(site: Site, admission: Admission) -> None:
+    """A rolling restart of the webhook MUST miss no pod."""
+    with steady_load(admission):
+        Outages(site.cluster, admission.release).restart_webhook()
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_scheduled_without_linstor(storage: Storage) -> None:
+    """While LINSTOR is slow, answers errors or is down, a routed pod MUST still be scheduled within seconds."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+
+    for fault in ("slow", "errors", "down"):
+        with storage.linstor.failing(fault):
+            calls = storage.linstor.calls()
+            storage.schedule_one("data", f"with LINSTOR's fault {fault!r}", timeout=WITHIN_SECONDS)
+            assert storage.linstor.calls() > calls, f"LINSTOR was never asked, so its fault {fault!r} shows nothing"
+
+
+@requires(Capability.API_RESTART)
+def test_api_server_restart(site: Site, admission: Admission) -> None:
+    """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
+    changed = ("created", "deleted", "to-linstor", "from-linstor")
+    claims = Claims(admission) if Feature.LINSTOR_SCHEDULING in site.target.features else None
+    if claims:
+        claims.create("deleted", on_linstor=True)
+        claims.create("to-linstor", on_linstor=False)
+        claims.create("from-linstor", on_linstor=True)
+        claims.expect_known(*changed[1:])
+
+    with Outages(site.cluster, admission.release).webhook_blind():
+        site.cluster.restart_api_server()
+        if claims:
+            claims.create("created", on_linstor=True)
+            claims.delete("deleted")
+            claims.replace("to-linstor", on_linstor=True)
+            claims.replace("from-linstor", on_linstor=False)
+
+    eventually("the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90)
+    if claims:
+        eventually("the webhook to catch up", lambda: claims.expect_known(*changed), timeout=90, retry_on=(ApiError,))
+        # It may ask the API server until it has listed again, and only then does its cache show.
+        consistently(lambda: claims.expect_known(*changed), seconds=scaled(6))
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_scheduled_without_extender(site: Site, storage: Storage, release: Release) -> None:
+    """While the extender is down, a routed pod MUST still be scheduled within seconds."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+
+    Outages(site.cluster, release).stop_extender()
+    calls = storage.linstor.calls()
+    storage.schedule_one("data", "with the extender down", timeout=45)  # the new scheduler has to win the lease first
+    storage.schedule_one("data", "with the extender down", timeout=WITHIN_SECONDS)
+
+    if storage.linstor.calls() > calls:
+        raise Unsupported("LINSTOR is still asked, so the extender is no container that can be stopped by itself")
+
+
+@requires(Variant.FAIL_CLOSED, Capability.DISPOSABLE)
+def test_no_deadlock_when_failing_closed(site: Site, target: Target, examples: Examples) -> None:
+    """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
+    release = site.install(target.variants[Variant.FAIL_CLOSED])
+    admission, outages = Admission(site, release, site.new_sandbox()), Outages(site.cluster, release)
+    admission.mutate(examples.pod("plain"))
+    needed = [("a pod in kube-system", "kube-system", examples.pod("plain"))] + [
+        (f"a pod of {title_of(own)}", release.namespace, examples.pod("plain") | own["spec"]["template"])
+        for own in outages.webhook_workloads
+    ]
+
+    with outages.webhook_down():
+        for trigger in target.mutated_pods:
+            refusal = refusal_of(site.api, with_part(examples.pod("plain"), trigger), admission.sandbox.namespace)
+            assert refusal, "the fail-closed variant admits an ordinary pod with no webhook pod, so it is not closed"
+            for title, namespace, pod in needed:
+                refusal = refusal_of(site.api, with_part(pod, trigger), namespace)
+                assert not refusal, f"with no webhook pod, {title} is refused: {refusal}"
+
+
+@requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
+def test_rotation_of_own_secret(site: Site) -> None:
+    """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
+    release = install_with_own_secret(site)
+    admission, rotation = Admission(site, release, site.new_sandbox()), Rotation(site.cluster, release)
+
+    with steady_load(admission):
+        ca = rotation.rotate_ca()
+        rotation.outlast_bad_pairs()
+        rotation.rotate_leaf(ca)
+
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION, Variant.CERT_MANAGER)
+def test_rotation_by_cert_manager(site: Site, target: Target, cert_manager: None) -> None:
+    """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
+    release = site.install(target.variants[Variant.CERT_MANAGER])
+    admission, rotation = Admission(site, release, site.new_sandbox()), Rotation(site.cluster, release)
+    renewal = Renewal(release, rotation)
+
+    with steady_load(admission):
+        renewal.renew()
+        with renewal.stalled():
+            rotation.outlast_bad_pairs()
+
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

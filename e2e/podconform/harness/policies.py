@@ -1,0 +1,41 @@
+"""What the API server's own rules say about a release's pods. All of it is dry runs."""
+
+import re
+
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.waiting import eventually
+from podconform.core.errors import Unsupported
+from podconform.core.objects import Json, name_of
+from podconform.harness.sandbox import Sandbox
+
+WARN_UNLESS_RESTRICTED = {"pod-security.kubernetes.io/warn": "restricted"}
+
+
+def security_violations(sandbox: Sandbox, pod: Json) -> list[str]:
+    """Pod Security admission's warnings about a pod or template, by the labels of the sandbox."""
+    template = {"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]}
+    body = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "judged"}, "template": template}
+    path = sandbox.api.path("PodTemplate", None, sandbox.namespace)
+    warnings = sandbox.api.request("POST", path, body, query={"dryRun": "All"}).warnings
+    return [found[0].replace('\\"', '"') for text in warnings if (found := re.search(r'would violate.*(?="$)', text))]
+
+
+def wait_until_evictable(api: Api, pod: Json) -> None:
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
+
+    def evict() -> None:
+        api.request("POST", f"{api.path_of(pod)}/eviction", eviction, query={"dryRun": "All"})
+
+    # A refusal may only mean that the budget's controller is not done counting.
+    eventually(f"the budgets to let a drain evict {name_of(pod)}", evict, timeout=10, retry_on=(ApiError,))
+
+
+def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
+    """Why a webhook keeps this pod from being created, if one does."""
+    try:
+        api.create(pod, namespace, dry_run=True)
+    except ApiError as error:
+        if "webhook" not in str(error):
+            raise Unsupported(f"the target's trigger is not valid in {namespace}: {error}") from None
+        return str(error)
+    return None
