@@ -27,24 +27,28 @@ class GuestHelm(Helm):
         super().__init__(cluster.kubeconfig)
         self._cluster, self._api = cluster, cluster.api
         self._run_id, self._namespace_labels = run_id, namespace_labels
-        self._brought: dict[str, Json] = {}  # cluster-wide objects that were not there before, by their paths
+        # Cluster-wide objects that were not there before, by their paths, each with its release and namespace.
+        self._brought: dict[str, tuple[Json, tuple[str, str] | None]] = {}
 
     def uninstall(self, name: str, namespace: str) -> None:
         try:
             super().uninstall(name, namespace)
         except HelmError:  # after a failed install, the chart's delete hooks may fail too
             self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found", "--no-hooks")
+        self.remove_brought((name, namespace))
 
-    def remove_brought(self) -> None:
-        """Helm leaves behind CRDs, hooks and whatever a chart marks to be kept."""
-        for obj in self._brought.values():
+    def remove_brought(self, release: tuple[str, str] | None = None) -> None:
+        """Of one release, or of all. Helm leaves behind CRDs, hooks and whatever a chart marks to be kept."""
+        going = {path: obj for path, (obj, owner) in self._brought.items() if release in (None, owner)}
+        for obj in going.values():
             self._api.delete(obj)
 
         def gone() -> None:
-            left = [title(obj) for obj in self._brought.values() if self._exists(obj)]
+            left = [title(obj) for obj in going.values() if self._exists(obj)]
             expect(not left, f"still there: {', '.join(left)}")
 
         eventually("the chart's cluster-wide objects to go", gone, timeout=60)
+        self._brought = {path: entry for path, entry in self._brought.items() if path not in going}
 
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
         if verb == "template":
@@ -76,11 +80,13 @@ class GuestHelm(Helm):
         version = [f"--version={chart.version}"] if chart.version else []
         if not self._run("show", "crds", str(chart.source), *version).strip():
             return
-        flags = "--dry-run=server", f"--kube-version={self._api.server_version()}"
+        # Not against the server, where Helm 4 would miss the very kinds that these define.
+        served = [v["groupVersion"] for g in self._api.request("GET", "/apis").json()["groups"] for v in g["versions"]]
+        flags = f"--kube-version={self._api.server_version()}", f"--api-versions={','.join(served)}"
         templated = set(map(title, self.template(name, namespace, chart, *flags)))
         for obj in self.template(name, namespace, chart, *flags, "--include-crds"):
             if obj["kind"] == _CRD and title(obj) not in templated and not self._exists(obj):
-                self._brought[self._api.path_of(obj)] = obj
+                self._brought[self._api.path_of(obj)] = obj, None
                 self._api.create(obj)
                 self._await_definition(name_of(obj))
 
@@ -110,7 +116,7 @@ class GuestHelm(Helm):
             elif self._is_cluster_wide(obj) and self._api.path_of(obj) not in self._brought:
                 if self._exists(obj):
                     raise CannotTell(f"the chart's {title(obj)} is in the cluster already; give it another name")
-                self._brought[self._api.path_of(obj)] = obj
+                self._brought[self._api.path_of(obj)] = obj, (release["name"], namespace)
 
     def _is_cluster_wide(self, obj: Json) -> bool:
         try:

@@ -1,0 +1,112 @@
+"""A live cluster's mutating webhooks: which of them a pod meets, and the labels that lead a pod to each or past it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from podconform.core import selectors
+from podconform.core.objects import Json, labels_of, merge_values
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+_ANY_VALUE = "true"
+_QUOTED = r"""['"]([\w./-]+)['"]"""
+_EQUALS = re.compile(rf"object\.metadata\.(labels|annotations)\[{_QUOTED}\]\s*==\s*{_QUOTED}")
+_CONTAINS = re.compile(rf"{_QUOTED}\s+in\s+object\.metadata\.(labels|annotations)")
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    labels: Mapping[str, str] | None  # None when they may not be read
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    configuration: str
+    entry: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["name"])
+
+    @property
+    def fails_open(self) -> bool:
+        return self.entry.get("failurePolicy") == "Ignore"
+
+    def __str__(self) -> str:
+        return f"{self.name} (configuration {self.configuration})"
+
+    def serves(self, namespace: Namespace) -> bool | None:
+        """None when that depends on labels which are unknown."""
+        selector = self.entry.get("namespaceSelector") or {}
+        if namespace.labels is None and {key for key, _, _ in _requirements(selector)} - {NAME_LABEL}:
+            return None
+        return selectors.matches(selector, {NAME_LABEL: namespace.name, **(namespace.labels or {})})
+
+    def may_see(self, namespace: Namespace, pod: Json) -> bool:
+        selected = selectors.matches(self.entry.get("objectSelector") or {}, labels_of(pod))
+        return selected and self.serves(namespace) is not False
+
+    def must_see(self, namespace: Namespace, pod: Json) -> bool:
+        """Match conditions are CEL, which only the API server evaluates."""
+        return self.may_see(namespace, pod) and bool(self.serves(namespace)) and not self.entry.get("matchConditions")
+
+
+def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator[Json]:
+    """The pod as it is, then labelled for each webhook, then labelled to meet that one and as few others as it can."""
+    yield pod
+    for hook in hooks:
+        lured = merge_values(pod, {"metadata": _lure(hook)})
+        if not hook.may_see(namespace, lured):
+            continue
+        yield lured
+        for other in hooks:
+            for key, value in _escapes(other):
+                escaped = merge_values(lured, {"metadata": {"labels": {key: value}}})
+                if other.may_see(namespace, lured) and hook.may_see(namespace, escaped):
+                    lured = escaped
+        yield lured
+
+
+def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> list[list[Namespace]]:
+    """Namespaces that the same webhooks serve. Those with few webhooks come first, as they tell webhooks apart."""
+
+    def awkwardness(namespace: Namespace) -> tuple[object, ...]:
+        level = (namespace.labels or {}).get("pod-security.kubernetes.io/enforce")
+        strictness = {"baseline": 1, "restricted": 2}.get(level or "", 0)
+        return strictness, namespace.name.startswith("kube-"), namespace.name != "default", namespace.name
+
+    groups: dict[frozenset[Hook], list[Namespace]] = {}
+    for namespace in sorted(namespaces, key=awkwardness):
+        groups.setdefault(frozenset(hook for hook in hooks if hook.serves(namespace)), []).append(namespace)
+    served = sorted((key for key in groups if key), key=len)
+    return [groups[key] for key in served] or list(groups.values())
+
+
+def _lure(hook: Hook) -> Json:
+    """Labels and annotations that its selector asks for, and those that its conditions plainly do."""
+    metadata: Json = {}
+    for condition in hook.entry.get("matchConditions") or []:
+        expression = condition["expression"]
+        for key, kind in _CONTAINS.findall(expression) if "!" not in expression else []:
+            metadata.setdefault(kind, {})[key] = _ANY_VALUE
+        for kind, key, value in _EQUALS.findall(expression) if "!(" not in expression else []:
+            metadata.setdefault(kind, {})[key] = value
+    for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
+        if operator == "In":
+            metadata.setdefault("labels", {})[key] = values[0]
+        elif operator == "Exists":
+            metadata.setdefault("labels", {}).setdefault(key, _ANY_VALUE)
+    return metadata
+
+
+def _escapes(hook: Hook) -> Iterator[tuple[str, str]]:
+    for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
+        if operator in ("NotIn", "DoesNotExist"):
+            yield key, values[0] if values else _ANY_VALUE
+
+
+def _requirements(selector: Json) -> list[tuple[str, str, list[str]]]:
+    return [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()] + [
+        (entry["key"], entry["operator"], entry.get("values") or []) for entry in selector.get("matchExpressions") or []
+    ]

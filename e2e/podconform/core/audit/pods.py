@@ -1,0 +1,97 @@
+"""The pods that an audit starts from, and how to read their changes when nobody has said what a webhook owns."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from podconform.core.changes import Change, Kind
+from podconform.core.generation.hints import IMAGE
+from podconform.core.objects import Json, dig, merge_values, name_of
+
+NAME = "podconform-audit"
+PLAIN_POD: Json = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"name": NAME},
+    "spec": {"containers": [{"name": "app", "image": IMAGE}]},
+}
+_MAX_VOLUMES = 10  # of each sort
+_RESTRICTED_POD = {"securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}}
+_RESTRICTED_CONTAINER = {
+    "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "200m", "memory": "128Mi"}},
+}
+# The API server puts these in the place of a lost field, so the loss shows as a changed value.
+_DEFAULTS = {
+    "defaultMode": 0o644,
+    "dnsPolicy": "ClusterFirst",
+    "enableServiceLinks": True,
+    "failureThreshold": 3,
+    "periodSeconds": 10,
+    "protocol": "TCP",
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "timeoutSeconds": 1,
+}
+# What the API server and its own admission plugins give a pod, and not a template.
+_BUILT_IN = re.compile(
+    r"""
+      spec\.(serviceAccountName|imagePullSecrets|priority|preemptionPolicy|enableServiceLinks|overhead|resources).*
+    | spec\.\w+\[[^]]*\]\.(resources.*|ports\[\d+\]\.hostPort|imagePullPolicy|securityContext\.appArmorProfile)
+    | .*\[(kube-api-access|/var/run/secrets/kubernetes\.io/serviceaccount)\]
+    | metadata\.annotations\[(kubernetes\.io/limit-ranger|container\.apparmor\.).*
+    """,
+    re.VERBOSE,
+)
+
+
+def within_policy(pod: Json) -> Json:
+    """With what Pod Security and quotas commonly ask for, where the pod says nothing else."""
+    if dig(pod, "spec", "os", "name") == "windows":  # may have none of it
+        return pod
+    spec = merge_values(_RESTRICTED_POD, pod["spec"])
+    for kind in {"containers", "initContainers"} & spec.keys():
+        spec[kind] = [_restricted(container) for container in spec[kind] or []]
+    return pod | {"spec": spec}
+
+
+def with_storage(pod: Json, claims: Sequence[Json], classes: Sequence[Json], drivers: Sequence[Json]) -> Json:
+    """With a volume of each sort that the cluster offers, for webhooks that act only on some storage."""
+    claim_by_class = {dig(claim, "spec", "storageClassName"): name_of(claim) for claim in claims}
+    provisioners = {storage_class["provisioner"] for storage_class in classes} | set(map(name_of, drivers))
+    request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    sorts: list[list[Json]] = [
+        [{"persistentVolumeClaim": {"claimName": name}} for name in claim_by_class.values() or [NAME]],
+        [{"csi": {"driver": driver}} for driver in sorted(provisioners) if "/" not in driver],
+        [{"ephemeral": {"volumeClaimTemplate": {"spec": request | {"storageClassName": name_of(c)}}}} for c in classes],
+    ]
+    sources = [source for sort in sorts for source in sort[:_MAX_VOLUMES]]
+    volumes = [{"name": f"storage-{number}", **source} for number, source in enumerate(sources)]
+    return merge_values(pod, {"spec": {"volumes": volumes}})
+
+
+def losses(changes: Iterable[Change]) -> list[Change]:
+    """To add a field or to change a value may be what a webhook is for."""
+    return [change for change in changes if change.kind in (Kind.REMOVED, Kind.REORDERED) or _is_reset(change)]
+
+
+def by_webhooks(changes: Iterable[Change]) -> list[Change]:
+    return [change for change in changes if not (_BUILT_IN.fullmatch(change.path) or _is_own_toleration(change))]
+
+
+def _restricted(container: Json) -> Json:
+    restricted = merge_values(_RESTRICTED_CONTAINER, container)
+    if dig(container, "securityContext", "privileged"):
+        restricted["securityContext"] = container["securityContext"]
+    return restricted | ({"resources": container["resources"]} if container.get("resources") else {})
+
+
+def _is_reset(change: Change) -> bool:
+    return change.kind == Kind.CHANGED and _DEFAULTS.get(str(change.place.location[-1])) == change.after
+
+
+def _is_own_toleration(change: Change) -> bool:
+    key = dig(change.after, "key", default="")
+    return change.path.startswith("spec.tolerations") and str(key).startswith("node.kubernetes.io/")

@@ -1,0 +1,107 @@
+"""Which webhook gets the blame, and which pods and namespaces are chosen."""
+
+from podconform.core.audit.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.core.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
+from podconform.core.audit.summary import Summary
+from podconform.core.audit.verdicts import Observation, judge
+from podconform.core.objects import labels_of, merge_values
+from podconform.core.pod_diff import diff_pods
+from podconform.core.practice import Finding, Level, Rule
+
+A, B = HOOKS = [Hook(name, {"name": name}) for name in "ab"]
+HERE = Namespace("here", {})
+
+
+def changes(before, after):
+    return diff_pods(merge_values(PLAIN_POD, {"spec": before}), merge_values(PLAIN_POD, {"spec": after}))
+
+
+def seen(*hooks, lost=(), mutated=True):
+    gone = changes(dict.fromkeys(lost, "x"), {})
+    return Observation("a pod", frozenset(hooks), frozenset(hooks), mutated, gone)
+
+
+def blamed(*observations):
+    return [(set(damage.candidates), damage.likeliest) for damage in judge(HOOKS, observations).damage]
+
+
+def test_a_webhook_that_mutated_alone_without_loss_is_cleared():
+    assert blamed(seen(A), seen(A, B, lost=["hostname"])) == [({B}, None)]
+
+
+def test_a_webhook_that_only_watched_stays_a_candidate():
+    assert blamed(seen(A, mutated=False), seen(A, B, lost=["hostname"])) == [({A, B}, B)]
+
+
+def test_known_damage_neither_accuses_nor_clears_a_companion():
+    verdicts = judge(HOOKS, [seen(A, B, lost=["hostname"]), seen(A, lost=["hostname"])])
+
+    assert [damage.candidates for damage in verdicts.damage] == [{A}]
+    assert "would hide its own" in verdicts.unproven[B]
+
+
+def test_a_further_loss_is_not_put_down_to_the_known_culprit():
+    assert blamed(seen(A, lost=["hostname"]), seen(A, B, lost=["hostname", "subdomain"]))[1][0] == {A, B}
+
+
+def test_one_doubt_outweighs_a_clean_run():
+    verdicts = judge([A], [seen(A), Observation("another", doubts={A: "it failed open"})])
+
+    assert (verdicts.passed, Summary(verdicts).exit_code) == ({}, 2)
+
+
+def test_only_a_must_of_good_practice_fails_the_audit():
+    verdicts = judge([A], [seen(A)])
+
+    codes = {level: Summary(verdicts, {A: [Finding(Rule.TIMEOUT, level, "")]}).exit_code for level in Level}
+
+    assert codes == {Level.MUST: 1, Level.ADVICE: 0, Level.UNCHECKED: 0}
+
+
+def test_a_namespace_that_no_webhook_serves_gives_no_pass():
+    assert Summary(judge([], []), elsewhere=[A]).exit_code == 2
+
+
+def test_a_value_back_at_its_default_is_a_loss_and_a_new_value_is_not():
+    found = changes({"dnsPolicy": "Default", "schedulerName": "a"}, {"dnsPolicy": "ClusterFirst", "schedulerName": "b"})
+
+    assert [change.path for change in losses(found)] == ["spec.dnsPolicy"]
+
+
+def test_the_api_servers_additions_do_not_count_as_a_mutation():
+    tolerations = [{"key": "node.kubernetes.io/not-ready"}, {"key": "example.com/gpu"}]
+
+    found = by_webhooks(changes({}, {"priority": 0, "serviceAccountName": "default", "tolerations": tolerations}))
+
+    assert [change.after for change in found] == tolerations[1:]
+
+
+def test_a_generated_value_outranks_what_policy_would_like():
+    pod = within_policy(merge_values(PLAIN_POD, {"spec": {"securityContext": {"runAsNonRoot": False}}}))
+
+    assert pod["spec"]["securityContext"] == {"runAsNonRoot": False, "seccompProfile": {"type": "RuntimeDefault"}}
+
+
+def test_labels_lead_to_one_webhook_and_past_another():
+    wanted = Hook("", {"objectSelector": {"matchLabels": {"inject": "yes"}}})
+    opt_out = Hook("", {"objectSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}})
+
+    assert {"inject": "yes", "skip": "true"} in map(labels_of, variants(PLAIN_POD, HERE, [wanted, opt_out]))
+
+
+def test_a_plain_condition_is_satisfied_and_a_negated_one_is_not_tripped():
+    expressions = ["object.metadata.labels['a/b'] == 'on'", "!('mirror' in object.metadata.annotations)"]
+    hook = Hook("", {"matchConditions": [{"expression": expression} for expression in expressions]})
+
+    *_, pod = variants(PLAIN_POD, HERE, [hook])
+
+    assert pod["metadata"] == PLAIN_POD["metadata"] | {"labels": {"a/b": "on"}}
+
+
+def test_the_least_restricted_namespace_stands_for_those_with_the_same_webhooks():
+    hook = Hook("", {"namespaceSelector": {"matchLabels": {"mesh": "on"}}})
+    strict = Namespace("a", {"mesh": "on", "pod-security.kubernetes.io/enforce": "restricted"})
+    free = Namespace("b", {"mesh": "on"})
+
+    assert namespace_groups([HERE, strict, free], [hook]) == [[free, strict]]
+    assert hook.serves(Namespace("unreadable", None)) is None

@@ -1,0 +1,199 @@
+"""`podconform audit` on a real API server, with the fixture webhooks served on loopback."""
+
+import base64
+import secrets
+import socket
+from contextlib import ExitStack
+
+import pytest
+import trustme
+
+from podconform.cli import main
+from podconform.cluster.api import ApiError
+from podconform.cluster.waiting import eventually
+from podconform.harness.sandbox import Sandbox
+from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
+from podconform_fixtures.webhooks.correct import TRIGGER
+from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role, live_cluster
+from support.probed_webhooks import served
+
+pytestmark = pytest.mark.cluster
+TRIGGERED = {"matchLabels": {TRIGGER: "true"}}
+OTHER_CA = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with live_cluster({}) as started:
+        Sandbox(started.api, "team", {"team": "a"})
+        yield started
+
+
+class Webhooks:
+    def __init__(self, cluster, folder, stack):
+        self.api, self.folder, self.stack = cluster.api, folder, stack
+
+    def add(self, behaviour, *, trusted=True, resource="pods", name=None, **settings):
+        name = name or behaviour
+        (self.folder / name).mkdir()
+        url = self.stack.enter_context(served(BEHAVIOURS[behaviour], self.folder / name))
+        ca = base64.b64encode((self.folder / name / "ca.crt").read_bytes()).decode() if trusted else OTHER_CA
+        webhook = {
+            "name": f"{name}.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "failurePolicy": "Ignore",
+            "clientConfig": {"url": url, "caBundle": ca},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
+        }
+        configuration = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
+        configuration |= {"metadata": {"name": name}, "webhooks": [webhook | settings]}
+        self.stack.callback(self.api.delete, self.api.create(configuration))
+
+    def await_all(self):
+        """The API server learns of configurations in order, so all are live once a last one is."""
+        name = f"0-marker-{secrets.token_hex(3)}"
+        marked = {"matchLabels": {name: "true"}}
+        self.add("denies", name=name, trusted=False, resource="secrets", failurePolicy="Fail", objectSelector=marked)
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": {name: "true"}}}
+
+        def refused():
+            try:
+                self.api.create(secret, "default", dry_run=True)
+            except ApiError:
+                return
+            raise AssertionError("not yet")
+
+        eventually("the webhooks", refused)
+
+
+@pytest.fixture
+def webhooks(cluster, tmp_path):
+    with ExitStack() as stack:
+        yield Webhooks(cluster, tmp_path, stack)
+
+
+@pytest.fixture
+def audit(cluster, webhooks, capsys):
+    def run(*arguments, kubeconfig=None):
+        webhooks.await_all()
+        code = main(["audit", "--kubeconfig", str(kubeconfig or cluster.kubeconfig), *map(str, arguments)])
+        out, err = capsys.readouterr()
+        return code, out + err
+
+    return run
+
+
+def test_the_api_servers_own_changes_are_no_damage_and_nothing_is_written(cluster, webhooks, capsys):
+    before = every_object(cluster.api)
+
+    code = main(["audit", "--kubeconfig", str(cluster.kubeconfig)])
+
+    out = capsys.readouterr().out
+    assert (code, "No mutating webhook" in out, "Values changed" in out) == (0, True, False), out
+    assert not [path for path in every_object(cluster.api).keys() - before.keys() if "podconform-audit" in path]
+
+
+def test_it_finds_the_namespace_and_names_the_webhook_beside_an_injector(audit, webhooks):
+    webhooks.add("sidecar-injector", objectSelector=TRIGGERED)
+    webhooks.add("typed-1-25", namespaceSelector={"matchLabels": {"team": "a"}})
+
+    code, out = audit()
+
+    assert code == 1
+    assert "FAILED   typed-1-25.example.com (configuration typed-1-25) damages pods" in out
+    assert "spec.initContainers[sample-init].restartPolicy" in out
+    assert "looks like Kubernetes 1.25" in out
+    assert "passed   sidecar-injector.example.com" in out
+
+
+def test_webhooks_that_always_act_together_are_both_candidates(audit, webhooks):
+    webhooks.add("noisy-labeller", objectSelector=TRIGGERED)
+    webhooks.add("drops-zeros", objectSelector=TRIGGERED)
+
+    code, out = audit()
+
+    assert code == 1
+    assert "candidate: drops-zeros.example.com" in out
+    assert "candidate: noisy-labeller.example.com" in out
+    assert "spec.automountServiceAccountToken" in out
+
+
+def test_a_webhook_that_asks_only_for_claims_is_reached(audit, webhooks):
+    claims = "has(object.spec.volumes) && object.spec.volumes.exists(v, has(v.persistentVolumeClaim))"
+    webhooks.add("noisy-labeller", matchConditions=[{"name": "claims", "expression": claims}])
+
+    code, out = audit()
+
+    assert (code, "passed   noisy-labeller.example.com" in out) == (0, True), out
+
+
+def test_no_pass_for_a_webhook_that_fails_open_or_is_never_called_or_never_acts(audit, webhooks):
+    webhooks.add("typed-1-25", trusted=False)
+    webhooks.add("typed-1-30", matchConditions=[{"name": "never", "expression": "false"}])
+    webhooks.add("typed-1-25-when-mutating")
+
+    code, out = audit("--namespace", "default")
+
+    assert (code, "passed" in out) == (2, False), out
+    assert "typed-1-25): it failed open" in out
+    assert "typed-1-30): its conditions let too few" in out
+    assert "typed-1-25-when-mutating): it changed no pod" in out
+
+
+def test_pod_security_and_a_quota_are_no_damage(cluster, audit, webhooks):
+    strict = Sandbox(cluster.api, "strict", {"pod-security.kubernetes.io/enforce": "restricted"})
+    quota = {
+        "spec": {"hard": {"limits.cpu": "2"}},
+        "status": {"hard": {"limits.cpu": "2"}, "used": {"limits.cpu": "0"}},
+    }
+    made = strict.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "small"}, **quota})
+    cluster.api.patch(made, quota, subresource="status")
+    webhooks.add("noisy-labeller")
+
+    code, out = audit("--namespace", strict.namespace)
+
+    assert (code, "which is no damage" in out) == (0, True), out
+
+
+def test_a_user_who_may_only_create_pods_and_jobs_sees_the_damage(cluster, audit, webhooks, tmp_path):
+    rules = [{"apiGroups": ["", "batch"], "resources": ["pods", "jobs"], "verbs": ["create"]}]
+    kubeconfig = kubeconfig_with_role(cluster, tmp_path, "editor", rules)
+    pod = tmp_path / "pod.yaml"
+    pod.write_text(f"metadata: {{labels: {{{TRIGGER}: 'true'}}}}\nspec: {{containers: [{{name: a, image: b}}]}}")
+    webhooks.add("overwrites-annotations")
+
+    code, out = audit("--pod", pod, kubeconfig=kubeconfig)
+
+    assert code == 1
+    assert "an unknown webhook or policy damages pods, such as the pod in" in out
+    assert [line.split()[1] for line in out.splitlines() if line.startswith("    - ")] == [
+        "metadata.annotations[example.com/sample]"
+    ]
+
+
+@pytest.mark.parametrize(("policy", "words"), [("Ignore", "hangs.example.com hangs"), ("Fail", "hangs.example.com")])
+def test_a_hanging_webhook_gives_one_line(audit, webhooks, policy, words):
+    webhooks.add("hangs", timeoutSeconds=1, failurePolicy=policy, objectSelector=TRIGGERED)
+
+    code, out = audit()
+
+    assert (code, out.count("\n"), words in out) == (2, 1, True), out
+
+
+def test_what_stands_in_the_way_gives_one_line(cluster, audit, tmp_path):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        closed = f"https://127.0.0.1:{unused.getsockname()[1]}"
+        causes = {
+            "refused": edited_kubeconfig(cluster, tmp_path / "closed", server=closed),
+            "certificate verify": edited_kubeconfig(cluster, tmp_path / "ca", certificate_authority_data=OTHER_CA),
+            "Unauthorized": edited_kubeconfig(cluster, tmp_path / "stale", user={"token": "stale"}),
+            'cannot create resource "podtemplates"': kubeconfig_with_role(cluster, tmp_path, "nobody", []),
+            "cannot use the kubeconfig": tmp_path / "absent",
+        }
+        results = {words: audit(kubeconfig=kubeconfig) for words, kubeconfig in causes.items()}
+    results['"nowhere" not found'] = audit("--namespace", "nowhere")
+
+    for words, (code, out) in results.items():
+        assert (code, out.count("\n"), words in out) == (2, 1, True), out

@@ -1,0 +1,74 @@
+"""What the existing provider does to a chart, and to the suite's own pods."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from podconform.cluster.helm import objects_in
+from podconform.cluster.post_renderer import post_render
+from podconform.cluster.source_images import SourceImages
+from podconform.core.confinement import hazards
+from podconform.harness import linstor
+
+UNTOUCHED = "# a comment\nkind: ConfigMap\nmetadata: {name: a, namespace: podconform-run-1}\ndata: {mode: 0o17}\n"
+CONFIGURATION = """\
+kind: List
+items:
+  - kind: ValidatingWebhookConfiguration
+    metadata: {name: a, labels: {answer: "y", size: "1e3"}}
+    webhooks: [{name: a.example.com, namespaceSelector: {matchLabels: {a: b}}, matchConditions: [{name: own}]}]
+"""
+
+
+def test_a_webhook_keeps_its_selectors_and_gains_a_condition_and_a_name():
+    rendered = post_render(f"---\n{UNTOUCHED}--- # next\r\n{CONFIGURATION}", "run")
+
+    (webhook,) = objects_in(rendered)[1]["webhooks"]
+    assert UNTOUCHED in rendered
+    assert '"y"' in rendered and '"1e3"' in rendered
+    assert (webhook["name"], webhook["namespaceSelector"]) == ("run.a.example.com", {"matchLabels": {"a": "b"}})
+    assert [condition["name"] for condition in webhook["matchConditions"]] == ["podconform.io/own-namespaces", "own"]
+
+
+def test_only_objects_for_the_runs_or_the_charts_own_namespaces_are_kept():
+    documents = [f"kind: Role\nmetadata: {{name: {n}, namespace: {n}}}" for n in ("kube-system", "own")]
+
+    rendered = post_render("\n---\n".join([*documents, "kind: Namespace\nmetadata: {name: own}"]), "run")
+
+    assert [obj["metadata"]["name"] for obj in objects_in(rendered)] == ["own", "own"]
+
+
+def role(*verbs):
+    rule = {"apiGroups": ["admissionregistration.k8s.io"], "resources": ["mutatingwebhookconfigurations"]}
+    return {"kind": "ClusterRole", "metadata": {"name": "a"}, "rules": [rule | {"verbs": verbs}]}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "hooks", "refused"),
+    [
+        ([role("get", "patch")], [], False),
+        ([role("create")], [], True),
+        ([{"kind": "ClusterRoleBinding", "roleRef": {"name": "cluster-admin"}}], [], True),
+        ([], [{"kind": "MutatingWebhookConfiguration", "metadata": {"name": "a"}}], True),
+        ([], [{"kind": "Job", "metadata": {"name": "a", "namespace": "kube-system"}}], True),
+        ([], [{"kind": "Job", "metadata": {"name": "a"}}], False),
+    ],
+)
+def test_a_chart_that_would_get_past_the_post_renderer_is_refused(manifest, hooks, refused):
+    assert bool(list(hazards(manifest, hooks, "run"))) == refused
+
+
+def test_the_simulator_runs_from_its_pod_on_a_bare_python(tmp_path):
+    images = SourceImages("example.test/python@sha256:0")
+    spec = images.adapt({"containers": [{"image": str(images.add(linstor.IMAGE)), "args": ["--help"]}]})
+    (container,) = spec["containers"]
+    folder = container["volumeMounts"][0]["mountPath"]
+    words = [str(tmp_path) if word == folder else word for word in container["command"][1:] + container["args"]]
+    environment = os.environ | {entry["name"]: entry["value"] for entry in container["env"]}
+
+    done = subprocess.run([sys.executable, "-IS", *words], env=environment, capture_output=True, text=True)
+
+    assert container["image"] == "example.test/python@sha256:0"
+    assert (done.returncode, "--listen" in done.stdout) == (0, True), done.stderr
