@@ -1,0 +1,64 @@
+from argparse import ArgumentParser
+
+import pytest
+from cryptography import x509
+from cryptography.x509 import load_pem_x509_certificate as load
+
+from podconform.core.errors import CannotTell
+from podconform.harness.cert_manager_stand_in import is_pair, issued
+from podconform.plugin.options import RUN_OPTIONS
+from podconform.plugin.plan import make_plan
+
+ROOT = {"secretName": "root", "isCA": True, "privateKey": {"rotationPolicy": "Never"}}
+LEAF = {"secretName": "leaf", "dnsNames": ["hook.home.svc"]}
+
+
+def test_a_leaf_is_signed_by_its_authority_and_names_its_hosts():
+    root = issued(ROOT, {}, None)
+    leaf = issued(LEAF, {}, root)
+
+    load(leaf["tls.crt"]).verify_directly_issued_by(load(leaf["ca.crt"]))
+    names = load(leaf["tls.crt"]).extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert names.get_values_for_type(x509.DNSName) == ["hook.home.svc"]
+    assert leaf["ca.crt"] == root["tls.crt"] == root["ca.crt"]
+
+
+@pytest.mark.parametrize(("spec", "keeps_key"), [(ROOT, True), (LEAF, False)])
+def test_a_renewal_keeps_the_key_only_if_asked(spec, keeps_key):
+    old = issued(spec, {}, None)
+    new = issued(spec, old, None)
+
+    assert new["tls.crt"] != old["tls.crt"]
+    assert (new["tls.key"] == old["tls.key"]) == keeps_key
+
+
+def test_bad_pairs_are_told_from_good_ones():
+    one, other = issued(LEAF, {}, None), issued(LEAF, {}, None)
+
+    assert is_pair(one)
+    assert not is_pair({})
+    assert not is_pair(one | {"tls.key": other["tls.key"]})
+    assert not is_pair(one | {"tls.crt": one["tls.crt"][:200]})
+
+
+@pytest.mark.parametrize(
+    ("provider", "text", "words"),
+    [
+        ("embedded", "{}", "is for --provider kind"),
+        ("kind", "- a list", "is not a cert-manager.yaml"),
+        ("kind", "{apiVersion: v1, kind: Namespace, metadata: {name: other}}", "is not a cert-manager.yaml"),
+    ],
+)
+def test_a_wrong_manifest_is_refused_before_anything_starts(tmp_path, provider, text, words):
+    (tmp_path / "manifest.yaml").write_text(text)
+    options = run_options(f"--provider={provider}", f"--cert-manager-manifest={tmp_path / 'manifest.yaml'}")
+
+    with pytest.raises(CannotTell, match=words):
+        make_plan(options)
+
+
+def run_options(*arguments):
+    parser = ArgumentParser()
+    for flag, settings in RUN_OPTIONS.items():
+        parser.add_argument(flag, **settings)
+    return parser.parse_args(arguments)
