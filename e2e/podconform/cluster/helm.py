@@ -20,11 +20,13 @@ class HelmError(AssertionError):
 
 
 class Helm:
-    def __init__(self, kubeconfig: Path) -> None:
+    def __init__(self, kubeconfig: Path, cache: Path | None = None) -> None:
         self._program = tool("helm")
         self.version = tool_version(self._program, "helm")
         self._environment = {key: value for key, value in os.environ.items() if not key.startswith(_AMBIENT)}
         self._environment["KUBECONFIG"] = str(kubeconfig)
+        if cache:
+            self._environment["KUBECACHEDIR"] = str(cache)
 
     def install(self, name: str, namespace: str, chart: Chart) -> None:
         self._with_chart("install", name, namespace, chart)
@@ -43,6 +45,9 @@ class Helm:
 
     def manifest(self, name: str, namespace: str) -> list[Json]:
         return objects_in(self._run("get", "manifest", name, "--namespace", namespace))
+
+    def hooks(self, name: str, namespace: str) -> list[Json]:
+        return objects_in(self._run("get", "hooks", name, "--namespace", namespace))
 
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
         version = [f"--version={chart.version}"] if chart.version else []

@@ -11,9 +11,13 @@ _ESCALATE = {"bind", "escalate", "impersonate"}
 _HARMLESS_GROUPS = {"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}
 
 
+def service_account_groups(namespace: str) -> list[str]:
+    return ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+
+
 def binds(binding: Json, namespace: str, account: str) -> bool:
     """Whether a RoleBinding or ClusterRoleBinding names the account, its user name or one of its groups."""
-    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}")
+    groups = service_account_groups(namespace)
     names = {("User", f"system:serviceaccount:{namespace}:{account}"), *(("Group", group) for group in groups)}
     return any(
         (subject.get("namespace") or dig(binding, "metadata", "namespace"), subject["name"]) == (namespace, account)

@@ -57,11 +57,11 @@ class Admission:
 
     def mutate(self, pod: Json) -> list[Admitted]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [self._mutated(parked(with_part(pod, part))) for part in self._target.mutated_pods]
+        return [self.expect_mutated(self.submit(parked(with_part(pod, part)))) for part in self._target.mutated_pods]
 
     def run(self, pod: Json) -> Admitted:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        return self._mutated(with_part(pod, self._target.mutated_pods[0]))
+        return self.expect_mutated(self.submit(with_part(pod, self._target.mutated_pods[0])))
 
     def pass_through(self, pod: Json) -> list[Admitted]:
         """The pod in each form that the webhook sees and leaves. It owns nothing there: any change is damage."""
@@ -75,19 +75,19 @@ class Admission:
             self.expect_answered(result.calls)
         return results
 
-    def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None) -> Admitted:
+    def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> Admitted:
         """Store the pod exactly as it is given."""
         with allure.step("Submit a pod and its control"):
             control = self.control(pod)
             self._expect_intact(pod, control)
             before = self._last_count or self.count()
-            stored = self.store(pod)
+            stored = self.store(pod, dry_run=dry_run)
             calls = self.count() - before
         return Admitted(self.webhook, control, stored, calls, self._target.owns if owns is None else owns)
 
-    def store(self, pod: Json) -> Json:
+    def store(self, pod: Json, *, dry_run: bool = False) -> Json:
         try:
-            return self.sandbox.create(pod)
+            return self._api.create(pod, self.sandbox.namespace, dry_run=True) if dry_run else self.sandbox.create(pod)
         except ApiError as error:
             raise AssertionError(f"a valid pod was refused with {self.webhook} in the path: {error}") from None
 
@@ -132,8 +132,7 @@ class Admission:
             eventually("the webhook to answer", answers, timeout=10, in_a_row=3, retry_on=(ApiError,))
         self.release.was_awaited = True
 
-    def _mutated(self, pod: Json) -> Admitted:
-        result = self.submit(pod)
+    def expect_mutated(self, result: Admitted) -> Admitted:
         self.expect_answered(result.calls)
         if result.changes == result.damage:
             missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"

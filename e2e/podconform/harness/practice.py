@@ -28,6 +28,12 @@ def review_rule(api: Api, webhook: Json, rule: Rule) -> list[Finding]:
     return found
 
 
+def ready_backends(api: Api, webhook: Json) -> int:
+    ready = [entry for entry in _endpoints(api, webhook) if dig(entry, "conditions", "ready", default=True)]
+    # In a dual-stack cluster a pod is in two slices.
+    return len({dig(entry, "targetRef", "name") or entry["addresses"][0] for entry in ready})
+
+
 class _Unknown(Exception):
     """The cluster does not show what a rule is about."""
 
@@ -41,9 +47,7 @@ def _ca_bundle(_: Api, webhook: Json) -> Iterator[Finding]:
 
 
 def _backends(api: Api, webhook: Json) -> Iterator[Finding]:
-    ready = [entry for entry in _endpoints(api, webhook) if dig(entry, "conditions", "ready", default=True)]
-    # In a dual-stack cluster a pod is in two slices.
-    return practice.of_backends(len({dig(entry, "targetRef", "name") or entry["addresses"][0] for entry in ready}))
+    return practice.of_backends(ready_backends(api, webhook))
 
 
 def _namespaces(api: Api, webhook: Json) -> Iterator[Finding]:

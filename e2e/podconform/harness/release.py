@@ -11,6 +11,7 @@ from podconform.cluster.waiting import eventually, expect
 from podconform.core import placeholders
 from podconform.core.objects import Json, dig, merge_values, name_of
 from podconform.core.target import Chart
+from podconform.core.webhook_rules import sees_new_pods
 from podconform.harness.workloads import WORKLOAD_KINDS, pods_of, wait_until_rolled_out
 
 # A request from this field manager passes the target's webhooks by, so a control pod is the very same pod.
@@ -100,7 +101,7 @@ class Release:
     def webhooks(self) -> list[Json]:
         """The webhooks that ask for new pods."""
         configured = [hook for configuration in self.configurations() for hook in configuration.get("webhooks", [])]
-        return [webhook for webhook in configured if _sees_new_pods(webhook)]
+        return [webhook for webhook in configured if sees_new_pods(webhook)]
 
     def wait_until_ready(self) -> None:
         for workload in self.workloads():
@@ -135,12 +136,3 @@ class Release:
 
 def _service_of(webhook: Json) -> tuple[str, str]:
     return dig(webhook, "clientConfig", "service", "namespace"), dig(webhook, "clientConfig", "service", "name")
-
-
-def _sees_new_pods(webhook: Json) -> bool:
-    return any(
-        {"CREATE", "*"} & {*rule["operations"]}
-        and {"", "*"} & {*rule["apiGroups"]}
-        and {"pods", "pods/*", "*", "*/*"} & {*rule["resources"]}
-        for rule in webhook.get("rules", [])
-    )

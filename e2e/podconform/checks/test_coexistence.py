@@ -1,0 +1,61 @@
+"""Other mutating webhooks. They run in the order of their names, so a webhook cannot choose its place among them."""
+
+from podconform.core.changes import describe
+from podconform.harness.admission import Admission
+from podconform.harness.examples import Examples
+from podconform.harness.neighbour import SCHEDULER, Deed, Neighbour, Position, asking_for
+from podconform.harness.repetition import changes_on_reinvocation, sent_again
+
+
+def test_earlier_sidecar_stays(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
+    """A pod MUST keep the sidecar that an earlier webhook injected, and still be mutated."""
+    neighbour.join(admission, Position.BEFORE)
+
+    for result in admission.mutate(asking_for(Deed.SIDECAR, examples.pod("plain"))):
+        neighbour.expect_kept(result, Deed.SIDECAR)
+
+
+def test_later_sidecar_stays(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
+    """A pod MUST keep the sidecar that a later webhook injected, and still be mutated."""
+    neighbour.join(admission, Position.AFTER)
+
+    for result in admission.mutate(asking_for(Deed.SIDECAR, examples.pod("plain"))):
+        neighbour.expect_kept(result, Deed.SIDECAR)
+
+
+def test_earlier_scheduler_wins(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
+    """A pod MUST keep the scheduler and the annotation that an earlier webhook gave it."""
+    neighbour.join(admission, Position.BEFORE)
+    admission.mutate(examples.pod("plain"))
+
+    for result in neighbour.submit(admission, asking_for(Deed.SCHEDULER, examples.pod("plain"))):
+        chosen = result.stored["spec"]["schedulerName"]
+        assert chosen == SCHEDULER, f"{admission.webhook} replaced the scheduler {SCHEDULER} with {chosen}"
+        neighbour.expect_kept(result, Deed.SCHEDULER)
+
+
+def test_later_scheduler_wins(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
+    """A pod MUST keep the scheduler and the annotation that a later webhook gave it."""
+    neighbour.join(admission, Position.AFTER)
+    admission.mutate(examples.pod("plain"))
+
+    for result in neighbour.submit(admission, asking_for(Deed.SCHEDULER, examples.pod("plain"))):
+        chosen = result.stored["spec"]["schedulerName"]
+        assert chosen == SCHEDULER, f"{admission.webhook} replaced the scheduler {SCHEDULER} with {chosen}"
+        neighbour.expect_kept(result, Deed.SCHEDULER)
+
+
+def test_reinvocation_changes_nothing(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
+    """Called again because a later webhook changed the pod, the webhook MUST change nothing more."""
+    neighbour.join(admission, Position.AFTER)
+
+    changes = changes_on_reinvocation(admission, examples.pod("plain"))
+
+    assert not changes, "\n".join([f"{admission.webhook} changed the pod again when reinvoked:", *describe(changes)])
+
+
+def test_own_output_is_left_alone(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook has mutated MUST be admitted with no further change when it is sent again."""
+    changes = [change for result in sent_again(admission, examples.pod("plain")) for change in result.changes]
+
+    assert not changes, "\n".join([f"{admission.webhook} changed its own output:", *describe(changes)])

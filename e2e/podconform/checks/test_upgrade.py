@@ -1,0 +1,116 @@
+"""The life of a release. An upgrade that Helm calls a success may still lose pods, or leave the old layout running."""
+
+from podconform.core.errors import Unsupported
+from podconform.core.mounts import mounts_of, mounts_twice
+from podconform.core.target import Target, Variant
+from podconform.core.versions import Feature
+from podconform.harness import upgrades
+from podconform.harness.admission import Admission
+from podconform.harness.examples import Examples
+from podconform.harness.footprint import Footprint
+from podconform.harness.load import steady_load
+from podconform.harness.release import Release
+from podconform.harness.sandbox import Sandbox
+from podconform.harness.site import Site
+from podconform.plugin.needs import requires
+
+
+def test_same_values_keep_the_ca(admission: Admission, release: Release) -> None:
+    """An upgrade with the same values MUST keep the webhook's CA, and MUST miss no pod."""
+    before = upgrades.trusted_cas(release)
+
+    with release.disturbed(), steady_load(admission):
+        release.upgrade()
+
+        after = upgrades.trusted_cas(release)
+        assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
+
+
+def test_helm_template(release: Release) -> None:
+    """`helm template`, which cannot look into a cluster, MUST render the webhook that an install does."""
+    missing = upgrades.essentials(release.manifest) - upgrades.essentials(upgrades.rendered(release))
+
+    assert not missing, f"helm template leaves out {', '.join(sorted(missing))}"
+
+
+@requires(Variant.EXTRA_MOUNTS)
+def test_volumes_follow_the_chart(release: Release, target: Target) -> None:
+    """A volume MUST be mounted at both its paths, go with its mounts when removed, and leave all others in place."""
+    before = mounts_of(release.pods())
+
+    with release.disturbed():
+        release.upgrade(target.variants[Variant.EXTRA_MOUNTS])
+        added = mounts_of(release.pods()) - before
+        assert mounts_twice(added), f"the upgrade mounted no volume at two paths: {', '.join(map(str, added))}"
+        upgrades.expect_mounts(release, present=before | added)
+
+        release.upgrade()
+        upgrades.expect_mounts(release, present=before, absent=added)
+
+
+@requires(Variant.DISABLED)
+def test_admission_off_and_on(site: Site, release: Release, sandbox: Sandbox, examples: Examples) -> None:
+    """Switching admission off MUST leave nothing of it behind, and switching it on again MUST mutate pods."""
+    footprint = Footprint(site.cluster, release, sandbox)
+
+    with release.disturbed():
+        release.upgrade(site.target.variants[Variant.DISABLED])
+        assert not release.webhooks(), "with admission off, a webhook is still called for pods"
+        footprint.expect_only_the_chart()
+
+        release.upgrade()
+        Admission(site, release, sandbox).mutate(examples.pod("plain"))
+
+
+@requires(Feature.HIGH_AVAILABILITY, Variant.EXTRA_MOUNTS)
+def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Target) -> None:
+    """An upgrade that replaces the webhook's pods, and its rollback, MUST keep the CA and miss no pod."""
+    before = upgrades.trusted_cas(release)
+
+    with release.disturbed(), steady_load(admission), upgrades.replacing_backends(admission):
+        release.upgrade(target.variants[Variant.EXTRA_MOUNTS])
+        after = upgrades.trusted_cas(release)
+        assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
+
+        release.rollback()
+
+
+def test_uninstall(site: Site, release: Release, sandbox: Sandbox) -> None:
+    """An uninstall MUST leave nothing behind, in the release's namespace or outside it."""
+    footprint = Footprint(site.cluster, release, sandbox)
+
+    site.uninstall(release)
+
+    footprint.expect_nothing()
+
+
+@requires(Variant.DISABLED)
+def test_rollback(site: Site, sandbox: Sandbox, examples: Examples) -> None:
+    """Rolling back the upgrade that switched admission on MUST leave nothing of it behind."""
+    release = site.install(site.target.variants[Variant.DISABLED])
+    release.upgrade()
+    Admission(site, release, sandbox).mutate(examples.pod("plain"))
+    footprint = Footprint(site.cluster, release, sandbox)
+
+    release.rollback()
+
+    assert not release.webhooks(), "after the rollback, a webhook is still called for pods"
+    footprint.expect_only_the_chart()
+
+
+def test_from_earlier_charts(site: Site, sandbox: Sandbox, examples: Examples) -> None:
+    """An earlier chart MUST upgrade with no manual step, mutate pods afterwards, and leave nothing of its layout."""
+    if not site.target.upgrade_from:
+        raise Unsupported("the target names no earlier chart (`upgradeFrom`)")
+
+    for name, chart in site.target.upgrade_from.items():
+        with upgrades.starting_from(name):
+            release = site.install(chart=chart)
+            footprint, old_mounts = Footprint(site.cluster, release, sandbox), mounts_of(release.manifest)
+
+            release.upgrade()
+
+            Admission(site, release, sandbox).mutate(examples.pod("plain"))
+            new_mounts = mounts_of(upgrades.rendered(release))
+            upgrades.expect_mounts(release, present=new_mounts, absent=old_mounts - new_mounts)
+            footprint.expect_only_the_chart()

@@ -1,0 +1,45 @@
+"""Which of a release's objects its chart accounts for, and which are left over."""
+
+import json
+from collections.abc import Sequence
+
+from podconform.core.objects import Json, dig, labels_of, name_of
+
+
+def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
+    """A chart may leave out the namespace `home`, or state one for a kind that has none."""
+    namespace = dig(obj, "metadata", "namespace")
+    return any(
+        (entry["kind"], name_of(entry)) == (obj["kind"], name_of(obj))
+        and namespace in (None, dig(entry, "metadata", "namespace") or home)
+        for entry in listing
+    )
+
+
+def unaccounted(found: Sequence[Json], chart: Sequence[Json], home: str) -> list[Json]:
+    """What is not in the chart, not made for it at run time, and not owned by anything that is either."""
+    text = json.dumps(chart, default=str)
+    services = {name_of(obj) for obj in chart if obj["kind"] == "Service"}
+
+    def is_in_use(obj: Json) -> bool:
+        if obj["kind"] == "Secret" and labels_of(obj).get("owner") == "helm":  # the release's history
+            return True
+        if obj["kind"] == "Endpoints":
+            return name_of(obj) in services
+        if any("helm.sh/" in key for key in dig(obj, "metadata", "annotations", default={})):
+            return False  # Helm made it, so the chart must name it
+        # A pod that still runs may lead by a Lease, or keep its certificate where the chart tells it to.
+        return obj["kind"] == "Lease" or (obj["kind"] in ("Secret", "ConfigMap") and name_of(obj) in text)
+
+    accounted = {_uid(obj) for obj in found if is_listed(obj, chart, home) or is_in_use(obj)}
+    while owned := {_uid(obj) for obj in found if _owners(obj) & accounted} - accounted:
+        accounted |= owned
+    return [obj for obj in found if _uid(obj) not in accounted]
+
+
+def _uid(obj: Json) -> str:
+    return str(obj["metadata"]["uid"])
+
+
+def _owners(obj: Json) -> set[str]:
+    return {owner["uid"] for owner in dig(obj, "metadata", "ownerReferences", default=[])}
