@@ -70,7 +70,8 @@ def issued(spec: Json, old: Entries, authority: Entries | None) -> Entries:
 
 
 def _issue(api: Api, certificate: Json, old: Entries) -> None:
-    namespace, spec = certificate["metadata"]["namespace"], certificate["spec"]
+    namespace = certificate["metadata"]["namespace"]
+    spec = api.get(CERTIFICATE, name_of(certificate), namespace)["spec"]  # it must not be older than the Secret
     issuer = api.find(ISSUER, spec["issuerRef"]["name"], namespace)
     if issuer is None:
         return
