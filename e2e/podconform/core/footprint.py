@@ -16,6 +16,10 @@ def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
     )
 
 
+def is_made_by_helm(obj: Json) -> bool:
+    return any("helm.sh/" in key for key in dig(obj, "metadata", "annotations", default={}))
+
+
 def unaccounted(found: Sequence[Json], chart: Sequence[Json], home: str) -> list[Json]:
     """What is not in the chart, not made for it at run time, and not owned by anything that is either."""
     text = json.dumps(chart, default=str)
@@ -26,8 +30,8 @@ def unaccounted(found: Sequence[Json], chart: Sequence[Json], home: str) -> list
             return True
         if obj["kind"] == "Endpoints":
             return name_of(obj) in services
-        if any("helm.sh/" in key for key in dig(obj, "metadata", "annotations", default={})):
-            return False  # Helm made it, so the chart must name it
+        if is_made_by_helm(obj):
+            return False  # the chart must name it
         # A pod that still runs may lead by a Lease, or keep its certificate where the chart tells it to.
         return obj["kind"] == "Lease" or (obj["kind"] in ("Secret", "ConfigMap") and name_of(obj) in text)
 

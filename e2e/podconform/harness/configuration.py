@@ -32,14 +32,14 @@ class Configuration:
         self._cluster, self._release, self._findings = cluster, release, findings
 
     def expect(self, rule: Rule) -> None:
-        webhooks = self._webhooks()
+        webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE)
         if rule in (Rule.BACKENDS, Rule.PRIVILEGES):
             for webhook in filter(_has_service, webhooks):
                 eventually("the Service's endpoints", partial(self._expect_endpoints, webhook), timeout=15)
         self._judge((hook, found) for hook in webhooks for found in review_rule(self._cluster.api, hook, rule))
 
     def expect_certificates_verified(self) -> None:
-        webhooks = self._webhooks()
+        webhooks = self._webhooks(with_ca=True)
         if not all(map(_has_service, webhooks)):
             raise Unsupported("a webhook is called by URL, so the pods that serve its certificate are unknown")
         self._judge(
@@ -49,14 +49,14 @@ class Configuration:
             for found in self._handshake(webhook, backend)
         )
 
-    def _webhooks(self) -> list[Json]:
+    def _webhooks(self, *, with_ca: bool) -> list[Json]:
         """A webhook may register itself, and an injector fill in its CA, a moment after the pods are ready."""
 
         def registered() -> list[Json]:
             found = [hook for entry in self._release.configurations() for hook in entry.get("webhooks", [])]
             expect(found, "the release has no mutating webhook")
             empty = [hook["name"] for hook in found if _has_service(hook) and not ca_bundle_of(hook)]
-            expect(not empty, f"{', '.join(empty)} has an empty caBundle")
+            expect(not (with_ca and empty), f"{', '.join(empty)} has an empty caBundle")
             return found
 
         return eventually("a webhook", registered, timeout=15)

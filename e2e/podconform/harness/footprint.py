@@ -7,7 +7,7 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell
-from podconform.core.footprint import is_listed, unaccounted
+from podconform.core.footprint import is_listed, is_made_by_helm, unaccounted
 from podconform.core.objects import Json, dig, labels_of
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
@@ -41,7 +41,8 @@ class Footprint:
 
     def expect_only_the_chart(self) -> None:
         release = self._release
-        chart = [*release.manifest, *release.helm.hooks(release.name, release.namespace), *release.configurations()]
+        self_registered = [entry for entry in release.configurations() if not is_made_by_helm(entry)]
+        chart = [*release.manifest, *release.helm.hooks(release.name, release.namespace), *self_registered]
         self._expect_none(lambda: unaccounted(self._found(), chart, release.namespace))
 
     def expect_nothing(self) -> None:
