@@ -14,7 +14,7 @@ from linstor_scheduler.errors import CannotStart, describe
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 1
+POLL_SECONDS = 0.25
 
 EXPIRY = Gauge("linstor_scheduler_certificate_expiry_timestamp_seconds", "When the certificate being served expires")
 _RELOADS = Counter("linstor_scheduler_certificate_reloads", "Changes of the certificate files", ["result"])
