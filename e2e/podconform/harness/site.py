@@ -51,9 +51,10 @@ class Site:
         self.api = self.cluster.api
         self.kubernetes = self.api.server_version()
         served = {**self.target.namespace_labels, RUN_LABEL: self.run_id}
-        self.helm = (
-            Helm(self.cluster.kubeconfig) if self._is_disposable else GuestHelm(self.cluster, self.run_id, served)
-        )
+        if self._is_disposable:
+            self.helm = Helm(self.cluster.kubeconfig, cache=self.cluster.kubeconfig.with_name("kube-cache"))
+        else:
+            self.helm = GuestHelm(self.cluster, self.run_id, served)
         self.cluster.tools["helm"] = self.helm.version
         self.examples = Examples(self._known, self.cluster.runnable)
         self._started = True
