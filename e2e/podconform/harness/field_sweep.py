@@ -96,14 +96,14 @@ class FieldSweep:
 
         return sift(valid, refusal, _ATTEMPTS)
 
-    def trials(self, admitted: list[Batch], is_mutated: Callable[[Trial], bool] | None = None) -> list[Trial]:
-        """With `is_mutated`, a field that makes a webhook leave the pod alone gets a pod of its own."""
+    def trials(self, admitted: list[Batch], is_engaged: Callable[[Trial], bool] | None = None) -> list[Trial]:
+        """With `is_engaged`, a field that makes a webhook miss the pod or leave it alone gets a pod of its own."""
 
         def left_alone(batch: Batch) -> str:
             trial = self._trial(batch)
-            return _LEFT_ALONE if trial and is_mutated and not is_mutated(trial) else ""
+            return _LEFT_ALONE if trial and is_engaged and not is_engaged(trial) else ""
 
-        sifted = sift(admitted, left_alone, _ATTEMPTS // 4) if is_mutated else Sifted(admitted)
+        sifted = sift(admitted, left_alone, _ATTEMPTS // 4) if is_engaged else Sifted(admitted)
         return [trial for batch in sifted.kept + sifted.removed[_LEFT_ALONE] if (trial := self._trial(batch))]
 
     def _trial(self, batch: Batch) -> Trial | None:

@@ -1,7 +1,7 @@
 """Generated pods, sent through one release beside their controls. All are dry runs, so none can ever run."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from podconform.cluster.api import FIELD_MANAGER
@@ -43,23 +43,28 @@ class PodFields:
     def on_mutated_pods(self) -> Swept:
         """Only what travelled on a pod that the webhook did mutate counts as covered."""
         self._admission.mutate(self._plain)
-        trials = self._trials(self._pods(self._target.mutated_pods, mutated=True))
+        trials = self._trials(self._pods(self._target.mutated_pods, self._is_mutated))
         return self._conclude(trials, [trial for trial in trials if self._is_mutated(trial)])
 
     def on_untouched_pods(self) -> Swept:
         """A generated field may be a trigger in its own right, so what the webhook owns is no damage here either."""
         self._admission.pass_through(self._plain)
-        trials = self._trials(self._pods(self._target.untouched_pods or ({},), mutated=False))
-        return self._conclude(trials, self._seen([trial for trial in trials if not self._is_mutated(trial)]))
+        # Seeking the fields that keep a pod from the webhook reads the metrics at each step, so it comes second.
+        for is_engaged in (None, lambda trial: bool(self._seen([trial]))):
+            trials = self._trials(self._pods(self._target.untouched_pods or ({},), is_engaged))
+            seen = self._seen([trial for trial in trials if not self._is_mutated(trial)])
+            if Reach(self._fields, seen).share >= ENOUGH:
+                break
+        return self._conclude(trials, seen)
 
-    def _pods(self, parts: Iterable[Json], *, mutated: bool) -> list[Json]:
+    def _pods(self, parts: Iterable[Json], is_engaged: Callable[[Trial], bool] | None) -> list[Json]:
         valid = self._valid(self._sweep({}), self._fields.batches)  # once, so that no trigger repeats the search
         pods = []
         for sweep in map(self._sweep, parts):
             admitted = sweep.admitted(self._valid(sweep, valid))
             for reason, groups in admitted.removed.items():
                 self._refused[reason] += groups
-            pods += [trial.sent for trial in sweep.trials(admitted.kept, self._is_mutated if mutated else None)]
+            pods += [trial.sent for trial in sweep.trials(admitted.kept, is_engaged)]
         return pods
 
     def _sweep(self, part: Json) -> FieldSweep:
