@@ -103,7 +103,7 @@ class _TargetFile:
             base = _TargetFile(base_path, chain)
             inherited = base.data
             self.files += base.files
-        self.data = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
+        self.data: Json = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
         if "chartVersion" in own and isinstance(self.data["chart"], Path):
             raise self._error(("chartVersion",), "is for a chart that helm pulls, and this one is local")
         self._check_pointers(own)
