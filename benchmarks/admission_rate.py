@@ -1,7 +1,6 @@
 """Pods with a claim, created each second through a real API server: with no webhook, the bare one, and ours."""
 
 import base64
-import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from benchmarks.servers.figures import Figure
+from benchmarks.figures import Figure
 from podconform.cluster.api import Api
 from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.waiting import eventually
@@ -92,14 +91,3 @@ def _configuration(name: str, webhook: Webhook, namespace: str) -> Json:
     }
     kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
     return kind | {"metadata": {"name": name}, "webhooks": [entry]}
-
-
-def main() -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        (figure,) = measure(Path(folder))
-    print(figure)
-    return int(not figure.met)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.servers.figures import Figure, cpu_seconds
+from benchmarks.figures import Figure, cpu_seconds
 from tests.support.fake_api import FakeApi
 from tests.support.scheduler_servers import Webhook, until, write_kubeconfig
 from tests.support.storage_objects import bound_claim, pod

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.servers.figures import Figure, cpu_per_call
+from benchmarks.figures import Figure, cpu_per_call
 from tests.support.fake_api import FakeApi
 from tests.support.scheduler_servers import Webhook, write_kubeconfig
 from tests.support.storage_objects import bound_claim, pod, review

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.servers.figures import Figure, cpu_per_call
+from benchmarks.figures import Figure, cpu_per_call
 from podconform_fixtures.linstor_simulator.state import parse_state
 from tests.support.fake_api import FakeApi
 from tests.support.scheduler_servers import Extender, simulator, write_kubeconfig

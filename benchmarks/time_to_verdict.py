@@ -1,0 +1,59 @@
+"""How long a user waits for a verdict, against the time that a bare control plane takes to start and stop."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.figures import Figure
+from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.tools import tool
+from podconform.core.versions import DEFAULT_VERSION, select_versions, versions_of
+
+CORE_GROUPS = "image-volumes or native-sidecars or linstor-scheduling or cert-rotation or selector-isolation"
+
+
+def core_run(out: Path) -> list[str]:
+    return ["-m", "podconform", "run", "--provider=embedded", f"--out={out}", "-k", CORE_GROUPS]
+
+
+def measure(folder: Path) -> Iterator[Figure]:
+    python = statistics.median(_seconds("-c", "pass") for _ in range(5))
+    for command in ("--help", "list"):
+        seconds = statistics.median(_seconds("-m", "podconform", command) for _ in range(5))
+        detail = f"{seconds * 1000:.0f} ms / {python * 1000:.0f} ms"
+        yield Figure(f"podconform {command} / an empty Python program", seconds / python, 10, detail)
+
+    for version in versions_of("embedded"):  # downloads are not what is measured
+        tool("kube-apiserver", str(version))
+    tool("helm")
+    floor = statistics.median(_floor() for _ in range(3))
+    one = _verdict(DEFAULT_VERSION, folder)
+    yield Figure("five core groups / a bare control plane", one / floor, 6, f"{one:.1f} s / {floor:.1f} s")
+    every = _verdict("all", folder)
+    name = f"{len(versions_of('embedded'))} versions / one version"
+    yield Figure(name, every / one, 4.5, f"{every:.1f} s / {one:.1f} s")
+
+
+def _floor() -> float:
+    started = time.monotonic()
+    plane = ControlPlane(select_versions(DEFAULT_VERSION, "embedded")[0])
+    try:
+        plane.start()
+    finally:
+        plane.stop()
+    return time.monotonic() - started
+
+
+def _verdict(versions: str, out: Path) -> float:
+    return _seconds(*core_run(out), f"--k8s={versions}")
+
+
+def _seconds(*arguments: str) -> float:
+    started = time.monotonic()
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(arguments)} did not pass, so its time means nothing:\n{done.stdout}{done.stderr}")
+    return time.monotonic() - started
