@@ -14,9 +14,9 @@ from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.waiting import eventually
 from podconform.core.objects import Json
 from podconform.core.versions import DEFAULT_VERSION, select_versions
-from podconform.harness.linstor import DRIVER
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.storage import DEFAULT_SCHEDULER, claim_of
+from podconform.harness.storage.linstor import DRIVER
+from podconform.harness.storage.provisioner import DEFAULT_SCHEDULER, claim_of
 from tests.support.scheduler_servers import Webhook
 
 ROUNDS, PODS, CONCURRENCY = 9, 200, 10

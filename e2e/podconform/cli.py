@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _dispatch(_parser().parse_args(argv))
         sys.stdout.flush()
     except CannotTell as error:
-        from podconform.core.changes import one_line
+        from podconform.core.pods.changes import one_line
         from podconform.core.redaction import redact
 
         print(f"podconform: {one_line(redact(str(error)), limit=2000)}", file=sys.stderr)
@@ -64,7 +64,7 @@ def _dispatch(options: argparse.Namespace) -> int:
 
             return gate(options.paths, options.require, options.allow_embedded)
         case "schema":
-            from podconform.core.target_validation import schema_text
+            from podconform.core.target.validation import schema_text
 
             print(schema_text(), end="")
             return 0

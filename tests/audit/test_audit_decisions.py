@@ -5,7 +5,7 @@ from podconform.core.audit.pods import PLAIN_POD, by_webhooks, losses, within_po
 from podconform.core.audit.summary import Summary
 from podconform.core.audit.verdicts import Observation, judge
 from podconform.core.objects import labels_of, merge_values
-from podconform.core.pod_diff import diff_pods
+from podconform.core.pods.diff import diff_pods
 from podconform.core.practice import Finding, Level, Rule
 
 A, B = HOOKS = [Hook(name, {"name": name}) for name in "ab"]

@@ -12,8 +12,8 @@ from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.narrowing import narrow, shortest_paths
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import INVENTED_FIELD, field_samples, invented_samples
-from podconform.core.pod_diff import diff_pods
-from podconform.core.pod_schema import SERVER_METADATA, builtin_schema, schema_from_openapi
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.schema import SERVER_METADATA, builtin_schema, schema_from_openapi
 from podconform.core.probe.shapes import ORDINARY_POD
 
 SCHEMA = builtin_schema()

@@ -4,8 +4,8 @@ import jsonpatch
 import pytest
 
 from podconform.core.errors import CannotTell
-from podconform.core.ownership import parse_pointer
-from podconform.core.pod_diff import diff_pods, explain, unowned
+from podconform.core.pods.diff import diff_pods, explain, unowned
+from podconform.core.pods.ownership import parse_pointer
 
 APP = "/spec/containers/0"
 POD = {

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from podconform.core.errors import CannotTell
-from podconform.core.pod_files import read_pods
-from podconform.core.pod_merge import merge_pods
+from podconform.core.pods.files import read_pods
+from podconform.core.pods.merge import merge_pods
 
 SPEC = {"containers": [{"name": "app", "image": "app:1"}], "futureField": False}
 TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": SPEC}

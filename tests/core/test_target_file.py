@@ -7,9 +7,9 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from podconform.core.errors import CannotTell
-from podconform.core.target import Variant
-from podconform.core.target_file import load_target
-from podconform.core.target_validation import schema_text
+from podconform.core.target.file import load_target
+from podconform.core.target.model import Variant
+from podconform.core.target.validation import schema_text
 from podconform.core.versions import Feature
 from podconform_fixtures.faults.cases import TARGETS
 

@@ -1,5 +1,5 @@
 from podconform.core.footprint import unaccounted
-from podconform.core.mounts import mismatches, mounts_of, mounts_twice
+from podconform.core.pods.mounts import mismatches, mounts_of, mounts_twice
 
 BY_HELM = {"meta.helm.sh/release-name": "a"}
 

@@ -10,7 +10,7 @@ from podconform.cluster.helm import objects_in
 from podconform.cluster.post_renderer import post_render
 from podconform.cluster.source_images import SourceImages
 from podconform.core.confinement import hazards
-from podconform.harness import linstor
+from podconform.harness.storage import linstor
 
 UNTOUCHED = "# a comment\nkind: ConfigMap\nmetadata: {name: a, namespace: podconform-run-1}\ndata: {mode: 0o17}\n"
 CONFIGURATION = """\

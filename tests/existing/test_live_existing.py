@@ -17,8 +17,8 @@ from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import CannotTell
 from podconform.core.images import Image
 from podconform.core.objects import name_of
-from podconform.core.target import Chart
-from podconform.core.target_file import load_target
+from podconform.core.target.file import load_target
+from podconform.core.target.model import Chart
 from podconform.harness.examples import FIXTURES
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
 from podconform.harness.site import Site

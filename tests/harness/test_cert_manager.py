@@ -5,7 +5,7 @@ from cryptography import x509
 from cryptography.x509 import load_pem_x509_certificate as load
 
 from podconform.core.errors import CannotTell
-from podconform.harness.cert_manager_stand_in import is_pair, issued
+from podconform.harness.tls.cert_manager_stand_in import is_pair, issued
 from podconform.plugin.options import RUN_OPTIONS
 from podconform.plugin.plan import make_plan
 

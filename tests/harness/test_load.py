@@ -7,7 +7,7 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import consistently, expect
 from podconform.cluster.webhook_calls import Calls
 from podconform.core.objects import merge_values
-from podconform.harness.load import burst, steady_load
+from podconform.harness.availability.load import burst, steady_load
 
 PLAIN = {"metadata": {"name": "plain"}, "spec": {"containers": [{"name": "app"}]}}
 

@@ -1,7 +1,7 @@
 from podconform.cluster.api import ApiError
 from podconform.core.forbidden import refusals_in
 from podconform.core.practice import Level, Rule
-from podconform.harness.practice import ready_backends, review_webhook
+from podconform.harness.practice.review import ready_backends, review_webhook
 
 WEBHOOK = {
     "clientConfig": {"service": {"name": "hook", "namespace": "home"}},

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from podconform.cluster.version_stub import helm_against
-from podconform.core.target import Chart
+from podconform.core.target.model import Chart
 from support.chart import HELMS
 
 CONFIG_MAPS = {"name": "configmaps", "kind": "ConfigMap", "namespaced": True, "verbs": ["get"]}

@@ -7,8 +7,8 @@ from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
-from podconform.core.pod_diff import diff_pods
-from podconform.core.pod_schema import builtin_schema, schema_from_openapi
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.schema import builtin_schema, schema_from_openapi
 from podconform.core.probe.patching import BadPatch, apply_patch
 from podconform.core.probe.shapes import ORDINARY_POD, placed, shapes_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions

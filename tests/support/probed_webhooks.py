@@ -7,9 +7,9 @@ import threading
 import trustme
 
 from podconform.cluster.webhook_client import CallFailed
-from podconform.core.pod_merge import merge_pods
+from podconform.core.pods.merge import merge_pods
 from podconform.core.probe.shapes import ORDINARY_POD
-from podconform.harness.probe import Probe
+from podconform.harness.probe.course import Probe
 from podconform_fixtures.webhooks.certificates import Certificates
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.server import WebhookServer

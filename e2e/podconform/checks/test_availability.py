@@ -4,24 +4,29 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import consistently, eventually, scaled
 from podconform.core.errors import Unsupported
-from podconform.core.target import Target, Variant
+from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
-from podconform.harness.bad_requests import DirectCaller, bad_requests
-from podconform.harness.cert_manager import Renewal
-from podconform.harness.certificates import backends_of
-from podconform.harness.claims import Claims
+from podconform.harness.availability.bad_requests import DirectCaller, bad_requests
+from podconform.harness.availability.load import burst, steady_load
+from podconform.harness.availability.outages import Outages
+from podconform.harness.availability.policies import (
+    WARN_UNLESS_RESTRICTED,
+    refusal_of,
+    security_violations,
+    wait_until_evictable,
+)
 from podconform.harness.examples import Examples, parked, with_part
 from podconform.harness.findings import Findings
-from podconform.harness.linstor import UP_TO_DATE
-from podconform.harness.load import burst, steady_load
-from podconform.harness.outages import Outages
-from podconform.harness.own_secret import install_with_own_secret
-from podconform.harness.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations, wait_until_evictable
 from podconform.harness.release import Release
-from podconform.harness.rotation import Rotation
 from podconform.harness.site import Site
-from podconform.harness.storage import NODE_A, Storage
+from podconform.harness.storage.claims import Claims
+from podconform.harness.storage.linstor import UP_TO_DATE
+from podconform.harness.storage.provisioner import NODE_A, Storage
+from podconform.harness.tls.cert_manager import Renewal
+from podconform.harness.tls.certificates import backends_of
+from podconform.harness.tls.own_secret import install_with_own_secret
+from podconform.harness.tls.rotation import Rotation
 from podconform.harness.workloads import Restarts, title_of
 from podconform.plugin.needs import requires
 

@@ -2,9 +2,9 @@
 
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
+from podconform.harness.availability.load import steady_load
 from podconform.harness.examples import Examples
-from podconform.harness.load import steady_load
-from podconform.harness.rotation import Rotation
+from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.needs import requires
 
 

@@ -1,10 +1,10 @@
 """Other mutating webhooks. They run in the order of their names, so a webhook cannot choose its place among them."""
 
-from podconform.core.changes import describe
+from podconform.core.pods.changes import describe
 from podconform.harness.admission import Admission
+from podconform.harness.coexistence.neighbour import SCHEDULER, Deed, Neighbour, Position, asking_for
+from podconform.harness.coexistence.repetition import changes_on_reinvocation, sent_again
 from podconform.harness.examples import Examples
-from podconform.harness.neighbour import SCHEDULER, Deed, Neighbour, Position, asking_for
-from podconform.harness.repetition import changes_on_reinvocation, sent_again
 
 
 def test_earlier_sidecar_stays(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:

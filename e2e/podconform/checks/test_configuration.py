@@ -1,13 +1,13 @@
 """Kubernetes' good practices for admission webhooks, and two faults of charts that show only on another cluster."""
 
-from podconform.core.changes import describe
+from podconform.core.pods.changes import describe
 from podconform.core.practice import Rule
 from podconform.harness.admission import Admission
-from podconform.harness.configuration import Configuration, submit_as_mirror_pod
-from podconform.harness.distributions import suffixed_images
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
-from podconform.harness.forbidden import forbidden_errors
+from podconform.harness.practice.configuration import Configuration, submit_as_mirror_pod
+from podconform.harness.practice.distributions import suffixed_images
+from podconform.harness.practice.forbidden import forbidden_errors
 from podconform.harness.release import Release
 from podconform.harness.site import Site
 

@@ -5,8 +5,8 @@ from podconform.core.objects import merge_values, name_of
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
 from podconform.harness.examples import Examples
-from podconform.harness.linstor import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
-from podconform.harness.storage import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
+from podconform.harness.storage.linstor import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
+from podconform.harness.storage.provisioner import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
 from podconform.plugin.needs import requires
 
 

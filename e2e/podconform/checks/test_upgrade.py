@@ -1,14 +1,14 @@
 """The life of a release. An upgrade that Helm calls a success may still lose pods, or leave the old layout running."""
 
 from podconform.core.errors import Unsupported
-from podconform.core.mounts import mounts_of, mounts_twice
-from podconform.core.target import Target, Variant
+from podconform.core.pods.mounts import mounts_of, mounts_twice
+from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
-from podconform.harness import upgrades
 from podconform.harness.admission import Admission
+from podconform.harness.availability.load import steady_load
 from podconform.harness.examples import Examples
-from podconform.harness.footprint import Footprint
-from podconform.harness.load import steady_load
+from podconform.harness.lifecycle import upgrades
+from podconform.harness.lifecycle.footprint import Footprint
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.site import Site

@@ -14,7 +14,7 @@ from podconform.core import confinement
 from podconform.core.confinement import title
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig, name_of
-from podconform.core.target import Chart
+from podconform.core.target.model import Chart
 
 _PLUGIN = "podconform-confine"
 _CRD = "CustomResourceDefinition"

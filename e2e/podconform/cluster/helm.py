@@ -9,7 +9,7 @@ import yaml
 from podconform.cluster.commands import run
 from podconform.cluster.tools import tool, tool_version
 from podconform.core.objects import Json
-from podconform.core.target import Chart
+from podconform.core.target.model import Chart
 
 # These would point helm at another cluster, or at another store of releases.
 _AMBIENT = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "KUBECONFIG")

@@ -8,9 +8,9 @@ import threading
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from podconform.core.changes import one_line
 from podconform.core.documents import read_text
 from podconform.core.errors import CannotTell
+from podconform.core.pods.changes import one_line
 
 MAX_ANSWER_BYTES = 16 * 2**20
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "podconform"}

@@ -10,9 +10,9 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.waiting import set_timeout_scale
 from podconform.core.errors import CannotTell
 from podconform.core.objects import dig
-from podconform.core.pod_files import named_pods
+from podconform.core.pods.files import named_pods
 from podconform.core.redaction import redact
-from podconform.harness.audit import Audit
+from podconform.harness.audit.course import Audit
 from podconform.reporting.terminal import print_text
 
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from podconform.cluster.webhook_client import WebhookClient
-from podconform.core.ownership import parse_pointer
-from podconform.core.pod_files import named_pods
-from podconform.harness.probe import Probe
+from podconform.core.pods.files import named_pods
+from podconform.core.pods.ownership import parse_pointer
+from podconform.harness.probe.course import Probe
 
 _TIMEOUT = 10  # the API server's default for a webhook
 

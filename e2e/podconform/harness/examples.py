@@ -4,11 +4,11 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from podconform.core import placeholders
 from podconform.core.documents import read_documents
 from podconform.core.objects import Json, dig, merge_values
-from podconform.core.pod_merge import merge_pods
-from podconform.core.target_file import locate
+from podconform.core.pods.merge import merge_pods
+from podconform.core.target import placeholders
+from podconform.core.target.file import locate
 
 FIXTURES = locate("package:podconform_fixtures", Path())
 # No node has this label, so the pod is stored and never runs.

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from podconform.cluster.api import Api, ApiError
-from podconform.core.changes import Change, one_line
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.narrowing import shortest_paths
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
 from podconform.core.generation.sifting import Batch, Sifted, sift
 from podconform.core.objects import Json
-from podconform.core.pod_diff import diff_pods
-from podconform.core.pod_schema import FieldPath, schema_from_openapi
+from podconform.core.pods.changes import Change, one_line
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.schema import FieldPath, schema_from_openapi
 
 Send = Callable[[Json], Json]  # a dry run; raises ApiError
 _ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict

@@ -7,7 +7,7 @@ from pathlib import Path
 from podconform.cluster.commands import run
 from podconform.core.errors import CannotTell
 from podconform.core.report import TargetIdentity
-from podconform.core.target import Target
+from podconform.core.target.model import Target
 
 
 def identify(target: Target) -> TargetIdentity:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from podconform.cluster.api import FIELD_MANAGER
 from podconform.cluster.waiting import expect
-from podconform.core.changes import explain
 from podconform.core.generation.sifting import Batch
 from podconform.core.objects import Json, merge_values
-from podconform.core.ownership import unowned
+from podconform.core.pods.changes import explain
+from podconform.core.pods.ownership import unowned
 from podconform.harness.admission import Admission
 from podconform.harness.examples import with_part
 from podconform.harness.field_sweep import ClusterFields, FieldSweep, Reach, Trial

@@ -8,9 +8,9 @@ from functools import cached_property
 from podconform.cluster.api import Api, kind_of
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
-from podconform.core import placeholders
 from podconform.core.objects import Json, dig, merge_values, name_of
-from podconform.core.target import Chart
+from podconform.core.target import placeholders
+from podconform.core.target.model import Chart
 from podconform.core.webhook_rules import sees_new_pods
 from podconform.harness.workloads import WORKLOAD_KINDS, pods_of, wait_until_rolled_out
 

@@ -8,19 +8,19 @@ from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.tools import tool
-from podconform.core import placeholders
 from podconform.core.confinement import confined
 from podconform.core.errors import CannotTell
 from podconform.core.images import Build, Image, ImageReference
 from podconform.core.objects import Json, name_of
-from podconform.core.target import Chart, Target
+from podconform.core.target import placeholders
+from podconform.core.target.model import Chart, Target
 from podconform.core.versions import Feature
-from podconform.harness import linstor
 from podconform.harness.evidence import as_text, collect_evidence
 from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.harness.storage import linstor
 
 _WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
 

@@ -6,19 +6,19 @@ import pytest
 
 from podconform.cluster.base import Capability, NotRun
 from podconform.core.report import NotRunCause
-from podconform.core.target import Target
+from podconform.core.target.model import Target
 from podconform.core.versions import Version
 from podconform.harness.admission import Admission
-from podconform.harness.cert_manager import has_cert_manager, running_cert_manager
-from podconform.harness.configuration import Configuration
+from podconform.harness.coexistence.neighbour import Neighbour
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
-from podconform.harness.neighbour import Neighbour
+from podconform.harness.practice.configuration import Configuration
 from podconform.harness.release import Release
-from podconform.harness.rotation import Rotation
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.site import Site
-from podconform.harness.storage import Storage, simulated_nodes
+from podconform.harness.storage.provisioner import Storage, simulated_nodes
+from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
+from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.session import PLAN
 
 SITES = pytest.StashKey[dict[Version, Site]]()

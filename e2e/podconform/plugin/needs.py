@@ -7,7 +7,7 @@ import pytest
 from podconform.cluster.base import Capability, NotRun
 from podconform.core.errors import Unsupported
 from podconform.core.report import NotRunCause
-from podconform.core.target import Variant
+from podconform.core.target.model import Variant
 from podconform.core.versions import GATES, Feature, Version
 from podconform.plugin.plan import Plan
 

@@ -16,8 +16,8 @@ from podconform.core.documents import read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.images import Image
 from podconform.core.objects import Json, dig
-from podconform.core.target import Target
-from podconform.core.target_file import load_target, locate
+from podconform.core.target.file import load_target, locate
+from podconform.core.target.model import Target
 from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions
 from podconform.harness.site import Site
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from podconform.core.changes import Change, Kind
 from podconform.core.generation.hints import IMAGE
 from podconform.core.objects import Json, dig, merge_values, name_of
+from podconform.core.pods.changes import Change, Kind
 
 NAME = "podconform-audit"
 PLAIN_POD: Json = {

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from podconform.core.audit.hooks import Hook
 from podconform.core.audit.verdicts import Damage, Verdicts
-from podconform.core.changes import explain, one_line
+from podconform.core.pods.changes import explain, one_line
 from podconform.core.practice import Finding, Level
 
 _WORDS = {Level.MUST: "FAILED", Level.ADVICE: "advice"}

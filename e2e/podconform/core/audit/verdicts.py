@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from podconform.core.audit.hooks import Hook
-from podconform.core.changes import Change
+from podconform.core.pods.changes import Change
 
 
 @dataclass

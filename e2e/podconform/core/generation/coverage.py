@@ -1,7 +1,7 @@
 """Paths sent, out of the paths in a schema."""
 
 from podconform.core.objects import Json
-from podconform.core.pod_schema import FieldPath, PodSchema
+from podconform.core.pods.schema import FieldPath, PodSchema
 
 
 class Coverage:

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 
 from podconform.core.generation.samples import Sample
-from podconform.core.pod_schema import FieldPath
+from podconform.core.pods.schema import FieldPath
 
 
 def narrow(samples: Sequence[Sample], fails: Callable[[Sequence[Sample]], bool], attempts: int) -> list[list[Sample]]:

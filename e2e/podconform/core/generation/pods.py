@@ -8,8 +8,8 @@ from typing import Any
 from podconform.core.generation import hints
 from podconform.core.generation.samples import Sample, Settings, hinted
 from podconform.core.objects import Json, dig
-from podconform.core.pod_merge import merge_pods
-from podconform.core.pod_schema import POD, FieldPath, PodSchema
+from podconform.core.pods.merge import merge_pods
+from podconform.core.pods.schema import POD, FieldPath, PodSchema
 
 _VOLUMES = ("spec", "volumes")
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from podconform.core.generation import hints
-from podconform.core.pod_schema import POD, Field, FieldPath, PodSchema
+from podconform.core.pods.schema import POD, Field, FieldPath, PodSchema
 
 INVENTED_FIELD = "podconformFutureField"
 _INVENTED_VALUE = {"text": "sample", "off": False, "zero": 0, "empty": {}, "items": [{"name": "b"}, {"name": "a"}]}

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from podconform.core.changes import Change, Kind, explain, one_line
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.samples import INVENTED_FIELD
-from podconform.core.pod_schema import FieldPath
+from podconform.core.pods.changes import Change, Kind, explain, one_line
+from podconform.core.pods.schema import FieldPath
 from podconform.core.report import Outcome
 
 _MAX_ITEMS = 12

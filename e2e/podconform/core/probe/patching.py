@@ -9,7 +9,7 @@ import jsonpointer
 
 from podconform.core.documents import MAX_DEPTH, MAX_VALUES
 from podconform.core.objects import Json
-from podconform.core.pod_schema import builtin_schema
+from podconform.core.pods.schema import builtin_schema
 
 MAX_OPERATIONS = 10_000
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from podconform.core.generation.hints import IMAGE
 from podconform.core.objects import Json, dig
-from podconform.core.pod_canonical import canonical_pod
-from podconform.core.pod_merge import merge_pods
+from podconform.core.pods.canonical import canonical_pod
+from podconform.core.pods.merge import merge_pods
 
 ORDINARY_POD: Json = {
     "apiVersion": "v1",

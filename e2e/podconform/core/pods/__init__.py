@@ -1,0 +1,1 @@
+"""Pods as plain data: their schema, their files and their differences."""

@@ -1,0 +1,104 @@
+"""One difference between two pods, and how it reads in a failure."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from podconform.core.documents import Location
+from podconform.core.pods.schema import builtin_schema
+
+_MAX_LINES = 250
+_MAX_VALUE = 100
+_MAX_COLUMN = 70
+
+
+class Kind(StrEnum):
+    ADDED = "added"
+    REMOVED = "removed"
+    CHANGED = "changed"
+    REORDERED = "reordered"
+
+
+@dataclass(frozen=True)
+class Place:
+    location: Location = ()
+    path: str = ""
+    entry_depth: int = 0  # the steps down to the innermost list item or map key on the way here
+    nameless_depth: int = 0  # the same, for items with no merge key: their content is all that identifies them
+
+    def field(self, name: str) -> "Place":
+        return replace(self, location=(*self.location, name), path=f"{self.path}.{name}" if self.path else name)
+
+    def map_key(self, key: str) -> "Place":
+        return Place((*self.location, key), f"{self.path}[{key}]", len(self.location) + 1, self.nameless_depth)
+
+    def item(self, index: int, name: str | None) -> "Place":
+        depth = len(self.location) + 1
+        nameless_depth = depth if name is None else self.nameless_depth
+        return Place((*self.location, index), f"{self.path}[{name or index}]", depth, nameless_depth)
+
+
+@dataclass(frozen=True)
+class Change:
+    place: Place
+    kind: Kind
+    before: Any  # None when added; the items' names when reordered
+    after: Any
+
+    @property
+    def path(self) -> str:
+        """For people: `spec.volumes[disk].image`."""
+        return self.place.path
+
+    @property
+    def pointer(self) -> str:
+        return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in self.place.location)
+
+
+def explain(webhook: str, changes: Sequence[Change], *, every_field_sent: bool = False) -> str:
+    """The text of a failure. Only when every field was sent do the losses date the Pod type exactly."""
+    lines = [one_line(f"{webhook} changed fields that it does not own:"), *describe(changes)]
+    if age := _age_of_types(changes, every_field_sent):
+        lines.append(f"{age} Send a JSON patch of only the fields that change.")
+    return "\n".join(lines)
+
+
+def describe(changes: Sequence[Change]) -> list[str]:
+    """An indented line for each value lost (`-`) or gained (`+`), with one line for what many pods share."""
+    rows: dict[tuple[str, str], str] = {}
+    for change in sorted(changes, key=lambda change: change.path.split("[")[0]):
+        note = "in the order " if change.kind == Kind.REORDERED else ""
+        for sign, value in (("-", change.before), ("+", change.after)):
+            if value is not None:
+                rows.setdefault((sign, one_line(change.path)), note + one_line(json.dumps(value), _MAX_VALUE))
+    shown = list(rows.items())[:_MAX_LINES]
+    width = min(max((len(path) for (_, path), _ in shown), default=0), _MAX_COLUMN)
+    lines = [f"  {sign} {path:<{width}}   {value}" for (sign, path), value in shown]
+    return lines + [f"  and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Someone else's text as one short line that cannot steer a terminal."""
+    safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
+    return safe if len(safe) <= limit else safe[: limit - 3] + "..."
+
+
+def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:
+    """A webhook that rebuilds pods from old types loses all that is newer than they are, and nothing older."""
+    lost = {_first_minor(change.place.location) for change in changes if change.kind == Kind.REMOVED}
+    minors = [field.since for fields in builtin_schema().types.values() for field in fields.values() if field.since]
+    if not lost or min(minors) in lost:
+        return ""
+    if known := [minor for minor in lost if minor is not None]:
+        exact = every_field_sent and len(lost) > 1
+        return f"Its Pod type looks like Kubernetes 1.{min(known) - 1}{'' if exact else ' or older'}."
+    if every_field_sent:
+        return f"Its Pod type looks like Kubernetes 1.{max(minors)}: it will drop the fields of later versions."
+    return "It drops fields that its Pod type lacks."
+
+
+def _first_minor(location: Location) -> int | None:
+    minors = [field.since for field in builtin_schema().along(location)]
+    return None if None in minors else max(filter(None, minors))

@@ -1,0 +1,89 @@
+"""Which changes a webhook may make, given the JSON pointers that it owns.
+
+A pointer covers all below it, and `*` stands for any one step. What the pod already had must still survive: owning a
+list or a map allows adding entries and changing their values, but removing an entry, or anything from one, takes a
+pointer that reaches that entry. A last step of `-` allows only adding items. Nothing allows reordering.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from podconform.core.documents import Location
+from podconform.core.errors import CannotTell
+from podconform.core.pods.changes import Change, Kind
+from podconform.core.pods.schema import POD, UNKNOWN, Field, builtin_schema
+
+Steps = tuple[str, ...]
+
+
+def unowned(changes: Sequence[Change], owns: Sequence[str]) -> list[Change]:
+    pointers = [parse_pointer(pointer) for pointer in owns]
+    return [change for change in changes if not _is_owned(change, pointers)]
+
+
+def parse_pointer(pointer: str) -> Steps:
+    """Raises CannotTell for what is no JSON pointer, or can match nothing in a pod."""
+    if not pointer.startswith("/") or re.search("~(?![01])", pointer):
+        raise CannotTell(f"{pointer!r} is not a JSON pointer, such as /spec/schedulerName or /metadata/labels/a.io~1b")
+    steps = tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+    if problem := _why_unmatchable(steps):
+        raise CannotTell(f"the pointer {pointer!r} can match nothing in a pod: {problem}")
+    return steps
+
+
+def _why_unmatchable(steps: Steps) -> str:
+    if "" in steps:
+        return "it has an empty step"
+    if "-" in steps[:-1]:
+        return "`-` can only be the last step"
+    if steps[0] not in ("metadata", "spec", "*"):
+        return "it must start with /metadata or /spec"
+    parents = [POD, *builtin_schema().along(steps)]
+    for depth, (step, parent) in enumerate(zip(steps, parents, strict=False)):
+        if parent.shape == "list" and not re.fullmatch(r"\*|-|0|[1-9][0-9]*", step):
+            return f"{steps[depth - 1]!r} is a list, so the next step is an index, `*` or `-`"
+        if parent.shape == "map" and step == "-":
+            return f"{steps[depth - 1]!r} is a map, so leave out the `-`"
+        if parent.shape == "one" and parent.type not in (*builtin_schema().types, UNKNOWN.type):
+            return f"{steps[depth - 1]!r} has nothing below it; write a slash in a key as ~1"
+    return ""
+
+
+def _is_owned(change: Change, pointers: list[Steps]) -> bool:
+    place = change.place
+    if change.kind == Kind.REORDERED:
+        return False
+    if change.kind == Kind.ADDED:
+        return _may_add(place.location, change.after, pointers)
+    if change.kind == Kind.CHANGED and not isinstance(change.before, dict | list):
+        depth = place.nameless_depth
+    elif _holds_entries(change.before, builtin_schema().along(place.location)[-1]):
+        depth = len(place.location)
+    else:
+        depth = place.entry_depth
+    return any(len(steps) >= depth and _covers(steps, place.location) for steps in pointers)
+
+
+def _may_add(location: Location, value: Any, pointers: list[Steps]) -> bool:
+    for steps in pointers:
+        appends = steps[-1] == "-" and len(steps) == len(location) and isinstance(location[-1], int)
+        if _covers(steps[:-1] if appends else steps, location):
+            return True
+    # To set a field that it owns, a webhook must create the parents that the pod lacks.
+    if not value or not isinstance(value, dict | list):
+        return False
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return all(_may_add((*location, step), child, pointers) for step, child in children)
+
+
+def _covers(steps: Steps, location: Location) -> bool:
+    return len(steps) <= len(location) and all(
+        step in ("*", str(actual)) for step, actual in zip(steps, location, strict=False)
+    )
+
+
+def _holds_entries(value: Any, field: Field) -> bool:
+    if isinstance(value, dict) and field.shape == "one":
+        return any(_holds_entries(child, builtin_schema().child(field, key)) for key, child in value.items())
+    return isinstance(value, dict | list)

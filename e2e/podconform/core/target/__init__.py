@@ -1,0 +1,1 @@
+"""The webhook under test, and the file that describes it."""

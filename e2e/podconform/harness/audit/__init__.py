@@ -1,0 +1,1 @@
+"""What `podconform audit` sends to a live cluster."""

@@ -1,0 +1,136 @@
+"""An audit: which namespaces and pods it takes to reach each of a live cluster's webhooks, and to tell them apart."""
+
+import secrets
+from collections.abc import Mapping
+
+from podconform.cluster.api import Api, ApiError
+from podconform.core.audit.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.core.audit.pods import NAME, PLAIN_POD, with_storage
+from podconform.core.audit.summary import Summary
+from podconform.core.audit.verdicts import Observation, judge
+from podconform.core.errors import CannotTell
+from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.core.practice import Rule
+from podconform.core.webhook_rules import sees_new_pods
+from podconform.harness.audit.control import TemplateControl
+from podconform.harness.audit.observer import Observer, Scene, Skipped
+from podconform.harness.practice.review import review_rule, review_webhook
+
+MAX_SCENES = 60
+_TRIES = 5  # namespaces of one sort, to find one that takes a control
+
+
+class Audit:
+    def __init__(self, api: Api, namespace: str | None, home: str) -> None:
+        """`home` is the kubeconfig's own namespace, for a user who may not list the others."""
+        self._api = api
+        self._doubts: list[str] = []
+        self._notes: list[str] = []
+        self._all = self._list_hooks()
+        hooks = [hook for hook in self._all if sees_new_pods(hook.entry)]
+        self._groups = [[self._read(namespace)]] if namespace else self._find_namespaces(hooks, home)
+        self._elsewhere = [hook for hook in hooks if namespace and hook.serves(self._groups[0][0]) is False]
+        self._hooks = [hook for hook in hooks if hook not in self._elsewhere]
+        self._observer = Observer(api, self._hooks)
+        self._observations: list[Observation] = []
+        self._tried: set[object] = set()
+        self._observed: list[Scene] = []
+        self._skipped: list[str] = []
+
+    def run(self, pods: Mapping[str, Json]) -> Summary:
+        places = [place for group in self._groups if (place := self._place_in(group))]
+        for namespace, control in places:
+            self._visit(Scene("a plain pod", namespace, PLAIN_POD, control), self._hooks)
+            for title, pod in pods.items():
+                self._visit(Scene(title, namespace, pod, control), self._hooks, required=True)
+        for namespace, control in places:
+            if wanting := list(judge(self._hooks, self._observations).unproven):
+                pod = with_storage(PLAIN_POD, *self._storage(namespace.name))
+                self._visit(Scene("a pod with claims", namespace, pod, control), wanting)
+        if self._skipped and not self._observed:
+            raise CannotTell(f"no pod could be put to the test: {self._skipped[0]}")
+        return self._summary()
+
+    def _visit(self, scene: Scene, wanted: list[Hook], *, required: bool = False) -> None:
+        for pod in variants(scene.pod, scene.namespace, self._hooks):
+            met = frozenset(hook for hook in self._hooks if hook.may_see(scene.namespace, pod))
+            # Labels may matter to a condition, or to the webhook itself, though the selectors choose as before.
+            key = scene.title, met, repr(pod["metadata"])
+            if key in self._tried or (wanted and met.isdisjoint(wanted)):
+                continue
+            self._tried.add(key)
+            labels = ",".join(f"{key}={value}" for key, value in labels_of(pod).items() - labels_of(scene.pod).items())
+            title = f"{scene.title}{f' labelled {labels}' * bool(labels)} in namespace {scene.namespace.name}"
+            # A dry run still clashes with a stored pod of the same name.
+            metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scene.namespace.name}
+            variant = Scene(title, scene.namespace, pod | {"metadata": pod["metadata"] | metadata}, scene.control)
+            if len(self._observed) == MAX_SCENES:
+                self._doubts.append(f"It stopped at the limit of {MAX_SCENES} sorts of pod; use --namespace.")
+                return
+            try:
+                self._observations.append(self._observer.observe(variant))
+                self._observed.append(variant)
+            except Skipped as reason:
+                self._skip(f"for {title}: {reason}", met)
+                self._doubts += [f"Nothing is known for {title}: {reason}"] * required
+
+    def _skip(self, reason: str, hooks: frozenset[Hook]) -> None:
+        self._skipped.append(reason)
+        self._observations.append(Observation(reason, gaps=dict.fromkeys(hooks, reason)))
+
+    def _place_in(self, group: list[Namespace]) -> tuple[Namespace, TemplateControl] | None:
+        errors = []
+        for namespace in group[:_TRIES]:
+            try:
+                return namespace, TemplateControl(self._api, namespace.name, self._all)
+            except ApiError as error:
+                errors.append(error)
+        served = frozenset(hook for hook in self._hooks if hook.serves(group[0]) is not False)
+        self._skip(f"in namespace {group[0].name}, {errors[0]}", served)
+        return None
+
+    def _summary(self) -> Summary:
+        practice = {hook: review_webhook(self._api, hook.entry) for hook in self._hooks}
+        for hook in (hook for hook in self._all if not sees_new_pods(hook.entry)):
+            practice[hook] = review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
+        notes = self._notes + self._observer.notes
+        if self._observed:
+            reach, namespaces = self._observer.reach, sorted({scene.namespace.name for scene in self._observed})
+            notes.append(f"Sent {reach}, as dry runs in {', '.join(namespaces)}.")
+            notes += [f"The cluster gates off {', '.join(reach.gated_off)}."] * bool(reach.gated_off)
+        if not (self._hooks or self._elsewhere or self._doubts):
+            notes.append("No mutating webhook asks for new pods.")
+        return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts)
+
+    def _list_hooks(self) -> list[Hook]:
+        configurations = self._list("MutatingWebhookConfiguration")
+        if configurations is None:
+            self._doubts.append("This user may not list mutatingwebhookconfigurations, so no webhook can be named.")
+        return [Hook(name_of(obj), entry) for obj in configurations or [] for entry in obj.get("webhooks") or []]
+
+    def _find_namespaces(self, hooks: list[Hook], home: str) -> list[list[Namespace]]:
+        listed = self._list("Namespace")
+        if listed is None:
+            self._notes.append(f"This user may not list namespaces, so only {home} was tried.")
+            return [[self._read(home)]]
+        return namespace_groups([Namespace(name_of(n), labels_of(n)) for n in listed if not is_terminating(n)], hooks)
+
+    def _read(self, name: str) -> Namespace:
+        try:
+            return Namespace(name, dig(self._api.get("Namespace", name), "metadata", "labels", default={}))
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return Namespace(name, None)
+
+    def _storage(self, namespace: str) -> list[list[Json]]:
+        return [self._list(kind, namespace) or [] for kind in ("PersistentVolumeClaim", "StorageClass", "CSIDriver")]
+
+    def _list(self, kind: str, namespace: str | None = None) -> list[Json] | None:
+        """None when this user may not."""
+        try:
+            return self._api.list(kind, namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None

@@ -1,0 +1,1 @@
+"""Load, outages and bad requests."""

@@ -1,0 +1,1 @@
+"""A webhook beside a second one, and before its own output."""

@@ -1,0 +1,105 @@
+"""A second mutating webhook, which acts in one sandbox only. Control pods pass the target by, but not this one."""
+
+import base64
+import secrets
+from enum import StrEnum
+
+import trustme
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.images import Build, Image
+from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
+from podconform.harness.admission import Admission, Admitted
+from podconform.harness.examples import FIXTURES, parked, with_part
+from podconform.harness.release import CONTROL_MANAGER
+from podconform.harness.sandbox import Sandbox
+from podconform.harness.site import Site
+from podconform.harness.tls.rotation import Pair
+from podconform_fixtures.webhooks.neighbour import DONE, NAME, SCHEDULER, WISH
+
+__all__ = ["SCHEDULER", "Deed", "Neighbour", "Position", "asking_for"]
+
+_SOURCE = FIXTURES / "webhooks"
+_IMAGE = Image(
+    "podconform.local/neighbour",
+    build=Build(_SOURCE, _SOURCE / "Dockerfile"),
+    programs={"entrypoint": ("python", "-m", "podconform_fixtures.webhooks")},
+)
+
+
+class Position(StrEnum):
+    """The start of a configuration's name, which sorts before or after any likely one."""
+
+    BEFORE = "0-0"
+    AFTER = "zzzz"
+
+
+class Deed(StrEnum):
+    NOTHING = "nothing"
+    ANNOTATION = "annotation"
+    SIDECAR = "sidecar"
+    SCHEDULER = "scheduler"
+
+
+def asking_for(deed: Deed, pod: Json) -> Json:
+    return merge_values(pod, {"metadata": {"annotations": {WISH: str(deed)}}})
+
+
+class Neighbour:
+    def __init__(self, site: Site, home: Sandbox) -> None:
+        self._site, self._home, self._ca = site, home, trustme.CA()
+        site.add_images({"podconform-neighbour": _IMAGE})
+        secret, pod, service = site.examples.load("neighbour/server")
+        self._service = name_of(service)
+        pair = Pair.issued_by(self._ca, f"{self._service}.{home.namespace}.svc")
+        home.create(secret | {"stringData": {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()}})
+        home.create(service)
+        home.create(pod)
+        eventually("the second webhook", lambda: expect(is_ready(home.refresh(pod)), "it is not ready"), timeout=90)
+
+    def join(self, admission: Admission, position: Position) -> None:
+        """Act in the admission's sandbox until that is cleared. It is never reinvoked, so it mends no damage."""
+        name = f"{position}-podconform-{secrets.token_hex(4)}"
+        others = [name_of(configuration) for configuration in admission.release.configurations()]
+        edge = min if position == Position.BEFORE else max
+        expect(edge(name, *others) == name, f"cannot order a webhook {position.name.lower()} {', '.join(others)}")
+
+        (configuration,) = self._site.examples.load("neighbour/configuration")
+        configuration["metadata"]["name"] = name
+        configuration["webhooks"][0] |= {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": admission.sandbox.namespace}},
+            "clientConfig": {
+                "service": {"name": self._service, "namespace": self._home.namespace},
+                "caBundle": base64.b64encode(self._ca.cert_pem.bytes()).decode(),
+            },
+        }
+        admission.sandbox.create(configuration)
+
+        def acts() -> None:
+            marker = asking_for(Deed.ANNOTATION, self._site.examples.pod("plain"))
+            made = self._site.api.create(marker, admission.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
+            expect(DONE in made["metadata"]["annotations"], "it was not called")
+
+        eventually("the second webhook to act", acts, in_a_row=3, retry_on=(ApiError,))
+
+    def submit(self, admission: Admission, pod: Json) -> list[Admitted]:
+        """The pod with each trigger. Once the neighbour has acted, the target may rightly leave it, or not see it."""
+        results = [admission.submit(parked(with_part(pod, part))) for part in self._site.target.mutated_pods]
+        for result in results:
+            if result.calls.made:
+                admission.expect_answered(result.calls)
+        return results
+
+    def expect_kept(self, result: Admitted, deed: Deed) -> None:
+        expect(dig(result.control, "metadata", "annotations", DONE) == deed, "the second webhook missed the control")
+        lost = _work_in(result.control) - _work_in(result.stored)  # damage, whatever the target owns
+        expect(not lost, f"{result.webhook} undid the work of another webhook: {', '.join(sorted(lost))}")
+        expect(not result.damage, result.explanation)
+
+
+def _work_in(pod: Json) -> set[str]:
+    lists = {key: pod["spec"].get(key, []) for key in ("containers", "initContainers", "volumes")}
+    work = {f"spec.{key}[{item['name']}]" for key in lists for item in lists[key] if item["name"].startswith(NAME)}
+    done = dig(pod, "metadata", "annotations", DONE)
+    return work | ({f"metadata.annotations[{DONE}]={done}"} if done else set())

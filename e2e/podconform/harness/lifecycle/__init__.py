@@ -1,0 +1,1 @@
+"""What an upgrade, a rollback or an uninstall keeps and removes."""

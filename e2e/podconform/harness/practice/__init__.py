@@ -1,0 +1,1 @@
+"""A live webhook and its chart, held to good practice."""

@@ -1,0 +1,56 @@
+"""Finds the requests that a release's pods made and its RBAC does not allow."""
+
+from podconform.cluster.api import Api
+from podconform.cluster.base import Capability
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.errors import Unsupported
+from podconform.core.forbidden import Refusal, refusals_in
+from podconform.core.objects import Json, dig, name_of
+from podconform.core.pods.changes import one_line
+from podconform.harness.admission import Admission
+from podconform.harness.workloads import container_statuses
+
+_MOST_PER_CONTAINER = 10
+
+
+def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str]:
+    """A ready pod may have asked for nothing yet. To bind a pod and say so, a scheduler uses all that it needs."""
+    cluster, api, sandbox = admission.site.cluster, admission.site.api, admission.sandbox
+
+    def settled() -> list[str]:
+        is_bound = dig(sandbox.refresh(until_scheduled), "spec", "nodeName")
+        events = api.list("Event", sandbox.namespace, fields=f"involvedObject.name={name_of(until_scheduled)}")
+        errors = _logged(admission)  # read last, so that the logs are no older than the proof
+        is_reported = any(event.get("reason") == "Scheduled" for event in events)
+        scheduler = until_scheduled["spec"]["schedulerName"]
+        expect(errors or (is_bound and is_reported), f"{scheduler} has not {'reported' if is_bound else 'bound'} it")
+        return errors
+
+    errors = eventually(f"{name_of(until_scheduled)} to be scheduled", settled, timeout=45)
+    if not errors and Capability.DISPOSABLE not in cluster.capabilities and not any(_logs(admission).values()):
+        raise Unsupported("this cluster shows no log of the release's pods")
+    return errors
+
+
+def _logged(admission: Admission) -> list[str]:
+    errors = []
+    for source, log in _logs(admission).items():
+        refusals = [refusal for refusal in refusals_in(log) if _stands(admission.site.api, refusal)]
+        errors += [f"  {source}: {one_line(refusal.text)}" for refusal in refusals[:_MOST_PER_CONTAINER]]
+    return errors
+
+
+def _logs(admission: Admission) -> dict[str, str]:
+    return {
+        f"{name_of(pod)}, {status['name']}": admission.site.cluster.logs(pod, status["name"])
+        for pod in admission.release.pods()
+        for status in container_statuses(pod)
+    }
+
+
+def _stands(api: Api, refusal: Refusal) -> bool:
+    """Just after an install, or its own restart, the API server refuses what a role that it has yet to read allows."""
+    if refusal.access is None:
+        return True
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": refusal.access}
+    return not api.create(review)["status"]["allowed"]

@@ -1,0 +1,109 @@
+"""Reads what the good-practice rules need from a live cluster. It writes nothing."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+from podconform.cluster.api import Api, ApiError
+from podconform.core import practice, privileges
+from podconform.core.objects import Json, dig, labels_of
+from podconform.core.practice import Finding, Level, Rule
+from podconform.harness.tls.certificates import ca_bundle_of
+
+
+def review_webhook(api: Api, webhook: Json) -> list[Finding]:
+    """All findings for one entry of a MutatingWebhookConfiguration. What may not be read gives `Level.UNCHECKED`."""
+    return [finding for rule in Rule for finding in review_rule(api, webhook, rule)]
+
+
+def review_rule(api: Api, webhook: Json, rule: Rule) -> list[Finding]:
+    found: list[Finding] = []
+    try:
+        for finding in _READERS.get(rule, _settings)(api, webhook):
+            if finding.rule == rule and finding not in found:
+                found.append(finding)
+    except ApiError as error:
+        found.append(Finding(rule, Level.UNCHECKED, " ".join(str(error).split())))
+    except _Unknown as reason:
+        found.append(Finding(rule, Level.UNCHECKED, str(reason)))
+    return found
+
+
+def ready_backends(api: Api, webhook: Json) -> int:
+    ready = [entry for entry in _endpoints(api, webhook) if dig(entry, "conditions", "ready", default=True)]
+    # In a dual-stack cluster a pod is in two slices.
+    return len({dig(entry, "targetRef", "name") or entry["addresses"][0] for entry in ready})
+
+
+class _Unknown(Exception):
+    """The cluster does not show what a rule is about."""
+
+
+def _settings(_: Api, webhook: Json) -> Iterator[Finding]:
+    return practice.of_settings(webhook)
+
+
+def _ca_bundle(_: Api, webhook: Json) -> Iterator[Finding]:
+    return practice.of_ca_bundle(webhook, ca_bundle_of(webhook), datetime.now(UTC))
+
+
+def _backends(api: Api, webhook: Json) -> Iterator[Finding]:
+    return practice.of_backends(ready_backends(api, webhook))
+
+
+def _namespaces(api: Api, webhook: Json) -> Iterator[Finding]:
+    yield from practice.of_namespace(webhook, "kube-system", _namespace_labels(api, "kube-system"), [])
+    if home := dig(webhook, "clientConfig", "service", "namespace"):
+        pods = [labels_of(pod) for pod in _pods(api, webhook)] if webhook.get("objectSelector") else []
+        yield from practice.of_namespace(webhook, home, _namespace_labels(api, home), pods)
+
+
+def _system_objects(api: Api, webhook: Json) -> Iterator[Finding]:
+    return practice.of_system_objects(webhook, _namespace_labels(api, practice.NODE_LEASES))
+
+
+def _privileges(api: Api, webhook: Json) -> Iterator[Finding]:
+    accounts = {
+        (pod["metadata"]["namespace"], dig(pod, "spec", "serviceAccountName", default="default"))
+        for pod in _pods(api, webhook)
+    }
+    if not accounts:
+        raise _Unknown("no pod is behind its Service, so its ServiceAccount is unknown")
+    for kind in ("ClusterRoleBinding", "RoleBinding"):
+        for binding in api.list(kind):
+            for namespace, account in sorted(accounts):
+                if privileges.binds(binding, namespace, account) and (role := _role_of(api, binding)):
+                    yield from privileges.of_grant(account, binding, role)
+
+
+def _role_of(api: Api, binding: Json) -> Json | None:
+    return api.find(binding["roleRef"]["kind"], binding["roleRef"]["name"], dig(binding, "metadata", "namespace"))
+
+
+def _namespace_labels(api: Api, name: str) -> dict[str, str]:
+    return {"kubernetes.io/metadata.name": name, **labels_of(api.find("Namespace", name) or {})}
+
+
+def _endpoints(api: Api, webhook: Json) -> list[Json]:
+    if not (reference := dig(webhook, "clientConfig", "service")):
+        raise _Unknown("it is called by URL, so what is behind it is unknown")
+    name, namespace = reference["name"], reference["namespace"]
+    slices = api.list("EndpointSlice", namespace, labels=f"kubernetes.io/service-name={name}")
+    if not slices and dig(api.find("Service", name, namespace), "spec", "type") == "ExternalName":
+        raise _Unknown("its Service is an ExternalName, so what is behind it is unknown")
+    return [endpoint for part in slices for endpoint in part.get("endpoints") or []]
+
+
+def _pods(api: Api, webhook: Json) -> list[Json]:
+    targets = [endpoint.get("targetRef") or {} for endpoint in _endpoints(api, webhook)]
+    names = sorted({target["name"] for target in targets if target.get("kind") == "Pod"})
+    namespace = webhook["clientConfig"]["service"]["namespace"]
+    return [pod for name in names if (pod := api.find("Pod", name, namespace))]
+
+
+_READERS: dict[Rule, Callable[[Api, Json], Iterator[Finding]]] = {
+    Rule.BACKENDS: _backends,
+    Rule.NAMESPACES: _namespaces,
+    Rule.SYSTEM_OBJECTS: _system_objects,
+    Rule.CA_BUNDLE: _ca_bundle,
+    Rule.PRIVILEGES: _privileges,
+}

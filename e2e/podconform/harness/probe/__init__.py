@@ -1,0 +1,1 @@
+"""What `podconform probe` sends to a webhook."""

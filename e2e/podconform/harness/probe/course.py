@@ -1,0 +1,116 @@
+"""The course of a probe: which pods go to the webhook, and what follows from each answer."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from podconform.core.errors import CannotTell
+from podconform.core.generation.coverage import Coverage
+from podconform.core.objects import Json
+from podconform.core.pods.changes import Change, describe, one_line
+from podconform.core.pods.merge import merge_pods
+from podconform.core.pods.schema import builtin_schema
+from podconform.core.probe.findings import Check, Findings
+from podconform.core.probe.review import Admitted, Unanswered
+from podconform.core.probe.shapes import ORDINARY_POD, placed, shapes_of, with_defaults, without_namespace
+from podconform.harness.probe.fields import FieldTrial
+from podconform.harness.probe.webhook import Base, ProbedWebhook, Result
+
+_NEVER_MUTATED = (
+    "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
+    "Give a pod that triggers it with --pod."
+)
+
+
+class Probe:
+    def __init__(self, url: str, post: Callable[[bytes], bytes], owns: Sequence[str]) -> None:
+        self._url = url
+        self.findings = Findings(Coverage(builtin_schema()), Coverage(builtin_schema()))
+        self._webhook = ProbedWebhook(post, owns, self.findings)
+        self._triggers: list[Base] = []  # pods of our own that it mutates, sought when it mutates none of the user's
+
+    def run(self, pods: Mapping[str, Json]) -> Findings:
+        """`pods` are the user's, by the words that name them. Raises CannotTell unless something already failed."""
+        try:
+            self._try_all(pods)
+        except CannotTell as error:
+            if self.findings.exit_code != 1:
+                raise
+            self.findings.doubts.append(f"Stopped early: {error}")
+        return self.findings
+
+    def _try_all(self, pods: Mapping[str, Json]) -> None:
+        ordinary = Base("an ordinary pod", placed(ORDINARY_POD))
+        bases = [*(Base(name, placed(pod)) for name, pod in pods.items()), ordinary]
+        results = [self._webhook.submit(base.pod, base.namespace, base.name) for base in bases]
+        if all(isinstance(result.answer, Unanswered) for result in results):
+            raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(results[0].refusal)}")
+        triggered = any(result.changes for result in results)
+        for base, result in zip(bases, results, strict=True):
+            if result.left_alone and base is not ordinary:
+                self.findings.notes.append(f"It did not mutate {base.name}.")
+            self._try(base, result, seek_trigger=not triggered)
+        if self._triggers:
+            found = self._triggers[0]
+            self.findings.notes.append(f"It mutates {found.name}, so that served as the trigger; --pod gives others.")
+            self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
+        elif not triggered and self.findings.coverage.sent:
+            self.findings.doubts.append(_NEVER_MUTATED)
+
+    def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
+        self._follow_up(base, result, base.name)
+        if not isinstance(result.answer, Admitted):
+            return
+        # Many webhooks skip kube-system, and many fall back on `default`, which would hide the fault there.
+        for namespace in dict.fromkeys((base.namespace, "kube-system")):
+            self._check_namespace(base, namespace)
+        for words, pod in shapes_of(base.pod):
+            shape = Base(f"{base.name} {words}", pod)
+            shaped = self._webhook.submit(pod, base.namespace, shape.name)
+            self._follow_up(base, shaped, shape.name)
+            if seek_trigger and shaped.changes:
+                self._triggers.append(shape)
+        trial = FieldTrial(self._webhook, base, self.findings)
+        self._check_idempotence(base, trial.run(mutates=bool(result.changes)), trial.name)
+        if seek_trigger:
+            self._triggers += trial.find_trigger()
+
+    def _follow_up(self, base: Base, result: Result, name: str) -> None:
+        """For a pod that any cluster would take: a webhook may deny it, but must answer."""
+        if isinstance(result.answer, Unanswered):
+            self.findings.fail(Check.PROTOCOL, name, f"the call failed: {result.refusal}")
+        elif result.refusal:
+            self.findings.refusals.append((name, result.refusal))
+        self._check_idempotence(base, result, name)
+
+    def _check_idempotence(self, base: Base, result: Result, name: str) -> None:
+        if not (isinstance(result.answer, Admitted) and result.changes):
+            return
+        again = self._webhook.ask(result.answer.pod, base.namespace, f"its output for {name}")
+        if again.refusal:
+            self.findings.fail(Check.IDEMPOTENCE, name, f"it refused its own output: {again.refusal}")
+        elif again.changes:
+            self.findings.fail(Check.IDEMPOTENCE, name, "it changed its own output:", *describe(again.changes))
+
+    def _check_namespace(self, base: Base, namespace: str) -> None:
+        """An object need not state its namespace, so leaving it out must make no difference."""
+        name = f"{base.name} in {namespace}, when only the request says so"
+        stating = with_defaults(merge_pods(base.pod, {"metadata": {"namespace": namespace}}))
+        stated = self._webhook.ask(stating, namespace, f"{base.name} in {namespace}")
+        if not isinstance(stated.answer, Admitted):
+            return
+        unstated = self._webhook.ask(without_namespace(stating), namespace, name)
+        if unstated.refusal:
+            self.findings.fail(Check.NAMESPACE, name, f"it refused the pod: {unstated.refusal}")
+        changes = [c for c in unstated.changes if (c.pointer, c.after) != ("/metadata/namespace", namespace)]
+        if not isinstance(unstated.answer, Admitted) or changes == stated.changes:
+            return
+        # Asking again shows what varies by itself, such as a time stamp or a random name.
+        control = self._webhook.ask(stating, namespace, f"{base.name} in {namespace}").changes
+        missing = [change for change in stated.changes if change in control and change not in changes]
+        extra = [change for change in changes if change not in stated.changes and stated.changes == control]
+        if missing or extra or not changes:
+            lines = _labelled("with metadata.namespace", missing) + _labelled("without it", extra)
+            self.findings.fail(Check.NAMESPACE, name, "it acted differently:", *lines)
+
+
+def _labelled(label: str, changes: list[Change]) -> list[str]:
+    return [f"  only {label}:", *(f"  {line}" for line in describe(changes))] if changes else []

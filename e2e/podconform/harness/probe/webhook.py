@@ -1,0 +1,79 @@
+"""One webhook under a probe: every review goes through here, and is judged for protocol and damage."""
+
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from podconform.cluster.webhook_client import CallFailed
+from podconform.core.objects import Json
+from podconform.core.pods.changes import Change
+from podconform.core.pods.diff import diff_pods, unowned
+from podconform.core.probe.findings import Check, Findings
+from podconform.core.probe.review import Admitted, Answer, Denied, Unanswered, Violation, read_answer, review_of
+from podconform.core.probe.shapes import with_defaults
+
+
+@dataclass(frozen=True)
+class Base:
+    """A pod that the generated fields are merged into."""
+
+    name: str
+    pod: Json
+
+    @property
+    def namespace(self) -> str:
+        return str(self.pod["metadata"]["namespace"])
+
+
+@dataclass(frozen=True)
+class Result:
+    answer: Answer
+    changes: list[Change]  # empty unless it admitted and mutated the pod
+
+    @property
+    def refusal(self) -> str:
+        return self.answer.reason if isinstance(self.answer, Denied | Unanswered) else ""
+
+    @property
+    def left_alone(self) -> bool:
+        return isinstance(self.answer, Admitted) and not self.changes
+
+
+class ProbedWebhook:
+    def __init__(self, post: Callable[[bytes], bytes], owns: Sequence[str], findings: Findings) -> None:
+        self._post = post
+        self._owns = owns
+        self._findings = findings
+        self._damaged: set[object] = set()
+
+    def ask(self, pod: Json, namespace: str, name: str) -> Result:
+        """Records only a breach of the protocol."""
+        uid = str(uuid.uuid4())
+        self._findings.reviews += 1
+        answer: Answer
+        try:
+            answer = read_answer(self._post(json.dumps(review_of(pod, namespace, uid)).encode()), pod, uid)
+        except CallFailed as error:
+            answer = Unanswered(str(error))
+        if isinstance(answer, Violation):
+            self._findings.fail(Check.PROTOCOL, name, answer.reason)
+        changes = diff_pods(pod, answer.pod) if isinstance(answer, Admitted) and answer.pod is not pod else []
+        self._findings.mutated += bool(changes)
+        return Result(answer, changes)
+
+    def submit(self, pod: Json, namespace: str, name: str, *, generated: bool = False) -> Result:
+        """Gives the pod the API server's defaults, and records damage and coverage too."""
+        pod = with_defaults(pod)
+        result = self.ask(pod, namespace, name)
+        if isinstance(result.answer, Admitted):
+            self._findings.coverage.add(pod)
+        if result.changes:
+            self._findings.mutated_coverage.add(pod)
+        for change in unowned(result.changes, self._owns):
+            # Generated pods repeat a field in many list items; one example of each loss is enough.
+            field = (change.kind, *(step for step in change.place.location if isinstance(step, str)))
+            if not (generated and field in self._damaged):
+                self._findings.damage.append(change)
+            self._damaged.add(field)
+        return result

@@ -1,0 +1,160 @@
+"""Nodes, claims and volumes for placement checks. The suite plays the CSI provisioner."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import allure
+
+from podconform.cluster.waiting import TimedOut, eventually, expect
+from podconform.core.objects import Json, dig, merge_values, name_of
+from podconform.harness.admission import Admission
+from podconform.harness.examples import with_part
+from podconform.harness.release import CONTROL_MANAGER
+from podconform.harness.sandbox import Sandbox
+from podconform.harness.site import Site
+from podconform.harness.storage.linstor import DRIVER
+
+NODE_A, NODE_B, NODE_C = DATA_NODES = ("node-a", "node-b", "node-c")
+DECOY = "node-decoy"  # much larger than the others, so the default scheduler prefers it
+DEFAULT_SCHEDULER = "default-scheduler"
+_SIMULATED = "Placement: the scheduling checks' four nodes exist only in the API, and the suite provisions volumes."
+# The node controller, where one runs, taints these nodes as unreachable.
+ON_SIMULATED_NODES: Json = {
+    "nodeSelector": {"podconform.io/simulated": "true"},
+    "tolerations": [{"operator": "Exists"}],
+    "terminationGracePeriodSeconds": 0,
+}
+
+
+@contextmanager
+def simulated_nodes(site: Site) -> Iterator[None]:
+    """The nodes, with the storage classes `replicated`, `local`, `late-binding` and `other-driver`."""
+    site.simulates(_SIMULATED)
+    holder = Sandbox(site.api, site.run_id)
+    try:
+        for obj in [*site.examples.load("storage/nodes"), *site.examples.load("storage/classes")]:
+            holder.create(obj)
+        yield
+    finally:
+        holder.clear()
+
+
+class Storage:
+    def __init__(self, admission: Admission) -> None:
+        self._admission, self._sandbox, self._api = admission, admission.sandbox, admission.sandbox.api
+        self._examples = admission.site.examples
+        self.linstor = admission.site.linstor
+        self.linstor.reset()
+        self.linstor.set_nodes(dict.fromkeys([*DATA_NODES, DECOY], "ONLINE"))
+
+    def make_default_class(self) -> None:
+        self._sandbox.create(self._examples.load("storage/default-class")[0])
+
+    def claim(self, name: str, storage_class: str | None) -> Json:
+        """An unbound claim. With no class, the API server gives it the default one."""
+        return self._sandbox.create(claim_of(name, storage_class))
+
+    def bound_claim(self, name: str, replicas: Mapping[str, Json], storage_class: str | None = "replicated") -> Json:
+        self.claim(name, storage_class)
+        return self.provision(name, replicas)
+
+    def provision(self, claim_name: str, replicas: Mapping[str, Json]) -> Json:
+        """Give a claim a volume with these replicas, and return the volume. Its handle is not its name."""
+        claim = eventually(f"claim {claim_name}", lambda: self._claim(claim_name))
+        storage_class = claim["spec"]["storageClassName"]
+        driver = self._api.get("StorageClass", storage_class)["provisioner"]
+        resource = f"resource-{secrets.token_hex(4)}"
+        if driver == DRIVER:
+            self.linstor.set_replicas(resource, replicas)
+        spec = {
+            "accessModes": claim["spec"]["accessModes"],
+            "capacity": claim["spec"]["resources"]["requests"],
+            "storageClassName": storage_class,
+            "claimRef": _reference_to(claim),
+            "csi": {"driver": driver, "volumeHandle": resource},
+        }
+        metadata = {"name": f"pv-{secrets.token_hex(4)}"}
+        volume = self._sandbox.create(
+            {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
+        )
+        self._wait_until_bound(claim_name)
+        return volume
+
+    def rebind(self, volume: Json, claim: Json) -> None:
+        self._api.patch(volume, {"spec": {"claimRef": _reference_to(claim)}})
+        self._wait_until_bound(name_of(claim))
+
+    def node_selected_for(self, claim_name: str) -> str:
+        def selected() -> str:
+            node = dig(self._claim(claim_name), "metadata", "annotations", "volume.kubernetes.io/selected-node")
+            expect(node, "the scheduler has chosen no node")
+            return str(node)
+
+        return eventually(f"a node for claim {claim_name}", selected, timeout=20)
+
+    def pod(self, example: str, *claims: str) -> Json:
+        """An example pod for the simulated nodes, with these claims."""
+        pod = merge_values(self._examples.pod(example), {"spec": ON_SIMULATED_NODES})
+        volumes = [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
+        pod["spec"]["volumes"] = pod["spec"].get("volumes", []) + volumes
+        return pod
+
+    def place(self, pod: Json) -> str:
+        """The node that the target's scheduler binds the pod to, once the default one is seen to choose the decoy."""
+        self.expect_decoy_by_default(pod)
+        return self.node_of(name_of(self.route(pod)))
+
+    def expect_decoy_by_default(self, pod: Json) -> None:
+        with allure.step("Control: the default scheduler chooses the decoy"):
+            self._admission.control(pod)  # returns once control pods are sure to pass the webhook by
+            control = self._sandbox.create(pod, manager=CONTROL_MANAGER)
+            node = self.node_of(name_of(control), routed=False)
+            expect(node == DECOY, f"the default scheduler chose {node}, not the decoy, so placement proves nothing")
+            self._api.delete(control)
+
+    def route(self, pod: Json) -> Json:
+        with self._admission.answering():
+            return self._admission.store(pod)
+
+    def schedule_one(self, claim: str, circumstance: str, *, timeout: float) -> None:
+        """Fails unless a new pod with this claim is routed, and bound to any node in time."""
+        pod = self.route(with_part(self.pod("database", claim), {}))
+        try:
+            self.node_of(name_of(pod), timeout=timeout)
+        except TimedOut as error:
+            raise AssertionError(f"{circumstance}, {error}") from None
+
+    def node_of(self, pod_name: str, *, routed: bool = True, timeout: float = 20) -> str:
+        def bound() -> Json:
+            pod = self._api.find("Pod", pod_name, self._sandbox.namespace) or {}
+            said = [condition.get("message", "") for condition in dig(pod, "status", "conditions", default=[])]
+            expect(dig(pod, "spec", "nodeName"), " ".join(said) or "no scheduler has taken it")
+            return pod
+
+        spec = eventually(f"pod {pod_name} to get a node", bound, timeout=timeout)["spec"]
+        was_routed = spec["schedulerName"] != DEFAULT_SCHEDULER
+        expect(was_routed == routed, f"{self._admission.webhook} left pod {pod_name} with {spec['schedulerName']}")
+        return str(spec["nodeName"])
+
+    def _claim(self, name: str) -> Json:
+        claim = self._api.find("PersistentVolumeClaim", name, self._sandbox.namespace) or {}
+        expect(claim, "it does not exist")
+        return claim
+
+    def _wait_until_bound(self, name: str) -> None:
+        def bound() -> None:
+            phase = dig(self._claim(name), "status", "phase")
+            expect(phase == "Bound", f"it is {phase}")
+
+        eventually(f"claim {name} to be bound", bound)
+
+
+def claim_of(name: str, storage_class: str | None) -> Json:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}}
+    return claim | {"spec": spec | {"storageClassName": storage_class}}
+
+
+def _reference_to(claim: Json) -> Json:
+    return {key: claim["metadata"][key] for key in ("namespace", "name", "uid", "resourceVersion")}

@@ -1,0 +1,1 @@
+"""A webhook's certificates: reading, issuing and replacing them."""

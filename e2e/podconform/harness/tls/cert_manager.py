@@ -1,0 +1,126 @@
+"""cert-manager for the length of a check: the cluster's own, one from the user's manifest, or our stand-in."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import allure
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.waiting import eventually, expect, scaled
+from podconform.core.errors import CannotTell
+from podconform.core.objects import Json, labels_of, merge_values
+from podconform.harness.release import Release
+from podconform.harness.sandbox import RUN_LABEL
+from podconform.harness.site import Site
+from podconform.harness.tls import cert_manager_stand_in as stand_in
+from podconform.harness.tls.cert_manager_stand_in import CERTIFICATE, GROUP
+from podconform.harness.tls.rotation import Pair, Rotation
+from podconform.harness.workloads import WORKLOAD_KINDS, wait_until_rolled_out
+
+SIMULATED = "cert-manager: a stand-in with SelfSigned and CA Issuers, renewal and CA injection."
+_PASS_SECONDS = 0.2
+
+
+def has_cert_manager(site: Site) -> bool:
+    """A definition with our label is the stand-in's, left by a run that was killed."""
+    definition = site.api.find("CustomResourceDefinition", f"certificates.{GROUP}")
+    return definition is not None and RUN_LABEL not in labels_of(definition)
+
+
+@contextmanager
+def running_cert_manager(site: Site) -> Iterator[None]:
+    """Unless the cluster has one, this adds definitions to it, so it must be ours."""
+    if site.cluster.options.cert_manager and not has_cert_manager(site):
+        _install(site)
+    if has_cert_manager(site):
+        yield
+    else:
+        with _stand_in(site):
+            yield
+
+
+class Renewal:
+    """Has cert-manager replace the certificate that the webhook serves."""
+
+    def __init__(self, release: Release, rotation: Rotation) -> None:
+        self._api, self._release, self._rotation = release.api, release, rotation
+
+    def renew(self) -> None:
+        """As `cmctl renew`."""
+        with allure.step("Renew the certificate"):
+            old, certificate = self._rotation.stored(), self._certificate()
+            issuing = {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}
+            conditions = [*certificate.get("status", {}).get("conditions", []), issuing]
+            self._api.patch(certificate, {"status": {"conditions": conditions}}, subresource="status")
+            self._wait_until_replaced(old)
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        """With its issuer missing, cert-manager cannot mend a bad pair that the block leaves. Afterwards it does."""
+        certificate = self._certificate()
+        self._api.patch(certificate, {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}})
+        yield
+        bad = self._rotation.stored()
+        self._api.patch(certificate, {"spec": {"issuerRef": certificate["spec"]["issuerRef"]}})
+        self._wait_until_replaced(bad)
+
+    def _wait_until_replaced(self, old: Pair) -> None:
+        def replaced() -> None:
+            expect(self._rotation.stored() != old, "the Secret has not changed")
+            expect(not stand_in.is_issuing(self._certificate()), "the Certificate is still being issued")
+
+        eventually("cert-manager to issue a certificate", replaced, timeout=60)
+        self._rotation.hurry_the_kubelet()
+        self._rotation.wait_until_served(self._rotation.stored())
+
+    def _certificate(self) -> Json:
+        for certificate in self._api.list(CERTIFICATE, self._release.namespace):
+            if certificate["spec"]["secretName"] == self._rotation.secret_name:
+                return certificate
+        raise AssertionError(f"the webhook serves the Secret {self._rotation.secret_name}, which no Certificate fills")
+
+
+def _install(site: Site) -> None:
+    try:
+        applied = [site.api.apply(obj) for obj in site.cluster.options.cert_manager]
+        for workload in (obj for obj in applied if obj["kind"] in WORKLOAD_KINDS):
+            wait_until_rolled_out(site.api, workload)
+        _wait_until_serving(site)
+    except (ApiError, AssertionError) as error:
+        raise CannotTell(f"cannot install cert-manager from --cert-manager-manifest: {error}") from None
+
+
+@contextmanager
+def _stand_in(site: Site) -> Iterator[None]:
+    api, done = site.api, threading.Event()
+
+    def keep_reconciling() -> None:
+        while not done.wait(scaled(_PASS_SECONDS)):
+            with suppress(ApiError):  # such as an object that went meanwhile; the next pass sees what is left
+                stand_in.reconcile(api)
+
+    site.simulates(SIMULATED)
+    ours = {"metadata": {"labels": {RUN_LABEL: site.run_id}}}
+    definitions = [api.apply(merge_values(definition, ours)) for definition in stand_in.definitions()]
+    _wait_until_serving(site)
+    with ThreadPoolExecutor(1) as background:
+        reconciling = background.submit(keep_reconciling)
+        try:
+            yield
+        finally:
+            done.set()
+            site.uninstall_all()  # helm cannot remove a release whose kinds are gone
+            for definition in definitions:
+                api.delete(definition)
+            reconciling.result()
+
+
+def _wait_until_serving(site: Site) -> None:
+    def accepts_issuers() -> None:
+        issuer = {"apiVersion": f"{GROUP}/v1", "kind": "Issuer", "metadata": {"name": "podconform"}}
+        site.api.create(issuer | {"spec": {"selfSigned": {}}}, "default", dry_run=True)
+        site.api.list(CERTIFICATE)
+
+    eventually("cert-manager's API", accepts_issuers, timeout=120, retry_on=(ApiError,))

@@ -1,0 +1,190 @@
+"""Replaces a running webhook's certificate and CA, as an operator or cert-manager would."""
+
+import base64
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import allure
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from podconform.cluster.base import Capability, Cluster
+from podconform.cluster.waiting import consistently, eventually, expect, scaled
+from podconform.core.objects import Json, dig, name_of
+from podconform.harness.release import Release
+from podconform.harness.tls.certificates import Backend, backends_of, ca_bundle_of
+from podconform.harness.workloads import Restarts
+
+_LEAST_RELOAD = 1.25
+_KUBELET_PERIOD = 90  # the longest that a kubelet takes to refresh a volume
+
+
+@dataclass(frozen=True, repr=False)  # the key stays out of tracebacks
+class Pair:
+    certificate: bytes
+    key: bytes
+
+    @classmethod
+    def issued_by(cls, ca: trustme.CA, *hostnames: str) -> "Pair":
+        leaf = ca.issue_cert(*hostnames)
+        return cls(leaf.cert_chain_pems[0].bytes(), leaf.private_key_pem.bytes())
+
+
+class Rotation:
+    def __init__(self, cluster: Cluster, release: Release) -> None:
+        self._cluster, self._api, self._release = cluster, cluster.api, release
+        self.restarts = Restarts(release.pods).since_then
+        self._slowest_reload = 0.0
+        self._was_as_installed = release.pristine or release.only_rotated
+
+    def backends(self) -> list[Backend]:
+        return [backend for webhook in self._release.webhooks() for backend in backends_of(self._cluster, webhook)]
+
+    def issue(self, ca: trustme.CA) -> Pair:
+        return Pair.issued_by(ca, *{backend.hostname for backend in self.backends()})
+
+    def rotate_ca(self) -> trustme.CA:
+        """In the order that misses no pod: trust both CAs, serve the new one's leaf, then trust only the new one."""
+        ca = trustme.CA()
+        with allure.step("Rotate the CA"):
+            self.trust(ca_bundle_of(self._release.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
+            pair = self.rotate_leaf(ca)
+            self.trust(ca.cert_pem.bytes())
+            self.wait_until_served(pair)
+        return ca
+
+    def rotate_leaf(self, ca: trustme.CA) -> Pair:
+        with allure.step("Rotate the certificate"):
+            pair = self.issue(ca)
+            self.write(pair)
+            self.wait_until_served(pair)
+        return pair
+
+    def trust(self, ca_bundle: bytes) -> None:
+        self._release.spoil()
+        encoded = base64.b64encode(ca_bundle).decode()
+        for configuration in self._release.configurations():
+            indexes = range(len(configuration["webhooks"]))
+            change = [{"op": "add", "path": f"/webhooks/{i}/clientConfig/caBundle", "value": encoded} for i in indexes]
+            self._api.patch(configuration, change, style="json")
+
+    def write(self, pair: Pair) -> None:
+        """Put a pair, good or not, in the Secret that the webhook serves from."""
+        self._release.spoil()
+        secret, certificate_entry, key_entry = self._source
+        data = {certificate_entry: pair.certificate, key_entry: pair.key}
+        self._api.patch(secret, {"data": {entry: base64.b64encode(pem).decode() for entry, pem in data.items()}})
+        self.hurry_the_kubelet()
+
+    def hurry_the_kubelet(self) -> None:
+        """It looks at a pod's volumes about once a minute, and whenever the pod changes."""
+        if Capability.KUBELET in self._cluster.capabilities:
+            for backend in self.backends():
+                self._api.patch(
+                    backend.pod, {"metadata": {"annotations": {"podconform.io/sync": secrets.token_hex(4)}}}
+                )
+
+    def wait_until_served(self, pair: Pair) -> None:
+        # The kubelet's own period is the slowest step; the stand-in projects a Secret at once.
+        timeout = 120 if Capability.KUBELET in self._cluster.capabilities else 30
+        began = time.monotonic()
+        eventually("the new certificate", lambda: self.expect_served(pair), timeout=timeout, retry_on=(OSError,))
+        self._slowest_reload = max(self._slowest_reload, time.monotonic() - began)
+        self._release.only_rotated = self._was_as_installed
+
+    def expect_served(self, pair: Pair) -> None:
+        """Every backend serves this certificate, and the webhook's own caBundle verifies it."""
+        wanted = x509.load_pem_x509_certificate(pair.certificate)
+        for webhook in self._release.webhooks():
+            for backend in backends_of(self._cluster, webhook):
+                served = backend.served(self._cluster, ca_bundle_of(webhook))
+                story = f"serial {served.serial_number:x}, not {wanted.serial_number:x}"
+                expect(served == wanted, f"{webhook['name']} in {name_of(backend.pod)} serves {story}")
+
+    def outlast_bad_pairs(self) -> None:
+        """Fails unless the pair in the Secret is still served after each bad one. The last is left in the Secret."""
+        good = self.stored()
+        new, another = self.issue(ca := trustme.CA()), self.issue(ca)
+        for flaw, pair in (
+            ("half-written", Pair(new.certificate[: len(new.certificate) // 2], new.key)),
+            ("mismatched", Pair(another.certificate, good.key)),
+        ):
+            with allure.step(f"Put a {flaw} pair in the Secret"):
+                self.write(pair)
+                # The webhook gives no sign of having read a pair that it refuses, so it gets longer than it ever took.
+                seconds = max(scaled(_LEAST_RELOAD), 1.5 * self._slowest_reload)
+                mounted = partial(self._is_mounted, pair)
+                if not eventually(f"the {flaw} pair", mounted, timeout=120, retry_on=(OSError,)):
+                    seconds += scaled(_KUBELET_PERIOD)
+                try:
+                    consistently(partial(self.expect_served, good), seconds=seconds)
+                except (AssertionError, OSError) as error:
+                    raise AssertionError(f"a {flaw} pair ended the last good one's service: {error}") from None
+
+    @property
+    def secret_name(self) -> str:
+        return name_of(self._source[0])
+
+    def stored(self) -> Pair:
+        """What the Secret holds now."""
+        secret, *entries = self._source
+        data = self._api.get("Secret", name_of(secret), secret["metadata"]["namespace"])["data"]
+        return Pair(*(base64.b64decode(data[entry]) for entry in entries))
+
+    def _is_mounted(self, pair: Pair) -> bool:
+        """Raises while a backend has other files. False if the provider cannot look."""
+        for backend in self.backends():
+            volume, source = next(m for m in _secret_mounts(backend.pod) if _secret_of(m[1]) == self.secret_name)
+            entry = self._source[1]
+            path = next((item["path"] for item in source.get("items", []) if item["key"] == entry), entry)
+            mounted = self._cluster.mounted_file(backend.pod, volume, path)
+            if mounted is None:
+                return False
+            expect(mounted == pair.certificate, f"it has not reached {name_of(backend.pod)}")
+        return True
+
+    @cached_property
+    def _source(self) -> tuple[Json, str, str]:
+        """The mounted Secret that holds the served certificate, and the entries of it and of its key."""
+        backend = self.backends()[0]
+        served = eventually("a handshake", lambda: backend.served(self._cluster), timeout=10, retry_on=(OSError,))
+        for _, source in _secret_mounts(backend.pod):
+            secret = self._api.find("Secret", _secret_of(source), backend.pod["metadata"]["namespace"]) or {}
+            entries = {entry: base64.b64decode(value) for entry, value in dig(secret, "data", default={}).items()}
+            # tls.crt first: a self-signed certificate is in ca.crt too.
+            ordered = sorted(entries, key=lambda entry: not entry.startswith("tls."))
+            certificates = [entry for entry in ordered if _is_certificate(entries[entry], served)]
+            keys = [entry for entry in ordered if _is_key_of(entries[entry], served)]
+            if certificates and keys:
+                return secret, certificates[0], keys[0]
+        raise AssertionError(f"{name_of(backend.pod)} serves a certificate that is in none of the Secrets it mounts")
+
+
+def _secret_mounts(pod: Json) -> list[tuple[Json, Json]]:
+    """Each volume that has a Secret, with its reference to that Secret."""
+    return [
+        (volume, source["secret"])
+        for volume in pod["spec"].get("volumes", [])
+        for source in dig(volume, "projected", "sources", default=[volume])
+        if "secret" in source
+    ]
+
+
+def _secret_of(source: Json) -> str:
+    return str(source.get("secretName") or source["name"])
+
+
+def _is_certificate(pem: bytes, served: x509.Certificate) -> bool:
+    with suppress(ValueError):
+        return x509.load_pem_x509_certificate(pem) == served
+    return False
+
+
+def _is_key_of(pem: bytes, served: x509.Certificate) -> bool:
+    with suppress(ValueError, TypeError):
+        return load_pem_private_key(pem, None).public_key() == served.public_key()
+    return False
