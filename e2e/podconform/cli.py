@@ -31,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _dispatch(_parser().parse_args(argv))
         sys.stdout.flush()
     except CannotTell as error:
-        from podconform.core.pods.changes import one_line
         from podconform.core.redaction import redact
+        from podconform.core.text import one_line
 
         print(f"podconform: {one_line(redact(str(error)), limit=2000)}", file=sys.stderr)
         return 2

@@ -4,8 +4,9 @@ import jsonpatch
 import pytest
 
 from podconform.core.errors import CannotTell
-from podconform.core.pods.diff import diff_pods, explain, unowned
-from podconform.core.pods.ownership import parse_pointer
+from podconform.core.pods.changes import explain
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.ownership import parse_pointer, unowned
 
 APP = "/spec/containers/0"
 POD = {

@@ -4,18 +4,15 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import consistently, eventually, scaled
 from podconform.core.errors import Unsupported
+from podconform.core.objects import title_of
 from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
 from podconform.harness.availability.bad_requests import DirectCaller, bad_requests
 from podconform.harness.availability.load import burst, steady_load
 from podconform.harness.availability.outages import Outages
-from podconform.harness.availability.policies import (
-    WARN_UNLESS_RESTRICTED,
-    refusal_of,
-    security_violations,
-    wait_until_evictable,
-)
+from podconform.harness.availability.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations
+from podconform.harness.evictions import wait_until_evictable
 from podconform.harness.examples import Examples, parked, with_part
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
@@ -27,7 +24,7 @@ from podconform.harness.tls.cert_manager import Renewal
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.own_secret import install_with_own_secret
 from podconform.harness.tls.rotation import Rotation
-from podconform.harness.workloads import Restarts, title_of
+from podconform.harness.workloads import Restarts
 from podconform.plugin.needs import requires
 
 WITHIN_SECONDS = 15

@@ -1,14 +1,15 @@
 """Selectors. One that reaches another workload's pods sends it traffic, spends its budget or scales on its load."""
 
 from podconform.core.errors import Unsupported
-from podconform.core.objects import merge_values
+from podconform.core.objects import merge_values, title_of
 from podconform.core.versions import Feature
+from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.admission import Admission
+from podconform.harness.evictions import evict
 from podconform.harness.examples import Examples, parked, with_part
-from podconform.harness.isolation import Census, evict
+from podconform.harness.isolation import Census
 from podconform.harness.release import Release
 from podconform.harness.site import Site
-from podconform.harness.workloads import WORKLOAD_KINDS, title_of
 from podconform.plugin.needs import requires
 
 

@@ -40,10 +40,9 @@ _GROUP_VERSION_OF = {kind: version for version, kinds in _GROUP_VERSIONS.items()
 class ApiError(Exception):
     """The API server refused a request. `status` is 0 when it did not answer."""
 
-    def __init__(self, status: int, message: str, details: Json | None = None) -> None:
+    def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-        self.details = details or {}
 
 
 @dataclass(frozen=True)
@@ -206,7 +205,6 @@ def kind_of(obj: Json) -> str:
 
 def _refusal(status: int, body: bytes) -> ApiError:
     try:
-        parsed = json.loads(body)
-        return ApiError(status, parsed["message"], parsed.get("details"))
+        return ApiError(status, json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
         return ApiError(status, f"HTTP {status}: {body[:2000].decode(errors='replace').strip()}")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
+from podconform.cluster import port_forward
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
-from podconform.cluster.kind import port_forward
 from podconform.cluster.reaper import Reaper
 from podconform.cluster.source_images import SourceImages
 from podconform.cluster.tools import tool

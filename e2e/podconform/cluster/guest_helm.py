@@ -11,9 +11,8 @@ from podconform.cluster.base import Cluster
 from podconform.cluster.helm import Helm, HelmError, objects_in
 from podconform.cluster.waiting import eventually, expect
 from podconform.core import confinement
-from podconform.core.confinement import title
 from podconform.core.errors import CannotTell
-from podconform.core.objects import Json, dig, name_of
+from podconform.core.objects import Json, dig, name_of, title_of
 from podconform.core.target.model import Chart
 
 _PLUGIN = "podconform-confine"
@@ -44,7 +43,7 @@ class GuestHelm(Helm):
             self._api.delete(obj)
 
         def gone() -> None:
-            left = [title(obj) for obj in going.values() if self._exists(obj)]
+            left = [title_of(obj) for obj in going.values() if self._exists(obj)]
             expect(not left, f"still there: {', '.join(left)}")
 
         eventually("the chart's cluster-wide objects to go", gone, timeout=60)
@@ -83,9 +82,9 @@ class GuestHelm(Helm):
         # Not against the server, where Helm 4 would miss the very kinds that these define.
         served = [v["groupVersion"] for g in self._api.request("GET", "/apis").json()["groups"] for v in g["versions"]]
         flags = f"--kube-version={self._api.server_version()}", f"--api-versions={','.join(served)}"
-        templated = set(map(title, self.template(name, namespace, chart, *flags)))
+        templated = set(map(title_of, self.template(name, namespace, chart, *flags)))
         for obj in self.template(name, namespace, chart, *flags, "--include-crds"):
-            if obj["kind"] == _CRD and title(obj) not in templated and not self._exists(obj):
+            if obj["kind"] == _CRD and title_of(obj) not in templated and not self._exists(obj):
                 self._brought[self._api.path_of(obj)] = obj, None
                 self._api.create(obj)
                 self._await_definition(name_of(obj))
@@ -115,7 +114,7 @@ class GuestHelm(Helm):
                 self._cluster.simulated += [left_out] * (left_out not in self._cluster.simulated)
             elif self._is_cluster_wide(obj) and self._api.path_of(obj) not in self._brought:
                 if self._exists(obj):
-                    raise CannotTell(f"the chart's {title(obj)} is in the cluster already; give it another name")
+                    raise CannotTell(f"the chart's {title_of(obj)} is in the cluster already; give it another name")
                 self._brought[self._api.path_of(obj)] = obj, (release["name"], namespace)
 
     def _is_cluster_wide(self, obj: Json) -> bool:

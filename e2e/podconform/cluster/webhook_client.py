@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 
 from podconform.core.documents import read_text
 from podconform.core.errors import CannotTell
-from podconform.core.pods.changes import one_line
+from podconform.core.text import one_line
 
 MAX_ANSWER_BYTES = 16 * 2**20
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "podconform"}

@@ -5,7 +5,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from podconform.core.report import CheckResult, NotRunCause, Outcome, Report
+from podconform.core.report import CheckResult, Outcome, Report
 from podconform.reporting.terminal import print_text
 
 _STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red"}

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from podconform.core import selectors
-from podconform.core.objects import Json, dig, merge_values, name_of
-from podconform.core.webhook_rules import sees_new_pods
+from podconform.core.objects import Json, dig, merge_values, name_of, title_of
+from podconform.core.webhook_rules import CONFIGURATION_KINDS, sees_new_pods
 
-_CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _POLICIES = ("MutatingAdmissionPolicy", "ValidatingAdmissionPolicy")
 
 
@@ -30,7 +29,7 @@ def confined(obj: Json, run_id: str) -> Json:
     def conditions_of(holder: Json) -> Json:
         return {"matchConditions": [condition, *dig(holder, "matchConditions", default=[])]}
 
-    if obj["kind"] in _CONFIGURATIONS:
+    if obj["kind"] in CONFIGURATION_KINDS:
         webhooks = obj.get("webhooks") or []
         return obj | {"webhooks": [w | conditions_of(w) | {"name": f"{run_id}.{w['name']}"} for w in webhooks]}
     if obj["kind"] in _POLICIES:
@@ -48,32 +47,28 @@ def is_foreign(obj: Json, chart_objects: Sequence[Json], run_id: str) -> bool:
 def hazards(manifest: Sequence[Json], hooks: Sequence[Json], run_id: str) -> Iterator[str]:
     """Ways in which a chart would get past `confined`. Helm 3 shows a post-renderer no hooks."""
     for hook in hooks:
-        if hook["kind"] in (*_CONFIGURATIONS, *_POLICIES) or is_foreign(hook, manifest, run_id):
-            yield f"its {title(hook)} is a Helm hook, which cannot be kept to the suite's namespaces"
+        if hook["kind"] in (*CONFIGURATION_KINDS, *_POLICIES) or is_foreign(hook, manifest, run_id):
+            yield f"its {title_of(hook)} is a Helm hook, which cannot be kept to the suite's namespaces"
     for obj in (*manifest, *hooks):
         if _may_register_webhooks(obj):
-            yield f"its {title(obj)} lets it register webhooks by itself, and those would see everyone's pods"
+            yield f"its {title_of(obj)} lets it register webhooks by itself, and those would see everyone's pods"
 
 
 def twins(manifest: Sequence[Json], installed: Sequence[Json], namespace_labels: Mapping[str, str]) -> Iterator[str]:
     """Installed copies of the chart's webhooks that would mutate the suite's pods, controls included."""
-    ours = [obj for obj in manifest if obj["kind"] == _CONFIGURATIONS[0]]
+    ours = [obj for obj in manifest if obj["kind"] == CONFIGURATION_KINDS[0]]
     names = {webhook["name"] for obj in ours for webhook in obj.get("webhooks") or []}
     for configuration in installed:
         for webhook in configuration.get("webhooks") or []:
             selected = selectors.matches(webhook.get("namespaceSelector") or {}, namespace_labels)
             if webhook["name"] in names and sees_new_pods(webhook) and selected:
-                yield f"{webhook['name']} of {title(configuration)}"
-
-
-def title(obj: Json) -> str:
-    return f"{obj['kind']} {dig(obj, 'metadata', 'name') or dig(obj, 'metadata', 'generateName')}"
+                yield f"{webhook['name']} of {title_of(configuration)}"
 
 
 def _may_register_webhooks(obj: Json) -> bool:
     if obj["kind"] == "ClusterRoleBinding":
         return bool(dig(obj, "roleRef", "name") == "cluster-admin")
-    resources = {"*", *(f"{kind.lower()}s" for kind in _CONFIGURATIONS)}
+    resources = {"*", *(f"{kind.lower()}s" for kind in CONFIGURATION_KINDS)}
     return obj["kind"] == "ClusterRole" and any(
         {"*", "admissionregistration.k8s.io"} & {*dig(rule, "apiGroups", default=[])}
         and resources & {*dig(rule, "resources", default=[])}

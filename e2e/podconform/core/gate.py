@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from podconform.core.catalogue import catalogue
 from podconform.core.errors import CannotTell
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Run, TargetIdentity
+from podconform.core.text import abridged
 from podconform.core.verdict import tally
 from podconform.core.versions import minor_of, versions_of
 
@@ -95,14 +96,14 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     if run.error:
         return "set-up failed or was cut short: " + run.error.strip().partition("\n")[0]
     if deselected := [check.id for check in run.checks if check.deselected]:
-        return f"checks were deselected: {_some(deselected)}"
+        return f"checks were deselected: {abridged(deselected)}"
     if run.provider == "embedded" and not allow_embedded:
         return "an embedded run has no real nodes; use the kind provider, or pass --allow-embedded"
     if run.provider not in ("kind", "embedded") and not (run.provider == "existing" and run.real_nodes):
         return "nothing shows that it ran on real nodes"
     if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
         named = [f"{check.id} ({check.cause or 'no cause given'})" for check in missed]
-        return f"checks did not run: {_some(named)}"
+        return f"checks did not run: {abridged(named)}"
     return "" if counts[Outcome.PASSED] else "no check passed"
 
 
@@ -125,7 +126,7 @@ def _disagreements(reports: Sequence[StoredReport]) -> Iterator[str]:
         sources = {value_of(report): report.source for report in reports}
         if len(sources) > 1:
             named = [f"{value or 'none'} in {source}" for value, source in sources.items()]
-            yield f"the reports are of different {what}: {_some(named)}"
+            yield f"the reports are of different {what}: {abridged(named)}"
 
 
 def _omissions(reports: Sequence[StoredReport]) -> Iterator[str]:
@@ -137,8 +138,4 @@ def _omissions(reports: Sequence[StoredReport]) -> Iterator[str]:
         for run in report.runs:
             never_started = run.error and not run.checks
             if not never_started and (missing := expected - {check.id for check in run.checks}):
-                yield f"[{run.label}] in {report.source}: checks are missing: {_some(sorted(missing))}"
-
-
-def _some(names: Sequence[str], most: int = 3) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+                yield f"[{run.label}] in {report.source}: checks are missing: {abridged(sorted(missing))}"

@@ -19,6 +19,10 @@ def name_of(obj: Json) -> str:
     return str(obj["metadata"]["name"])
 
 
+def title_of(obj: Json) -> str:
+    return f"{obj['kind']} {dig(obj, 'metadata', 'name') or dig(obj, 'metadata', 'generateName')}"
+
+
 def labels_of(obj: Json) -> dict[str, str]:
     return dict(dig(obj, "metadata", "labels", default={}))
 

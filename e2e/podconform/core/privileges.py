@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from podconform.core.objects import Json, dig, name_of
+from podconform.core.objects import Json, dig, title_of
 from podconform.core.practice import Finding, Level, Rule
 
 _READ = {"get", "list", "watch"}
@@ -30,7 +30,7 @@ def binds(binding: Json, namespace: str, account: str) -> bool:
 def of_grant(account: str, binding: Json, role: Json) -> Iterator[Finding]:
     namespace = dig(binding, "metadata", "namespace")
     where = f"in {namespace}" if namespace else "in the whole cluster"
-    source = f"{role['kind']} {name_of(role)}, by {binding['kind']} {name_of(binding)}"
+    source = f"{title_of(role)}, by {title_of(binding)}"
     for rule in role.get("rules") or []:
         if excess := _excess(rule, cluster_wide=not namespace):
             level, deed = excess

@@ -1,7 +1,10 @@
-"""Which requests a webhook's entry in a configuration asks for."""
+"""A webhook's entry in a configuration: which requests it asks for, and which CAs verify it."""
 
-from podconform.core.objects import Json
+import base64
 
+from podconform.core.objects import Json, dig
+
+CONFIGURATION_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _SUITE_PREFIX = "podconform.io/"
 
 
@@ -22,3 +25,7 @@ def sees_new_pods(webhook: Json) -> bool:
 def own_conditions(webhook: Json) -> list[Json]:
     """Its match conditions, without the one that the suite adds for control pods."""
     return [entry for entry in webhook.get("matchConditions") or [] if not entry["name"].startswith(_SUITE_PREFIX)]
+
+
+def ca_bundle_of(webhook: Json) -> bytes:
+    return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))

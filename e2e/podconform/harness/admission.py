@@ -13,7 +13,9 @@ from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls, count_calls
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json
-from podconform.core.pods.diff import Change, diff_pods, explain, unowned
+from podconform.core.pods.changes import Change, explain
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.ownership import unowned
 from podconform.harness.examples import parked, with_part
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.sandbox import Sandbox

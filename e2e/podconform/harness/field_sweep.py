@@ -12,9 +12,10 @@ from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
 from podconform.core.generation.sifting import Batch, Sifted, sift
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Change, one_line
+from podconform.core.pods.changes import Change
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.schema import FieldPath, schema_from_openapi
+from podconform.core.text import one_line
 
 Send = Callable[[Json], Json]  # a dry run; raises ApiError
 _ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict

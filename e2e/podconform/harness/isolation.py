@@ -1,13 +1,12 @@
-"""Which of a namespace's pods each selector reaches, and which budget an eviction is charged to."""
+"""Which of a namespace's pods each selector reaches."""
 
 from collections.abc import Iterable
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.waiting import eventually, expect
+from podconform.cluster.waiting import expect
 from podconform.core import selectors
-from podconform.core.objects import Json, dig, labels_of, name_of
+from podconform.core.objects import Json, labels_of, name_of, title_of
 from podconform.harness.release import Release
-from podconform.harness.workloads import pods_of, title_of
+from podconform.harness.workloads import pods_of
 
 
 class Census:
@@ -38,32 +37,3 @@ class Census:
         reached = " and of ".join(owners) or "no workload"
         expect(len(owners) == 1, f"{title_of(obj)} selects the pods of {reached}, with {obj['spec'].get('selector')}")
         return owners[0]
-
-
-def evict(api: Api, pod: Json) -> list[str]:
-    """Evict a pod for real, and return the budgets that the API server charged."""
-    namespace = pod["metadata"]["namespace"]
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
-    listing = api.request("GET", api.path("PodDisruptionBudget", None, namespace)).json()
-
-    def allowed() -> None:
-        try:
-            api.request("POST", f"{api.path_of(pod)}/eviction", eviction)
-        except ApiError as error:
-            if error.status != 429:  # 429 also means that the budget's controller is not done counting
-                raise
-            raise AssertionError(str(error)) from None
-
-    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10)
-
-    # The charge is cleared within moments, so it is read from the budgets' history, up to a mark of our own.
-    mark = {"podconform.io/evicted": name_of(pod)}
-    api.patch(api.list("PodDisruptionBudget", namespace)[0], {"metadata": {"annotations": mark}})
-    charged = set()
-    for event in api.watch("PodDisruptionBudget", namespace, since=listing["metadata"]["resourceVersion"]):
-        budget = event["object"]
-        if name_of(pod) in dig(budget, "status", "disruptedPods", default={}):
-            charged.add(title_of(budget))
-        if mark.items() <= dig(budget, "metadata", "annotations", default={}).items():
-            break
-    return sorted(charged)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from podconform.cluster.api import Api, ApiError, kind_of
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import Json, labels_of, name_of
+from podconform.core.objects import Json, labels_of, name_of, title_of
 from podconform.harness.sandbox import RUN_LABEL
 
 _OWN_KINDS = ("MutatingWebhookConfiguration", "Node", "PersistentVolume", "StorageClass", "Namespace")
@@ -29,7 +29,7 @@ def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: st
         api.delete(obj)
 
     def gone() -> None:
-        left = [f"{obj['kind']} {name_of(obj)}" for obj in remaining()]
+        left = [title_of(obj) for obj in remaining()]
         expect(not left, f"still there: {', '.join(left)}")
 
     eventually("the suite's objects to go", gone, timeout=180)

@@ -12,7 +12,8 @@ from podconform.core.objects import Json, dig, merge_values, name_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
 from podconform.core.webhook_rules import sees_new_pods
-from podconform.harness.workloads import WORKLOAD_KINDS, pods_of, wait_until_rolled_out
+from podconform.core.workloads import WORKLOAD_KINDS
+from podconform.harness.workloads import pods_of, wait_until_rolled_out
 
 # A request from this field manager passes the target's webhooks by, so a control pod is the very same pod.
 CONTROL_MANAGER = "podconform-control"

@@ -5,8 +5,8 @@ import re
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, dig, name_of
+from podconform.core.workloads import container_statuses
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.workloads import container_statuses
 
 _MOUNTS_IMAGES_SINCE = {"containerd": (2, 1), "cri-o": (1, 31)}
 

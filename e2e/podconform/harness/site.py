@@ -11,7 +11,7 @@ from podconform.cluster.tools import tool
 from podconform.core.confinement import confined
 from podconform.core.errors import CannotTell
 from podconform.core.images import Build, Image, ImageReference
-from podconform.core.objects import Json, name_of
+from podconform.core.objects import Json, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Target
 from podconform.core.versions import Feature
@@ -164,4 +164,4 @@ class Site:
                 if self.api.is_namespaced(kind_of(obj)) == namespaced:
                     sandbox.create(obj if self._is_disposable else confined(obj, self.run_id))
             except ApiError as error:
-                raise CannotTell(f"cannot create the target's {obj['kind']} {name_of(obj)}: {error}") from None
+                raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}") from None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from podconform.cluster.api import Api, kind_of
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import Json, dig, is_ready, is_terminating, name_of
+from podconform.core.objects import Json, dig, is_ready, is_terminating, name_of, title_of
+from podconform.core.workloads import container_statuses
 
-WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 _HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
 _RESTARTS_BEFORE_GIVING_UP = 3
 
@@ -34,10 +34,6 @@ class Restarts:
         }
 
 
-def title_of(obj: Json) -> str:
-    return f"{obj['kind']} {name_of(obj)}"
-
-
 def pods_of(api: Api, workload: Json) -> list[Json]:
     """By ownership, because selectors are among the things under test. Terminating pods are left out."""
     namespace = workload["metadata"]["namespace"]
@@ -50,11 +46,6 @@ def pods_of(api: Api, workload: Json) -> list[Json]:
 def expect_none_stopping(api: Api, namespace: str) -> None:
     stopping = [name_of(pod) for pod in api.list("Pod", namespace) if is_terminating(pod)]
     expect(not stopping, f"still stopping: {', '.join(stopping)}")
-
-
-def container_statuses(pod: Json) -> list[Json]:
-    kinds = ("initContainerStatuses", "containerStatuses")
-    return [status for kind in kinds for status in dig(pod, "status", kind, default=[])]
 
 
 def wait_until_rolled_out(api: Api, workload: Json) -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from podconform.core.report import CheckResult, Report
+from podconform.core.text import printable
 from podconform.core.verdict import verdict, was_lost
 from podconform.reporting import overview
-from podconform.reporting.text import diff_side, printable
+from podconform.reporting.overview import diff_side
 
 
 @dataclass

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from podconform.core.report import CheckResult, Outcome, Report, Run
+from podconform.core.text import printable
 from podconform.core.verdict import doubt_of, was_lost
 from podconform.reporting.overview import reason
-from podconform.reporting.text import printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

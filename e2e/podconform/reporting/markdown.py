@@ -3,9 +3,9 @@
 import re
 
 from podconform.core.report import Report
+from podconform.core.text import printable
 from podconform.core.verdict import verdict
 from podconform.reporting import overview
-from podconform.reporting.text import printable
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_ITEMS = 40

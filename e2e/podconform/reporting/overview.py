@@ -76,6 +76,11 @@ def reason(check: CheckResult) -> str:
     return check.message or (_CAUSES[check.cause] if check.outcome == Outcome.NOT_RUN else "")
 
 
+def diff_side(line: str) -> str:
+    """`removed` or `added` for a line of a diff in a failure's message."""
+    return {"- ": "removed", "+ ": "added"}.get(line.lstrip()[:2], "")
+
+
 def sections(report: Report) -> dict[str, list[Remark]]:
     """All that qualifies the table of outcomes, by heading."""
     lines: dict[str, Callable[[Run], Iterable[str]]] = {

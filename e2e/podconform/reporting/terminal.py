@@ -6,9 +6,10 @@ from rich.text import Text
 
 from podconform.core.redaction import redacted
 from podconform.core.report import Report
+from podconform.core.text import printable
 from podconform.core.verdict import Verdict, verdict
 from podconform.reporting import overview
-from podconform.reporting.text import diff_side, printable
+from podconform.reporting.overview import diff_side
 
 _STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow"}
 _VERDICT_STYLES = {Verdict.CONFORMANT: "green", Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}

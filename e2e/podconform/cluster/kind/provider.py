@@ -9,10 +9,11 @@ from pathlib import Path
 
 import yaml
 
+from podconform.cluster import port_forward
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.commands import run
-from podconform.cluster.kind import ownership, port_forward
+from podconform.cluster.kind import ownership
 from podconform.cluster.kind.config import config_for, with_timeouts
 from podconform.cluster.kind.engine import CHOICE_VARIABLE, Engine, require_engine
 from podconform.cluster.kind.images import Prepared, prepare

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from podconform.core.audit.hooks import Hook
 from podconform.core.audit.verdicts import Damage, Verdicts
-from podconform.core.pods.changes import explain, one_line
+from podconform.core.pods.changes import explain
 from podconform.core.practice import Finding, Level
+from podconform.core.text import one_line
 
 _WORDS = {Level.MUST: "FAILED", Level.ADVICE: "advice"}
 

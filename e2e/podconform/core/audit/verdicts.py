@@ -68,16 +68,12 @@ def _attribute(damaged: list[Observation], clean: list[Observation]) -> list[Dam
     for seen in sorted(damaged, key=lambda seen: len(seen.called - cleared)):
         candidates = seen.called - cleared or seen.called
         known = {path for group, paths in explained.items() if group and group <= seen.called for path in paths}
-        if fresh := [change for change in seen.losses if _field_of(change) not in known]:
+        if fresh := [change for change in seen.losses if change.field_path not in known]:
             others = candidates - harmless_once
             likeliest = next(iter(others)) if len(others) == 1 < len(candidates) else None
             found.setdefault(candidates, Damage(candidates, [], seen.scene, likeliest)).losses.extend(fresh)
-            explained[candidates] |= set(map(_field_of, fresh))
+            explained[candidates] |= {change.field_path for change in fresh}
     return list(found.values())
-
-
-def _field_of(change: Change) -> tuple[str, ...]:
-    return tuple(step for step in change.place.location if isinstance(step, str))
 
 
 def _why_unproven(hook: Hook, observations: Sequence[Observation]) -> str:

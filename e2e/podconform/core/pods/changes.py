@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import Any
 
 from podconform.core.documents import Location
-from podconform.core.pods.schema import builtin_schema
+from podconform.core.pods.schema import FieldPath, builtin_schema
+from podconform.core.text import one_line
 
 _MAX_LINES = 250
 _MAX_VALUE = 100
@@ -53,6 +54,11 @@ class Change:
         return self.place.path
 
     @property
+    def field_path(self) -> FieldPath:
+        """Without list indexes, so the same for every item."""
+        return tuple(step for step in self.place.location if isinstance(step, str))
+
+    @property
     def pointer(self) -> str:
         return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in self.place.location)
 
@@ -77,12 +83,6 @@ def describe(changes: Sequence[Change]) -> list[str]:
     width = min(max((len(path) for (_, path), _ in shown), default=0), _MAX_COLUMN)
     lines = [f"  {sign} {path:<{width}}   {value}" for (sign, path), value in shown]
     return lines + [f"  and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
-
-
-def one_line(text: str, limit: int = 300) -> str:
-    """Someone else's text as one short line that cannot steer a terminal."""
-    safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
-    return safe if len(safe) <= limit else safe[: limit - 3] + "..."
 
 
 def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:

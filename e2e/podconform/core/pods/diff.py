@@ -1,4 +1,4 @@
-"""What differs between the pod that was sent and the one that came back, and whether the webhook may do that."""
+"""What differs between the pod that was sent and the one that came back."""
 
 import json
 from collections import defaultdict
@@ -7,12 +7,9 @@ from typing import Any
 
 from podconform.core.objects import Json
 from podconform.core.pods.canonical import canonical_pod
-from podconform.core.pods.changes import Change, Kind, Place, explain
-from podconform.core.pods.ownership import unowned
+from podconform.core.pods.changes import Change, Kind, Place
 from podconform.core.pods.quantities import amount_of
 from podconform.core.pods.schema import POD, Field, builtin_schema
-
-__all__ = ["Change", "diff_pods", "explain", "unowned"]
 
 _MAX_COMPARISONS = 10_000  # past this, changed items with no merge key show as removed and added
 

@@ -7,9 +7,10 @@ from enum import StrEnum
 
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.samples import INVENTED_FIELD
-from podconform.core.pods.changes import Change, Kind, explain, one_line
+from podconform.core.pods.changes import Change, Kind, explain
 from podconform.core.pods.schema import FieldPath
 from podconform.core.report import Outcome
+from podconform.core.text import one_line
 
 _MAX_ITEMS = 12
 

@@ -13,6 +13,7 @@ from podconform.core.audit.verdicts import Observation, names
 from podconform.core.generation.sifting import Batch, Sifted
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Kind
+from podconform.core.text import abridged
 from podconform.harness.audit.control import TemplateControl
 from podconform.harness.field_sweep import ClusterFields, FieldSweep, Reach, Trial, is_about_the_pod
 
@@ -101,11 +102,12 @@ class Observer:
             for hook in self._named_in(reason) or (() if seen.losses else seen.called):
                 seen.doubts.setdefault(hook, f"valid pods were refused, with {refusal}")
         if set(scene.control.watchers) & seen.called and reach.gated_off:
-            gated = _some(reach.gated_off)
+            gated = abridged(reach.gated_off, _MAX_PATHS)
             self.notes.append(f"{names(scene.control.watchers)} also saw the controls, which lost {gated}.")
         changed = [c.path for trial in trials for c in by_webhooks(trial.changes) if c.kind == Kind.CHANGED]
         if changed and not seen.losses:
-            self.notes.append(f"Values changed with {names(seen.called)} in the path: {_some(sorted(set(changed)))}.")
+            paths = abridged(sorted(set(changed)), _MAX_PATHS)
+            self.notes.append(f"Values changed with {names(seen.called)} in the path: {paths}.")
         return seen
 
     def _who_answered(self, scene: Scene, trials: list[Trial], calls: dict[Hook, Calls] | None) -> Observation:
@@ -136,7 +138,7 @@ class Observer:
         out = {sample for group in refused for sample in group}
         self._batches[namespace] = [[sample for sample in batch if sample not in out] for batch in valid.kept]
         if refused:
-            paths = _some(self._fields.paths_of(refused))
+            paths = abridged(self._fields.paths_of(refused), _MAX_PATHS)
             self.notes.append(f"Policy in {namespace} refuses {paths}, which is no damage: {next(iter(by_policy))}")
 
     def _is_policy(self, reason: str) -> bool:
@@ -163,7 +165,3 @@ class Observer:
 
 def _is_mutated(trial: Trial) -> bool:
     return bool(by_webhooks(trial.changes))
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:_MAX_PATHS]) + f" and {len(paths) - _MAX_PATHS} more" * (len(paths) > _MAX_PATHS)

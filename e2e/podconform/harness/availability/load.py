@@ -10,7 +10,8 @@ import allure
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect, scaled
 from podconform.core.objects import Json, merge_values, name_of
-from podconform.core.pods.diff import diff_pods, unowned
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.ownership import unowned
 from podconform.harness.admission import Admission
 from podconform.harness.examples import parked, with_part
 

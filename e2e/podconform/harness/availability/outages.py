@@ -3,17 +3,17 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 
 import allure
 
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
-from podconform.core.objects import Json, dig, name_of
+from podconform.core.objects import Json, dig, name_of, title_of
+from podconform.core.workloads import scheduler_alone, spec_for_running
 from podconform.harness.release import Release
 from podconform.harness.tls.certificates import backends_of
-from podconform.harness.workloads import pods_of, title_of
+from podconform.harness.workloads import pods_of
 
 
 class Outages:
@@ -38,10 +38,10 @@ class Outages:
         with self._release.disturbed():
             with allure.step("Stop the webhook's pods"):
                 for workload in self.webhook_workloads:
-                    self._replace_pods(workload, _running(workload, False))
+                    self._replace_pods(workload, spec_for_running(workload, False))
             yield
             for workload in self.webhook_workloads:
-                self._api.patch(workload, {"spec": _running(workload, True)})
+                self._api.patch(workload, {"spec": spec_for_running(workload, True)})
 
     def stop_extender(self) -> None:
         """Leave only the webhook and kube-scheduler running, whether the extender is beside it or in another pod."""
@@ -53,7 +53,7 @@ class Outages:
         with allure.step("Stop the extender"):
             for title, workload in workloads.items():
                 if title not in trimmed and title not in map(title_of, self.webhook_workloads):
-                    self._replace_pods(workload, _running(workload, False))
+                    self._replace_pods(workload, spec_for_running(workload, False))
                 elif title in trimmed and trimmed[title] != dig(workload, "spec", "template", "spec", "containers"):
                     self._replace_pods(workload, {"template": {"spec": {"containers": trimmed[title]}}})
             self._release.wait_until_ready()
@@ -88,25 +88,3 @@ class Outages:
             expect(not left, f"still there: {', '.join(left)}")
 
         eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=180)
-
-
-def scheduler_alone(workload: Json) -> list[Json]:
-    """The workload's containers cut down to kube-scheduler, or none if it has no such container.
-
-    The ports of the others stay declared, so that they are still the pod's own and nothing else listens there.
-    """
-    containers = workload["spec"]["template"]["spec"]["containers"]
-    ports = [port for container in containers for port in container.get("ports", [])]
-    return [container | ({"ports": ports} if ports else {}) for container in containers if _is_scheduler(container)][:1]
-
-
-def _is_scheduler(container: Json) -> bool:
-    program = (container.get("command") or [container["image"]])[0]
-    return PurePosixPath(program).name.partition("@")[0].partition(":")[0] == "kube-scheduler"
-
-
-def _running(workload: Json, running: bool) -> Json:
-    """The change of spec that takes a workload's pods away, or brings them back."""
-    if workload["kind"] == "DaemonSet":
-        return {"template": {"spec": {"nodeSelector": {"podconform.io/nowhere": None if running else "true"}}}}
-    return {"replicas": workload["spec"]["replicas"] if running else 0}

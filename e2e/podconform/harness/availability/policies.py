@@ -3,9 +3,8 @@
 import re
 
 from podconform.cluster.api import Api, ApiError
-from podconform.cluster.waiting import eventually
 from podconform.core.errors import Unsupported
-from podconform.core.objects import Json, name_of
+from podconform.core.objects import Json
 from podconform.harness.sandbox import Sandbox
 
 WARN_UNLESS_RESTRICTED = {"pod-security.kubernetes.io/warn": "restricted"}
@@ -18,16 +17,6 @@ def security_violations(sandbox: Sandbox, pod: Json) -> list[str]:
     path = sandbox.api.path("PodTemplate", None, sandbox.namespace)
     warnings = sandbox.api.request("POST", path, body, query={"dryRun": "All"}).warnings
     return [found[0].replace('\\"', '"') for text in warnings if (found := re.search(r'would violate.*(?="$)', text))]
-
-
-def wait_until_evictable(api: Api, pod: Json) -> None:
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
-
-    def evict() -> None:
-        api.request("POST", f"{api.path_of(pod)}/eviction", eviction, query={"dryRun": "All"})
-
-    # A refusal may only mean that the budget's controller is not done counting.
-    eventually(f"the budgets to let a drain evict {name_of(pod)}", evict, timeout=10, retry_on=(ApiError,))
 
 
 def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:

@@ -8,10 +8,10 @@ from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell
 from podconform.core.footprint import is_listed, is_made_by_helm, unaccounted
-from podconform.core.objects import Json, dig, labels_of
+from podconform.core.objects import Json, dig, labels_of, title_of
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
-from podconform.harness.workloads import expect_none_stopping, title_of
+from podconform.harness.workloads import expect_none_stopping
 
 # Events expire by themselves, the namespace is the suite's, and Helm keeps a chart's CRDs by design.
 _IGNORED = ("CustomResourceDefinition", "Event", "Namespace")

@@ -8,12 +8,14 @@ import allure
 
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
-from podconform.core.objects import Json
+from podconform.core.objects import Json, title_of
 from podconform.core.pods.mounts import Mount, mismatches
+from podconform.core.webhook_rules import ca_bundle_of
+from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.admission import Admission
 from podconform.harness.release import Release
-from podconform.harness.tls.certificates import backends_of, ca_bundle_of
-from podconform.harness.workloads import WORKLOAD_KINDS, expect_none_stopping, title_of
+from podconform.harness.tls.certificates import backends_of
+from podconform.harness.workloads import expect_none_stopping
 
 
 def trusted_cas(release: Release) -> dict[str, str]:

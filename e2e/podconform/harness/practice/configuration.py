@@ -12,12 +12,13 @@ from podconform.core import practice
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
 from podconform.core.practice import Finding, Level, Rule
+from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.admission import Admission, Admitted
 from podconform.harness.examples import with_part
 from podconform.harness.findings import Findings
 from podconform.harness.practice.review import ready_backends, review_rule
 from podconform.harness.release import Release
-from podconform.harness.tls.certificates import Backend, backends_of, ca_bundle_of
+from podconform.harness.tls.certificates import Backend, backends_of
 
 _MIRROR = {
     "metadata": {"annotations": {"kubernetes.io/config.mirror": "podconform", "kubernetes.io/config.source": "file"}},

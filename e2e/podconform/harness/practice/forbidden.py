@@ -6,9 +6,9 @@ from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
 from podconform.core.forbidden import Refusal, refusals_in
 from podconform.core.objects import Json, dig, name_of
-from podconform.core.pods.changes import one_line
+from podconform.core.text import one_line
+from podconform.core.workloads import container_statuses
 from podconform.harness.admission import Admission
-from podconform.harness.workloads import container_statuses
 
 _MOST_PER_CONTAINER = 10
 

@@ -7,7 +7,7 @@ from podconform.cluster.api import Api, ApiError
 from podconform.core import practice, privileges
 from podconform.core.objects import Json, dig, labels_of
 from podconform.core.practice import Finding, Level, Rule
-from podconform.harness.tls.certificates import ca_bundle_of
+from podconform.core.webhook_rules import ca_bundle_of
 
 
 def review_webhook(api: Api, webhook: Json) -> list[Finding]:

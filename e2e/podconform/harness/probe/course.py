@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from podconform.core.errors import CannotTell
 from podconform.core.generation.coverage import Coverage
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Change, describe, one_line
+from podconform.core.pods.changes import Change, describe
 from podconform.core.pods.merge import merge_pods
 from podconform.core.pods.schema import builtin_schema
 from podconform.core.probe.findings import Check, Findings
 from podconform.core.probe.review import Admitted, Unanswered
 from podconform.core.probe.shapes import ORDINARY_POD, placed, shapes_of, with_defaults, without_namespace
+from podconform.core.text import one_line
 from podconform.harness.probe.fields import FieldTrial
 from podconform.harness.probe.webhook import Base, ProbedWebhook, Result
 

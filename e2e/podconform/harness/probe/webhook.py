@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from podconform.cluster.webhook_client import CallFailed
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change
-from podconform.core.pods.diff import diff_pods, unowned
+from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.ownership import unowned
 from podconform.core.probe.findings import Check, Findings
 from podconform.core.probe.review import Admitted, Answer, Denied, Unanswered, Violation, read_answer, review_of
 from podconform.core.probe.shapes import with_defaults
@@ -72,7 +73,7 @@ class ProbedWebhook:
             self._findings.mutated_coverage.add(pod)
         for change in unowned(result.changes, self._owns):
             # Generated pods repeat a field in many list items; one example of each loss is enough.
-            field = (change.kind, *(step for step in change.place.location if isinstance(step, str)))
+            field = change.kind, change.field_path
             if not (generated and field in self._damaged):
                 self._findings.damage.append(change)
             self._damaged.add(field)

@@ -11,13 +11,14 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect, scaled
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, labels_of, merge_values
+from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL
 from podconform.harness.site import Site
 from podconform.harness.tls import cert_manager_stand_in as stand_in
 from podconform.harness.tls.cert_manager_stand_in import CERTIFICATE, GROUP
 from podconform.harness.tls.rotation import Pair, Rotation
-from podconform.harness.workloads import WORKLOAD_KINDS, wait_until_rolled_out
+from podconform.harness.workloads import wait_until_rolled_out
 
 SIMULATED = "cert-manager: a stand-in with SelfSigned and CA Issuers, renewal and CA injection."
 _PASS_SECONDS = 0.2

@@ -12,10 +12,10 @@ from cryptography.x509.oid import NameOID
 
 from podconform.cluster.api import Api
 from podconform.core.objects import Json, dig, name_of
+from podconform.core.webhook_rules import CONFIGURATION_KINDS
 
 GROUP = "cert-manager.io"
 CERTIFICATE, ISSUER = f"{GROUP}/v1/Certificate", f"{GROUP}/v1/Issuer"
-_CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _LIFETIME = timedelta(days=90)
 
 Entries = Mapping[str, bytes]  # of a Secret, decoded
@@ -88,7 +88,7 @@ def _issue(api: Api, certificate: Json, old: Entries) -> None:
 
 def _inject(api: Api, source: str, ca: bytes) -> None:
     bundle = base64.b64encode(ca).decode()
-    for configuration in (obj for kind in _CONFIGURATIONS for obj in api.list(kind)):
+    for configuration in (obj for kind in CONFIGURATION_KINDS for obj in api.list(kind)):
         if dig(configuration, "metadata", "annotations", f"{GROUP}/inject-ca-from") == source:
             change = [
                 {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle}

@@ -1,6 +1,5 @@
 """The certificates that a release's webhook pods serve, seen through a handshake of our own."""
 
-import base64
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,10 +57,6 @@ def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
     ]
     expect(backends, f"Service {name_of(service)} has no pod behind it")
     return backends
-
-
-def ca_bundle_of(webhook: Json) -> bytes:
-    return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
 
 
 def _number_of(port: int | str, pod: Json) -> int | None:

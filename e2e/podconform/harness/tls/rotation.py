@@ -15,8 +15,9 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.waiting import consistently, eventually, expect, scaled
 from podconform.core.objects import Json, dig, name_of
+from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.release import Release
-from podconform.harness.tls.certificates import Backend, backends_of, ca_bundle_of
+from podconform.harness.tls.certificates import Backend, backends_of
 from podconform.harness.workloads import Restarts
 
 _LEAST_RELOAD = 1.25

@@ -1,6 +1,6 @@
 import pytest
 
-from podconform.harness.availability.outages import scheduler_alone
+from podconform.core.workloads import scheduler_alone
 
 EXTENDER = {"name": "extender", "image": "registry.example/extender:1", "ports": [{"containerPort": 8099}]}
 

@@ -1,0 +1,22 @@
+"""Makes other people's text safe to show, and long lists short."""
+
+import re
+from collections.abc import Sequence
+
+# Escape codes and their like act on a terminal, reorder a line, or are not allowed in XML or UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """The text with each control character spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Someone else's text as one short line that cannot steer a terminal."""
+    safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
+    return safe if len(safe) <= limit else safe[: limit - 3] + "..."
+
+
+def abridged(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
