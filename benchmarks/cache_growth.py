@@ -9,7 +9,8 @@ import psutil
 
 from benchmarks.figures import Figure, cpu_seconds
 from tests.support.fake_api import FakeApi
-from tests.support.scheduler_servers import Webhook, until, write_kubeconfig
+from tests.support.loopback import write_kubeconfig
+from tests.support.scheduler_servers import Webhook, until
 from tests.support.storage_objects import bound_claim, pod
 
 PODS = 1000

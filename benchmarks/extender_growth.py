@@ -11,7 +11,8 @@ from typing import NamedTuple
 from benchmarks.figures import Figure, cpu_per_call
 from podconform_fixtures.linstor_simulator.state import parse_state
 from tests.support.fake_api import FakeApi
-from tests.support.scheduler_servers import Extender, simulator, write_kubeconfig
+from tests.support.loopback import write_kubeconfig
+from tests.support.scheduler_servers import Extender, simulator
 from tests.support.storage_objects import bound_claim, node, pod
 
 VOLUMES = [f"data-{number}" for number in range(20)]
@@ -49,7 +50,8 @@ def _cluster(folder: Path, count: int) -> Iterator[Callable[[], Run]]:
         name: {holder: {"disk_state": "UpToDate"} for holder in (names[0], names[number * 20 + 1])}
         for number, name in enumerate(VOLUMES)
     }
-    sent, calls = pod(*VOLUMES), []
+    sent = pod(*VOLUMES)
+    calls: list[int] = []
     with (
         FakeApi([*nodes, *(item for name in VOLUMES for item in bound_claim(name))]) as api,
         simulator() as linstor,

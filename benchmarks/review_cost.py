@@ -9,7 +9,8 @@ from typing import Any
 
 from benchmarks.figures import Figure, cpu_per_call
 from tests.support.fake_api import FakeApi
-from tests.support.scheduler_servers import Webhook, write_kubeconfig
+from tests.support.loopback import write_kubeconfig
+from tests.support.scheduler_servers import Webhook
 from tests.support.storage_objects import bound_claim, pod, review
 
 ROUNDS, REVIEWS = 5, 600
@@ -45,7 +46,8 @@ def _send(webhook: Webhook, body: bytes) -> None:
 def _pod_of(size: int) -> dict[str, Any]:
     """A pod that is large by many small fields, which cost more to handle than one long string."""
     sent: dict[str, Any] = pod("data", volumes=[{"name": "token", "projected": {"sources": []}}])
-    variables = sent["spec"]["containers"][0]["env"] = []
+    variables: list[dict[str, str]] = []
+    sent["spec"]["containers"][0]["env"] = variables
     while len(json.dumps(sent, separators=(",", ":"))) < size:
         variables.append({"name": f"SETTING_{len(variables)}", "value": f"value-{len(variables)}"})
     return sent

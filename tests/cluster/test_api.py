@@ -1,7 +1,6 @@
 """The client's transport, against a mock. Its verbs meet a real API server in test_embedded.py."""
 
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.embedded.layout import kubeconfig_for
 from podconform.cluster.embedded.ports import Ports
 from podconform.core.errors import CannotTell
+from support.loopback import running
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -39,10 +39,8 @@ def api_at(port, folder):
 
 @pytest.fixture
 def port():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server.server_port
-        server.shutdown()
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
+        yield port
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import tarfile
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +12,7 @@ import pytest
 from podconform.cluster import downloads
 from podconform.cluster.tools import tool, tool_version
 from podconform.core.errors import CannotTell
+from support.loopback import running
 
 
 def program(version):
@@ -60,8 +60,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def site(tmp_path, monkeypatch):
-    with Site() as site:
-        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+    with running(site := Site()):
         for version in "3.19.0", "3.19.2", "3.190.0", "4.2.0":
             site.publish("kubernetes-helm", "helm", version)
         for variable in "HELM", "HELM_VERSION", "KIND":
@@ -71,7 +70,6 @@ def site(tmp_path, monkeypatch):
         monkeypatch.setenv("PODCONFORM_CHANNEL", f"{site.url}/channel")
         monkeypatch.setattr(downloads, "KIND_RELEASES", f"{site.url}/releases")
         yield site
-        site.shutdown()
 
 
 def test_takes_the_newest_patch_of_the_wanted_version(monkeypatch):

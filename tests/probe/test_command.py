@@ -11,8 +11,9 @@ import pytest
 from podconform.cli import main
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, OWNS
 from support.fake_api import FakeApi
-from support.probed_webhooks import TRIGGER_POD, running, served, write_certificates
-from support.scheduler_servers import Webhook, write_kubeconfig
+from support.loopback import running, write_kubeconfig
+from support.probed_webhooks import TRIGGER_POD, served, write_certificates
+from support.scheduler_servers import Webhook
 from support.storage_objects import claim, pod, storage_class
 
 QUICK = "--timeout-scale=0.03"

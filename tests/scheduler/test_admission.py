@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.fake_api import FakeApi
-from support.scheduler_servers import Webhook, until, write_kubeconfig
+from support.loopback import write_kubeconfig
+from support.scheduler_servers import Webhook, until
 from support.storage_objects import LINSTOR, claim, ephemeral, pod, review, storage_class, volume
 
 CASES = yaml.safe_load((Path(__file__).parent / "cases" / "admission.yaml").read_text())

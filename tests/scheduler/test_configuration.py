@@ -13,7 +13,8 @@ from linstor_scheduler.extender.controllers import find_controllers
 from linstor_scheduler.kube.client import CLASSES, Client
 from linstor_scheduler.kube.config import find_api_server
 from support.fake_api import FakeApi
-from support.scheduler_servers import server_tls, write_kubeconfig
+from support.loopback import write_kubeconfig
+from support.scheduler_servers import server_tls
 from support.storage_objects import storage_class
 
 

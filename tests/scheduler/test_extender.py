@@ -8,7 +8,8 @@ import yaml
 
 from podconform_fixtures.linstor_simulator.state import parse_state
 from support.fake_api import FakeApi
-from support.scheduler_servers import Extender, simulator, until, write_kubeconfig
+from support.loopback import write_kubeconfig
+from support.scheduler_servers import Extender, simulator, until
 from support.storage_objects import LINSTOR, bound_claim, claim, ephemeral, node, pod, storage_class, volume
 
 CASES = yaml.safe_load((Path(__file__).parent / "cases" / "extender.yaml").read_text())

@@ -18,15 +18,8 @@ from cryptography import x509
 from linstor_scheduler.admission import certificate as certificates
 from podconform_fixtures.linstor_simulator.state import parse_state
 from support.fake_api import FakeApi
-from support.scheduler_servers import (
-    Extender,
-    Webhook,
-    clean_environment,
-    server_tls,
-    simulator,
-    until,
-    write_kubeconfig,
-)
+from support.loopback import write_kubeconfig
+from support.scheduler_servers import Extender, Webhook, clean_environment, server_tls, simulator, until
 from support.storage_objects import bound_claim, claim, pod, review, storage_class
 
 

@@ -13,7 +13,8 @@ from linstor_scheduler.errors import Unavailable
 from linstor_scheduler.extender.controllers import find_controllers
 from linstor_scheduler.extender.linstor import Linstor
 from podconform_fixtures.linstor_simulator.state import parse_state
-from support.scheduler_servers import free_port, server_tls, simulator
+from support.loopback import free_port
+from support.scheduler_servers import server_tls, simulator
 
 HEALTHY = {"nodes": {"node-a": "ONLINE"}, "resources": {"data": {"node-a": {}}, "other": {"node-a": {}}}}
 

@@ -10,7 +10,8 @@ import urllib3
 import yaml
 
 import podconform_fixtures
-from support.scheduler_servers import clean_environment, free_port
+from support.loopback import free_port
+from support.scheduler_servers import clean_environment
 
 CASES = yaml.safe_load((Path(__file__).parent / "cases" / "extender.yaml").read_text())
 STATE = {"nodes": CASES["nodes"], "resources": CASES["resources"]}

@@ -5,11 +5,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 import linstor_scheduler
 import podconform_fixtures
 from podconform.cluster.commands import run
+from podconform.cluster.helm import objects_in
 from podconform.cluster.tools import tool
 from podconform.core.objects import dig, merge_values
 
@@ -87,4 +86,4 @@ def component_of(obj):
 
 
 def _manifest(text):
-    return Manifest(filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))))
+    return Manifest(objects_in(text))

@@ -4,10 +4,11 @@ import json
 import shlex
 import shutil
 import sys
-import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from .loopback import running, write_kubeconfig
 
 DOCKER = {"ServerVersion": "28.1.0", "MemTotal": 8 * 2**30, "ID": "engine-1"}
 PODMAN = {
@@ -86,16 +87,6 @@ def kind_site(root, monkeypatch):
     monkeypatch.setenv("PODCONFORM_CACHE", str(root / "cache"))
     monkeypatch.delenv("KIND_EXPERIMENTAL_PROVIDER", raising=False)
     monkeypatch.chdir(root / "cwd")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        kubeconfig = {
-            "current-context": "c",
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
-            "users": [{"name": "c", "user": {}}],
-        }
-        site.write("kubeconfig", json.dumps(kubeconfig))
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield site
-        finally:
-            server.shutdown()
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
+        write_kubeconfig(site.state, f"http://127.0.0.1:{port}")
+        yield site

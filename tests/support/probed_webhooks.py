@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import threading
 
 import trustme
 
@@ -13,6 +12,8 @@ from podconform.harness.probe.course import Probe
 from podconform_fixtures.webhooks.certificates import Certificates
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.server import WebhookServer
+
+from .loopback import running
 
 TRIGGER_POD = merge_pods(ORDINARY_POD, {"metadata": {"labels": {TRIGGER: "true"}}})
 
@@ -37,16 +38,6 @@ def write_certificates(folder, name="127.0.0.1"):
     leaf.cert_chain_pems[0].write_to_path(folder / "tls.crt")
     leaf.private_key_pem.write_to_path(folder / "tls.key")
     return folder / "tls.crt", folder / "tls.key"
-
-
-@contextlib.contextmanager
-def running(server):
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
 
 
 @contextlib.contextmanager

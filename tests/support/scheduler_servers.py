@@ -4,11 +4,9 @@ import base64
 import contextlib
 import json
 import os
-import socket
 import ssl
 import subprocess
 import sys
-import threading
 
 import jsonpatch
 import trustme
@@ -18,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from podconform.cluster.waiting import eventually, expect
 from podconform_fixtures.linstor_simulator.server import Simulator
 
+from .loopback import free_port, running
 from .storage_objects import review
 
 
@@ -25,26 +24,10 @@ def until(condition):
     eventually("the server", lambda: expect(condition(), "the condition is still false"), timeout=60)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def server_tls(ca, name="127.0.0.1"):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca.issue_cert(name).configure_cert(context)
     return context
-
-
-def write_kubeconfig(folder, url, cluster=None, user=None):
-    config = {
-        "current-context": "test",
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": url} | (cluster or {})}],
-        "users": [{"name": "test", "user": user or {}}],
-    }
-    (folder / "kubeconfig").write_text(json.dumps(config))
-    return folder / "kubeconfig"
 
 
 def clean_environment(**variables):
@@ -54,15 +37,12 @@ def clean_environment(**variables):
 
 @contextlib.contextmanager
 def simulator(tls=None):
-    with Simulator("127.0.0.1", 0) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        server.address = f"127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    server = Simulator("127.0.0.1", 0)
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+    with running(server) as port:
+        server.address = f"127.0.0.1:{port}"
+        yield server
 
 
 class Server:

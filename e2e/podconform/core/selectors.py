@@ -22,7 +22,8 @@ def pod_selector_of(obj: Json) -> Json | None:
 
 
 def _holds(expression: Json, labels: Mapping[str, str]) -> bool:
-    key, operator = expression["key"], expression["operator"]
+    key: str = expression["key"]
+    operator: str = expression["operator"]
     if operator in ("Exists", "DoesNotExist"):
         return (key in labels) == (operator == "Exists")
     return (labels.get(key) in expression["values"]) == (operator == "In")
