@@ -31,18 +31,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _dispatch(_parser().parse_args(argv))
         sys.stdout.flush()
     except CannotTell as error:
-        from podconform.core.redaction import redact
-        from podconform.core.text import one_line
-
-        print(f"podconform: {one_line(redact(str(error)), limit=2000)}", file=sys.stderr)
-        return 2
+        return _refuse(str(error))
     except KeyboardInterrupt:
-        print("podconform: interrupted", file=sys.stderr)
-        return 2
+        return _refuse("interrupted")
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
+    except Exception as error:  # Python would exit with 1, which says that the webhook failed
+        if os.environ.get("PODCONFORM_DEBUG"):
+            raise
+        return _refuse(f"internal error, {error!r}; PODCONFORM_DEBUG=1 shows where")
     return code
+
+
+def _refuse(cause: str) -> int:
+    from podconform.core.redaction import redact
+    from podconform.core.text import one_line
+
+    print(f"podconform: {one_line(redact(cause), limit=2000)}", file=sys.stderr)
+    return 2
 
 
 def _dispatch(options: argparse.Namespace) -> int:

@@ -161,3 +161,19 @@ def test_privileges(namespace, group, resource, verb, expected):
 )
 def test_who_a_binding_names(subject, expected):
     assert privileges.binds({"metadata": {"namespace": "home"}, "subjects": [subject]}, "home", "hook") is expected
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"verbs": ["bind"], "resources": ["clusterroles"], "resourceNames": ["cluster-admin"]},
+        {"verbs": ["impersonate"], "resources": ["groups"], "resourceNames": ["system:masters"]},
+        {"verbs": ["*"], "resources": ["serviceaccounts"]},
+        {"verbs": ["get", "create", "patch"], "resources": ["*"]},
+    ],
+)
+def test_a_roundabout_way_to_own_the_cluster_fails(rule):
+    binding = {"kind": "ClusterRoleBinding", "metadata": {"name": "hook"}}
+    role = {"kind": "ClusterRole", "metadata": {"name": "hook"}, "rules": [rule | {"apiGroups": ["*"]}]}
+
+    assert [finding.level for finding in privileges.of_grant("hook", binding, role)] == [Level.MUST]

@@ -146,3 +146,26 @@ def test_a_denials_text_stays_text():
     _, text = probe_directly(lambda request: denial(request, "\x1b[2J\nVerdict: passed." + "x" * 9999), [])
     assert all(line.isprintable() and len(line) < 400 for line in text.split("\n"))
     assert "\nVerdict: passed." not in text
+
+
+def test_no_pass_when_most_fields_never_travel_on_a_mutated_pod():
+    def only_lone_containers(request):
+        spec = request["object"]["spec"]
+        if len(spec["containers"]) > 1 or spec.get("schedulerName") == "mine":
+            return answer(request, [])
+        loss = [{"op": "remove", "path": "/spec/schedulingGates"}] * ("schedulingGates" in spec)
+        return answer(request, [add("/spec/schedulerName", "mine"), *loss])
+
+    findings, text = probe_directly(only_lone_containers, ["/spec/schedulerName"], pods=[])
+    assert findings.exit_code != 0, text
+
+
+def test_damage_in_kube_system_alone_is_found():
+    def spoils_system_pods(request):
+        if request["namespace"] == "kube-system":
+            return answer(request, [{"op": "remove", "path": "/spec/containers"}])
+        return noisy_labeller(request)
+
+    findings, text = probe_directly(spoils_system_pods, LABELLER_OWNS)
+    assert findings.exit_code == 1
+    assert "- spec.containers[" in text

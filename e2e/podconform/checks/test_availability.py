@@ -69,8 +69,7 @@ def test_survives_bad_requests(site: Site, admission: Admission, examples: Examp
     webhook = release.webhooks()[0]
     caller = DirectCaller(site.cluster, webhook, backends_of(site.cluster, webhook)[0])
     admission.mutate(examples.pod("plain"))
-    if reason := caller.why_not_admitted(pod, namespace):
-        raise Unsupported(f"{admission.webhook} answers only the API server: {reason}")
+    caller.require_an_answer(pod, namespace)
 
     with release.disturbed():
         restarts = Restarts(release.pods)
@@ -196,9 +195,7 @@ def test_rotation_of_own_secret(site: Site) -> None:
     admission, rotation = Admission(site, release, site.new_sandbox()), Rotation(site.cluster, release)
 
     with steady_load(admission):
-        ca = rotation.rotate_ca()
-        rotation.outlast_bad_pairs()
-        rotation.rotate_leaf(ca)
+        rotation.rotate_through_bad_pairs()
 
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
@@ -211,6 +208,7 @@ def test_rotation_by_cert_manager(site: Site, target: Target, cert_manager: None
     renewal = Renewal(release, rotation)
 
     with steady_load(admission):
+        renewal.renew()
         renewal.renew()
         with renewal.stalled():
             rotation.outlast_bad_pairs()

@@ -35,8 +35,6 @@ def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples) ->
 def test_bad_pairs_under_load(rotation: Rotation, admission: Admission) -> None:
     """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
     with steady_load(admission):
-        ca = rotation.rotate_ca()
-        rotation.outlast_bad_pairs()
-        rotation.rotate_leaf(ca)
+        rotation.rotate_through_bad_pairs()
 
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

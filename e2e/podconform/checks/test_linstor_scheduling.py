@@ -49,6 +49,7 @@ def test_default_class(storage: Storage) -> None:
 def test_ephemeral_volume(storage: Storage) -> None:
     """A pod with a generic ephemeral volume of the default class MUST be bound to its data."""
     storage.make_default_class()
+    storage.wait_until_routed(storage.pod("ephemeral-volume"))
 
     pod = storage.route(storage.pod("ephemeral-volume"))
     storage.provision(f"{name_of(pod)}-scratch", {NODE_A: UP_TO_DATE})

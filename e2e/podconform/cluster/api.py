@@ -51,7 +51,12 @@ class Reply:
     warnings: list[str]
 
     def json(self) -> Json:
-        parsed: Json = json.loads(self.body)
+        try:
+            parsed = json.loads(self.body)
+        except ValueError:
+            parsed = None
+        if not isinstance(parsed, dict):
+            raise ApiError(0, f"the server's answer is not an API object, but starts {self.body[:60]!r}")
         return parsed
 
 

@@ -7,6 +7,8 @@ from podconform.core.practice import Finding, Level, Rule
 
 _READ = {"get", "list", "watch"}
 _ESCALATE = {"bind", "escalate", "impersonate"}
+_ESCALATED_THROUGH = {"clusterroles", "roles", "users", "groups", "serviceaccounts"}
+_ALMIGHTY = {"cluster-admin", "system:masters"}  # a rule that is limited to these names is not limited
 # Creating these stores nothing, or nothing that another workload relies on.
 _HARMLESS_GROUPS = {"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}
 
@@ -39,15 +41,18 @@ def of_grant(account: str, binding: Json, role: Json) -> Iterator[Finding]:
 
 def _excess(rule: Json, *, cluster_wide: bool) -> tuple[Level, str] | None:
     verbs, groups, resources = ({*(rule.get(key) or [])} for key in ("verbs", "apiGroups", "resources"))
-    if not resources or rule.get("resourceNames"):
+    names = {*(rule.get("resourceNames") or [])}
+    if not resources or (names and not (names & _ALMIGHTY and verbs & {"*", *_ESCALATE})):
         return None
     grave = Level.MUST if cluster_wide else Level.ADVICE
-    what = "every resource" if "*" in resources else ", ".join(sorted(resources))
+    what = ", ".join(sorted(names)) or ("every resource" if "*" in resources else ", ".join(sorted(resources)))
+    is_admin = "*" in resources and groups & {"*", "", "rbac.authorization.k8s.io"}
     if "*" in verbs:
-        is_admin = "*" in resources and groups & {"*", "", "rbac.authorization.k8s.io"}
-        return grave if is_admin or resources & {"clusterroles", "users"} else Level.ADVICE, f"do anything to {what}"
+        return grave if is_admin or resources & _ESCALATED_THROUGH else Level.ADVICE, f"do anything to {what}"
     if verbs & _ESCALATE:
         return grave, f"{', '.join(sorted(verbs & _ESCALATE))} {what}"
+    if cluster_wide and is_admin and verbs - _READ:
+        return grave, f"{', '.join(sorted(verbs - _READ))} {what}"
     if cluster_wide and verbs & _READ and groups & {"", "*"} and resources & {"secrets", "*"}:
         return Level.ADVICE, "read every Secret"
     if cluster_wide and verbs - _READ and groups - _HARMLESS_GROUPS and resources != {"events"}:

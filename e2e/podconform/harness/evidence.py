@@ -1,6 +1,7 @@
 """What a failure leaves for its reader: events, logs and objects. Never a Secret."""
 
 import base64
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,6 +16,7 @@ from podconform.harness.release import Release
 
 _LOG_LINES = 100
 _MOST_OBJECTS = 10
+_CREDENTIAL_NAME = re.compile("passw|token|secret|key|credential", re.IGNORECASE)
 
 
 def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: Sequence[str]) -> dict[str, str]:
@@ -36,6 +38,15 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
     except ApiError as error:
         return {"evidence": f"could not be read: {error}"}
     return {title: text for title, read in readers.items() if (text := _attempt(read))}
+
+
+def register_credentials_in(pod: Json) -> None:
+    """A user's pod, or an injector, may put a credential in a plain variable."""
+    for kind in ("initContainers", "containers"):
+        for container in dig(pod, "spec", kind, default=[]):
+            for variable in container.get("env") or []:
+                if _CREDENTIAL_NAME.search(variable.get("name", "")):
+                    register_secret(variable.get("value") or "")
 
 
 def as_text(evidence: dict[str, str]) -> str:
@@ -73,4 +84,5 @@ def _events(api: Api, namespaces: Sequence[str]) -> str:
 def _dump(objects: list[Json]) -> str:
     for obj in objects:
         obj["metadata"].pop("managedFields", None)
+        register_credentials_in(obj)
     return yaml.safe_dump_all(objects[:_MOST_OBJECTS], sort_keys=False)

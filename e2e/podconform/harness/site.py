@@ -15,7 +15,7 @@ from podconform.core.objects import Json, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Target
 from podconform.core.versions import Feature
-from podconform.harness.evidence import as_text, collect_evidence
+from podconform.harness.evidence import as_text, collect_evidence, register_credentials_in
 from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.release import Release
@@ -42,6 +42,8 @@ class Site:
         self._releases: list[Release] = []
         self._install_error: CannotTell | None = None
         self._started = False
+        for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods):
+            register_credentials_in(pod)
 
     def start(self) -> None:
         has_linstor = Feature.LINSTOR_SCHEDULING in self.target.features

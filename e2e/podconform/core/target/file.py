@@ -26,7 +26,7 @@ def locate(reference: str, folder: Path) -> Path:
     if not reference.startswith(_PACKAGE):
         return (folder / reference).resolve()
     package, _, inside = reference.removeprefix(_PACKAGE).partition("/")
-    spec = importlib.util.find_spec(package) if package.isidentifier() else None
+    spec = importlib.util.find_spec(package) if package.isidentifier() and package != "__main__" else None
     if not spec or not spec.submodule_search_locations:
         raise CannotTell(f"no Python package {package!r} is installed")
     return Path(spec.submodule_search_locations[0], inside).resolve()

@@ -44,7 +44,9 @@ class Audit:
             for title, pod in pods.items():
                 self._visit(Scene(title, namespace, pod, control), self._hooks, required=True)
         for namespace, control in places:
-            if wanting := list(judge(self._hooks, self._observations).unproven):
+            verdicts = judge(self._hooks, self._observations)
+            # With a caveat, the changes seen may all be another webhook's, so this one may yet have to be triggered.
+            if wanting := [*verdicts.unproven, *(hook for hook, caveat in verdicts.passed.items() if caveat)]:
                 pod = with_storage(PLAIN_POD, *self._storage(namespace.name))
                 self._visit(Scene("a pod with claims", namespace, pod, control), wanting)
         if self._skipped and not self._observed:

@@ -101,9 +101,9 @@ class Observer:
             # Where fields are lost, that explains why others make a pod invalid.
             for hook in self._named_in(reason) or (() if seen.losses else seen.called):
                 seen.doubts.setdefault(hook, f"valid pods were refused, with {refusal}")
-        if set(scene.control.watchers) & seen.called and reach.gated_off:
+        for hook in set(scene.control.watchers) & seen.called if reach.gated_off else ():
             gated = abridged(reach.gated_off, _MAX_PATHS)
-            self.notes.append(f"{names(scene.control.watchers)} also saw the controls, which lost {gated}.")
+            seen.doubts.setdefault(hook, f"it sees the controls too, so it, and no feature gate, may have lost {gated}")
         changed = [c.path for trial in trials for c in by_webhooks(trial.changes) if c.kind == Kind.CHANGED]
         if changed and not seen.losses:
             paths = abridged(sorted(set(changed)), _MAX_PATHS)

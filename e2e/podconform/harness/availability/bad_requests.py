@@ -6,12 +6,15 @@ import uuid
 from dataclasses import dataclass
 
 from podconform.cluster.base import Cluster
+from podconform.cluster.waiting import eventually
+from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, dig
 from podconform.core.probe.review import Admitted, read_answer, review_of
 from podconform.harness.tls.certificates import Backend
 
 # Above any review: an object has at most 3 MiB, and JSON escaping makes it at most six times larger.
 _OVERSIZE = 21 * 2**20
+_TRIES = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +52,13 @@ class DirectCaller:
             return f"HTTP {self._post(request.path or self._path, request.body)[0]}"
         except (OSError, http.client.HTTPException):
             return "no answer"
+
+    def require_an_answer(self, pod: Json, namespace: str) -> None:
+        """A server may insist on the API server's client certificate. One that cannot be reached is another matter."""
+        eventually("a handshake", lambda: self._backend.served(self._cluster), timeout=10, retry_on=(OSError,))
+        reasons = (self.why_not_admitted(pod, namespace) for _ in range(_TRIES))
+        if all(reasons):
+            raise Unsupported("the webhook answers only the API server")
 
     def why_not_admitted(self, pod: Json, namespace: str) -> str | None:
         uid = str(uuid.uuid4())

@@ -24,7 +24,9 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
     try:
         api.create(pod, namespace, dry_run=True)
     except ApiError as error:
-        if "webhook" not in str(error):
+        if "webhook" in str(error):
+            return str(error)
+        if error.status in (400, 403, 404, 422):
             raise Unsupported(f"the target's trigger is not valid in {namespace}: {error}") from None
-        return str(error)
+        raise
     return None

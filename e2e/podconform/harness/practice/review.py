@@ -22,6 +22,8 @@ def review_rule(api: Api, webhook: Json, rule: Rule) -> list[Finding]:
             if finding.rule == rule and finding not in found:
                 found.append(finding)
     except ApiError as error:
+        if error.status != 403:
+            raise
         found.append(Finding(rule, Level.UNCHECKED, " ".join(str(error).split())))
     except _Unknown as reason:
         found.append(Finding(rule, Level.UNCHECKED, str(reason)))

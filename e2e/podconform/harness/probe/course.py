@@ -15,6 +15,7 @@ from podconform.core.text import one_line
 from podconform.harness.probe.fields import FieldTrial
 from podconform.harness.probe.webhook import Base, ProbedWebhook, Result
 
+_ENOUGH = 0.8
 _NEVER_MUTATED = (
     "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
     "Give a pod that triggers it with --pod."
@@ -55,6 +56,9 @@ class Probe:
             self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
         elif not triggered and self.findings.coverage.sent:
             self.findings.doubts.append(_NEVER_MUTATED)
+        mutated = self.findings.mutated_coverage
+        if self.findings.mutated and len(mutated.sent) < _ENOUGH * len(mutated.all):
+            self.findings.doubts.append(f"Less than {_ENOUGH:.0%} of the fields travelled on pods that it mutated.")
 
     def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
         self._follow_up(base, result, base.name)
@@ -95,7 +99,7 @@ class Probe:
         """An object need not state its namespace, so leaving it out must make no difference."""
         name = f"{base.name} in {namespace}, when only the request says so"
         stating = with_defaults(merge_pods(base.pod, {"metadata": {"namespace": namespace}}))
-        stated = self._webhook.ask(stating, namespace, f"{base.name} in {namespace}")
+        stated = self._webhook.submit(stating, namespace, f"{base.name} in {namespace}")
         if not isinstance(stated.answer, Admitted):
             return
         unstated = self._webhook.ask(without_namespace(stating), namespace, name)

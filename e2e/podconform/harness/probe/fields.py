@@ -41,7 +41,9 @@ class FieldTrial:
                 (refused[reason] if reason else calming).extend(group)
         self._findings.refusals += [(self._with(samples), reason) for reason, samples in refused.items()]
         if calming:
-            self._findings.notes.append(f"It did not mutate {self._with(calming, 'any of ')}.")
+            # Past the limit, these are no longer the few fields at fault, but many that no mutated pod has carried.
+            remarks = self._findings.doubts if len(self._results) >= MAX_REVIEWS else self._findings.notes
+            remarks.append(f"It did not mutate {self._with(calming, 'any of ')}.")
         return results[0]
 
     def find_trigger(self) -> list[Base]:

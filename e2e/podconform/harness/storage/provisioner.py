@@ -49,7 +49,13 @@ class Storage:
         self.linstor.set_nodes(dict.fromkeys([*DATA_NODES, DECOY], "ONLINE"))
 
     def make_default_class(self) -> None:
-        self._sandbox.create(self._examples.load("storage/default-class")[0])
+        name = name_of(self._sandbox.create(self._examples.load("storage/default-class")[0]))
+
+        def in_force() -> None:
+            claim = self._api.create(claim_of("trial", None), self._sandbox.namespace, dry_run=True)
+            expect(dig(claim, "spec", "storageClassName") == name, "a new claim does not get it")
+
+        eventually("the default class to take effect", in_force, in_a_row=3)
 
     def claim(self, name: str, storage_class: str | None) -> Json:
         """An unbound claim. With no class, the API server gives it the default one."""
@@ -112,6 +118,15 @@ class Storage:
             node = self.node_of(name_of(control), routed=False)
             expect(node == DECOY, f"the default scheduler chose {node}, not the decoy, so placement proves nothing")
             self._api.delete(control)
+
+    def wait_until_routed(self, pod: Json) -> None:
+        """Each of the webhook's pods learns of a new default class in its own time."""
+
+        def routed() -> None:
+            scheduler = self._api.create(pod, self._sandbox.namespace, dry_run=True)["spec"]["schedulerName"]
+            expect(scheduler != DEFAULT_SCHEDULER, f"{self._admission.webhook} left pod with {scheduler}")
+
+        eventually("the pod to be routed", routed, timeout=5, in_a_row=3)
 
     def route(self, pod: Json) -> Json:
         with self._admission.answering():

@@ -20,7 +20,7 @@ from podconform.harness.release import Release
 from podconform.harness.tls.certificates import Backend, backends_of
 from podconform.harness.workloads import Restarts
 
-_LEAST_RELOAD = 1.25
+_LEAST_RELOAD = 0.5
 _KUBELET_PERIOD = 90  # the longest that a kubelet takes to refresh a volume
 
 
@@ -106,8 +106,17 @@ class Rotation:
                 story = f"serial {served.serial_number:x}, not {wanted.serial_number:x}"
                 expect(served == wanted, f"{webhook['name']} in {name_of(backend.pod)} serves {story}")
 
+    def rotate_through_bad_pairs(self) -> None:
+        ca = self.rotate_ca()
+        self.rotate_leaf(ca)
+        self.outlast_bad_pairs()
+        self.rotate_leaf(ca)
+
     def outlast_bad_pairs(self) -> None:
-        """Fails unless the pair in the Secret is still served after each bad one. The last is left in the Secret."""
+        """Fails unless the pair in the Secret is still served after each bad one. The last is left in the Secret.
+
+        Rotate twice in a row first: only the second takes a whole period of a webhook that polls, which sets the wait.
+        """
         good = self.stored()
         new, another = self.issue(ca := trustme.CA()), self.issue(ca)
         for flaw, pair in (
