@@ -60,8 +60,9 @@ class Site:
         self.cluster.tools["helm"] = self.helm.version
         self.examples = Examples(self._known, self.cluster.runnable)
         self._started = True
-        if self._is_disposable:
-            remove_leftovers(self.api, self.helm, self.target.manifests)  # a kept cluster still holds its last run
+        if self._is_disposable and self.api.list("Namespace", labels=RUN_LABEL):
+            self.cluster.options.progress("removing the last run from the kept cluster")
+            remove_leftovers(self.api, self.helm, self.target.manifests)
 
         home = Sandbox(self.api, self.run_id)
         self._create_manifests(home, namespaced=False)
