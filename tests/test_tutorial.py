@@ -26,7 +26,7 @@ def run(commands, folder, stack):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     shell = subprocess.Popen(["sh", "-ec", commands], cwd=folder, env=ENVIRONMENT, process_group=0, **pipes)
     stack.enter_context(shell)
-    stack.callback(lambda: shell.poll() is None and os.killpg(shell.pid, signal.SIGINT))
+    stack.callback(lambda: shell.poll() is None and os.killpg(shell.pid, signal.SIGKILL))
     if "--listen" in commands:
         return shell.stdout.readline()
     output = shell.communicate(timeout=600)[0]
