@@ -1,7 +1,7 @@
 """The Kubernetes API as raw JSON, on the official client's transport and kubeconfig handling."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -206,6 +206,10 @@ class Api:
 
 def kind_of(obj: Json) -> str:
     return f"{obj['apiVersion']}/{obj['kind']}"
+
+
+def has_status(status: int) -> Callable[[BaseException], bool]:
+    return lambda error: isinstance(error, ApiError) and error.status == status
 
 
 def _refusal(status: int, body: bytes) -> ApiError:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import RetryError, Retrying, retry_if_exception_type, retry_if_result, stop_after_delay, wait_exponential
+from tenacity import RetryError, Retrying, retry_if_exception, retry_if_result, stop_after_delay, wait_exponential
 
 T = TypeVar("T")
 _scale = 1.0
@@ -36,8 +36,12 @@ def eventually(
     timeout: float = 30,
     in_a_row: int = 1,
     retry_on: tuple[type[Exception], ...] = (),
+    retry_if: Callable[[BaseException], bool] = lambda _: False,
 ) -> T:
-    """Call `attempt` until it raises no AssertionError (or `retry_on`) `in_a_row` times, and return its result."""
+    """Call `attempt` until it succeeds `in_a_row` times, and return its result.
+
+    It is tried again after an AssertionError, one of `retry_on`, or an error for which `retry_if` holds.
+    """
 
     def converged() -> T:
         for _ in range(in_a_row - 1):
@@ -45,7 +49,7 @@ def eventually(
         return attempt()
 
     retrying = Retrying(
-        retry=retry_if_exception_type((AssertionError, *retry_on)),
+        retry=retry_if_exception(lambda error: isinstance(error, (AssertionError, *retry_on)) or retry_if(error)),
         stop=stop_after_delay(scaled(timeout)),
         wait=wait_exponential(multiplier=0.02, exp_base=1.5, max=scaled(0.25)),
     )

@@ -1,6 +1,6 @@
 """Evictions, and what the disruption budgets make of them."""
 
-from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api import Api, ApiError, has_status
 from podconform.cluster.waiting import eventually
 from podconform.core.objects import Json, dig, name_of, title_of
 
@@ -11,14 +11,10 @@ def evict(api: Api, pod: Json) -> list[str]:
     listing = api.request("GET", api.path("PodDisruptionBudget", None, namespace)).json()
 
     def allowed() -> None:
-        try:
-            _request_eviction(api, pod, dry_run=False)
-        except ApiError as error:
-            if error.status != 429:  # 429 also means that the budget's controller is not done counting
-                raise
-            raise AssertionError(str(error)) from None
+        _request_eviction(api, pod, dry_run=False)
 
-    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10)
+    # 429 also means that the budget's controller is not done counting.
+    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10, retry_if=has_status(429))
 
     # The charge is cleared within moments, so it is read from the budgets' history, up to a mark of our own.
     mark = {"podconform.io/evicted": name_of(pod)}

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 
-from podconform.cluster.api import FIELD_MANAGER, Api, ApiError, kind_of
+from podconform.cluster.api import FIELD_MANAGER, Api, has_status, kind_of
 from podconform.cluster.waiting import eventually
 from podconform.core.confinement import namespace_prefix
 from podconform.core.objects import Json, merge_values, name_of
@@ -46,11 +46,7 @@ class Sandbox:
         pods = self.api.path("Pod", None, self.namespace)
 
         def delete() -> None:
-            try:
-                self.api.request("DELETE", pods, {"gracePeriodSeconds": 0}, timeout=120)
-            except ApiError as error:
-                if error.status != 504:  # a slow API server gives up after a minute, with only some pods deleted
-                    raise
-                raise AssertionError(str(error)) from None
+            self.api.request("DELETE", pods, {"gracePeriodSeconds": 0}, timeout=120)
 
-        eventually(f"the pods of {self.namespace} to be deleted", delete, timeout=300)
+        # A slow API server gives up after a minute, with only some pods deleted.
+        eventually(f"the pods of {self.namespace} to be deleted", delete, timeout=300, retry_if=has_status(504))
