@@ -4,9 +4,10 @@ from contextlib import contextmanager
 
 import yaml
 
-from podconform.cluster.api import Api
+from podconform.cluster.api import Api, has_status
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
+from podconform.cluster.waiting import eventually
 from podconform.core.objects import dig, name_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions
 
@@ -25,6 +26,11 @@ def live_cluster(images):
 
 def every_object(api: Api):
     """Each object's path, to its uid and generation."""
+    # Discovery lists a kind for a moment after its definition is gone. Counting afresh skips no kind.
+    return eventually("discovery to settle", lambda: _census(api), retry_if=has_status(404))
+
+
+def _census(api: Api):
     groups = api.request("GET", "/apis").json()["groups"]
     found = {}
     for root in ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)]:

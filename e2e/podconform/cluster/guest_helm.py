@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from podconform.cluster.api import ApiError, kind_of
+from podconform.cluster.api import Api, ApiError, has_status, kind_of
 from podconform.cluster.base import Cluster
 from podconform.cluster.helm import Helm, HelmError, objects_in
 from podconform.cluster.waiting import eventually, expect
@@ -86,15 +86,7 @@ class GuestHelm(Helm):
         for obj in self.template(name, namespace, chart, *flags, "--include-crds"):
             if obj["kind"] == _CRD and title_of(obj) not in templated and not self._exists(obj):
                 self._brought[self._api.path_of(obj)] = obj, None
-                self._api.create(obj)
-                self._await_definition(name_of(obj))
-
-    def _await_definition(self, name: str) -> None:
-        def established() -> None:
-            conditions = dig(self._api.get(_CRD, name), "status", "conditions", default=[])
-            expect(any((c["type"], c["status"]) == ("Established", "True") for c in conditions), "it is not served")
-
-        eventually(f"{_CRD} {name}", established)
+                await_definition(self._api, self._api.create(obj))
 
     def _vet(self, release: Json, namespace: str) -> None:
         manifest = objects_in(release["manifest"])
@@ -127,3 +119,11 @@ class GuestHelm(Helm):
 
     def _exists(self, obj: Json) -> bool:
         return self._api.find(kind_of(obj), name_of(obj)) is not None
+
+
+def await_definition(api: Api, definition: Json) -> None:
+    """Helm finds kinds by discovery, which learns of a definition only after it is `Established`."""
+    spec = definition["spec"]
+    versions = [version["name"] for version in spec["versions"] if version["served"]]
+    kinds = [f"{spec['group']}/{version}/{spec['names']['kind']}" for version in versions]
+    eventually(f"{_CRD} {name_of(definition)}", lambda: list(map(api.path, kinds)), retry_if=has_status(404))

@@ -1,0 +1,34 @@
+from unittest.mock import Mock
+
+import pytest
+
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.guest_helm import await_definition
+
+
+def definition(*versions):
+    spec = {"group": "example.com", "names": {"kind": "Widget"}, "versions": list(versions)}
+    return {"metadata": {"name": "widgets.example.com"}, "spec": spec}
+
+
+def api_answering(*answers):
+    api = Mock(spec=Api)
+    api.path.side_effect = answers
+    return api
+
+
+def test_a_definition_is_awaited_until_discovery_has_each_served_version():
+    api = api_answering(ApiError(404, "404 page not found"), "/found", "/found")
+    versions = [{"name": "v1", "served": True}, {"name": "v0", "served": False}, {"name": "v2", "served": True}]
+
+    await_definition(api, definition(*versions))
+
+    asked = [call.args[0] for call in api.path.call_args_list]
+    assert asked == ["example.com/v1/Widget", "example.com/v1/Widget", "example.com/v2/Widget"]
+
+
+def test_a_refusal_of_discovery_is_not_waited_out():
+    api = api_answering(ApiError(403, "forbidden"), "/found")
+
+    with pytest.raises(ApiError, match="forbidden"):
+        await_definition(api, definition({"name": "v1", "served": True}))
