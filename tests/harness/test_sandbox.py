@@ -1,27 +1,15 @@
-from unittest.mock import Mock
+from unittest.mock import Mock, call
 
-import pytest
-
-from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api import Api
 from podconform.harness.sandbox import Sandbox
 
 
-def sandbox_answering(*answers):
-    api = Mock(spec=Api)
-    api.request.side_effect = answers
-    return Sandbox(api, "run")
-
-
-def test_deleting_pods_goes_on_after_the_api_server_gives_up():
-    sandbox = sandbox_answering(ApiError(504, "Timeout"), ApiError(504, "Timeout"), None)
+def test_pods_are_deleted_one_by_one_so_that_no_request_outlasts_a_slow_api_server():
+    pods = [{"metadata": {"name": name}} for name in ("one", "two")]
+    api = Mock(spec=Api, list=Mock(return_value=pods))
+    sandbox = Sandbox(api, "run")
 
     sandbox.delete_pods()
 
-    assert sandbox.api.request.call_count == 3
-
-
-def test_a_refusal_to_delete_pods_is_not_retried():
-    sandbox = sandbox_answering(ApiError(403, "forbidden"), None)
-
-    with pytest.raises(ApiError, match="forbidden"):
-        sandbox.delete_pods()
+    api.list.assert_called_once_with("Pod", sandbox.namespace)
+    assert api.delete.call_args_list == [call(pod, grace_seconds=0) for pod in pods]

@@ -3,8 +3,7 @@
 import itertools
 from collections.abc import Mapping
 
-from podconform.cluster.api import FIELD_MANAGER, Api, has_status, kind_of
-from podconform.cluster.waiting import eventually
+from podconform.cluster.api import FIELD_MANAGER, Api, kind_of
 from podconform.core.confinement import namespace_prefix
 from podconform.core.objects import Json, merge_values, name_of
 
@@ -43,10 +42,6 @@ class Sandbox:
         self.delete_pods()
 
     def delete_pods(self) -> None:
-        pods = self.api.path("Pod", None, self.namespace)
-
-        def delete() -> None:
-            self.api.request("DELETE", pods, {"gracePeriodSeconds": 0}, timeout=120)
-
-        # A slow API server gives up after a minute, with only some pods deleted.
-        eventually(f"the pods of {self.namespace} to be deleted", delete, timeout=300, retry_if=has_status(504))
+        # One request for them all would outlast a slow API server's minute, and it then drops the connection.
+        for pod in self.api.list("Pod", self.namespace):
+            self.api.delete(pod, grace_seconds=0)
