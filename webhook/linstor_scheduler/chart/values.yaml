@@ -113,7 +113,8 @@ admission:
   podSecurityContext: *restricted-pod
   securityContext: *restricted-container
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    # On a busy node the CPU request is all that the webhook gets. With too little, a burst's calls time out.
+    requests: {cpu: 150m, memory: 128Mi}
   affinity: {}
   extraVolumes: []
   extraVolumeMounts: []
