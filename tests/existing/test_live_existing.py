@@ -58,7 +58,14 @@ metadata: {name: "{{ .Values.role | default .Release.Name }}", annotations: {hel
 @pytest.fixture(scope="module")
 def cluster():
     with live_cluster({"injector": IMAGE, "base": BASE}) as started:
-        eventually("the controllers", lambda: expect(len(started.api.list("ServiceAccount")) >= 4, "they are starting"))
+
+        def furnished():  # or what the controllers add later would count as left by a run
+            namespaces = len(started.api.list("Namespace"))
+            for kind, name in ("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"):
+                found = started.api.list(kind, fields=f"metadata.name={name}")
+                expect(len(found) == namespaces >= 4, f"a namespace lacks its {kind}")
+
+        eventually("the controllers", furnished)
         yield started
 
 
