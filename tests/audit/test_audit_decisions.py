@@ -1,12 +1,12 @@
 """Which webhook gets the blame, and which pods and namespaces are chosen."""
 
-from podconform.core.audit.hooks import Hook, Namespace, namespace_groups, variants
-from podconform.core.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
-from podconform.core.audit.summary import Summary
-from podconform.core.audit.verdicts import Observation, judge
+from podconform.audit.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
+from podconform.audit.summary import Summary
+from podconform.audit.verdicts import Observation, judge
+from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.objects import labels_of, merge_values
 from podconform.core.pods.diff import diff_pods
-from podconform.core.practice import Finding, Level, Rule
 
 A, B = HOOKS = [Hook(name, {"name": name}) for name in "ab"]
 HERE = Namespace("here", {})

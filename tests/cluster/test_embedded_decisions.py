@@ -11,7 +11,7 @@ from podconform.cluster.embedded.node import scheduler, status
 from podconform.cluster.embedded.node.container import pre_stop_seconds
 from podconform.cluster.embedded.node.mapping import TextMap
 from podconform.cluster.embedded.node.network import ready_endpoints
-from podconform.cluster.embedded.node.probes import Verdict, local_port
+from podconform.cluster.embedded.node.probes import ProbeState, local_port
 from podconform.cluster.embedded.node.projection import Missing, Projection, expand, require_no_kubelet
 from podconform.cluster.embedded.node.volumes import write_atomically
 from podconform.cluster.embedded.programs import NotRunnable, local_commands, reference_to, resolve
@@ -157,7 +157,9 @@ def test_an_update_swaps_the_data_link_and_drops_old_names(tmp_path):
 
 
 def test_a_probe_is_eager_until_it_first_passes_and_then_keeps_its_thresholds():
-    verdict = Verdict({"initialDelaySeconds": 3, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 2}, 0)
+    verdict = ProbeState(
+        {"initialDelaySeconds": 3, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 2}, 0
+    )
     assert verdict.due == 3
     history = []
     for success in False, True, False, True, False, False:

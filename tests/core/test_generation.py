@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from kubernetes.client import models
 
 from podconform.core.errors import CannotTell
+from podconform.core.generation.bisection import bisect, shortest_paths
 from podconform.core.generation.coverage import Coverage
-from podconform.core.generation.narrowing import narrow, shortest_paths
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import INVENTED_FIELD, field_samples, invented_samples
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.schema import SERVER_METADATA, builtin_schema, schema_from_openapi
-from podconform.core.probe.shapes import ORDINARY_POD
+from podconform.probe.variants import ORDINARY_POD
 
 SCHEMA = builtin_schema()
 SAMPLES = field_samples(SCHEMA)
@@ -133,17 +133,17 @@ def test_narrowing_names_exact_paths_and_whole_parents():
     def fails(samples):
         return any(str(sample) == "spec.hostname" or "spec.dnsConfig." in str(sample) for sample in samples)
 
-    groups = narrow(SAMPLES, fails, attempts=200)
+    groups = bisect(SAMPLES, fails, attempts=200)
     assert {len(group) for group in groups} == {1}
     assert shortest_paths([group[0] for group in groups], SAMPLES) == ["spec.dnsConfig", "spec.hostname"]
 
 
 def test_narrowing_keeps_fields_that_fail_only_together():
-    assert narrow(SAMPLES[:8], lambda part: {SAMPLES[0], SAMPLES[1]} <= set(part), 99) == [SAMPLES[:2]]
+    assert bisect(SAMPLES[:8], lambda part: {SAMPLES[0], SAMPLES[1]} <= set(part), 99) == [SAMPLES[:2]]
 
 
 def test_narrowing_stops_when_the_attempts_run_out_and_forgets_nothing():
     tried = []
-    groups = narrow(SAMPLES, lambda part: not tried.append(part), attempts=10)
+    groups = bisect(SAMPLES, lambda part: not tried.append(part), attempts=10)
     assert len(tried) == 10
     assert sum(map(len, groups)) == len(SAMPLES)

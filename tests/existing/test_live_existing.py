@@ -19,9 +19,9 @@ from podconform.core.images import Image
 from podconform.core.objects import name_of
 from podconform.core.target.file import load_target
 from podconform.core.target.model import Chart
+from podconform.harness.environment import Environment
 from podconform.harness.examples import FIXTURES
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
-from podconform.harness.site import Site
 from support.live_cluster import every_object, kubeconfig_with_role, live_cluster
 
 pytestmark = pytest.mark.cluster
@@ -91,9 +91,9 @@ def target_file(tmp_path):
 
 
 @pytest.fixture
-def site(cluster, unchanged, target_file):
+def environment(cluster, unchanged, target_file):
     guest = ExistingCluster(survey(cluster.kubeconfig).version, ClusterOptions(kubeconfig=cluster.kubeconfig))
-    started = Site(guest, load_target(target_file))
+    started = Environment(guest, load_target(target_file))
     yield started
     started.stop()
 
@@ -133,12 +133,12 @@ def test_ctrl_c_during_an_install_leaves_the_cluster_as_it_was(cluster, unchange
 
 
 @pytest.mark.parametrize("helm", ["3", "4"])
-def test_no_revision_of_the_webhook_ever_sees_another_namespace(cluster, site, monkeypatch, helm):
+def test_no_revision_of_the_webhook_ever_sees_another_namespace(cluster, environment, monkeypatch, helm):
     monkeypatch.setenv("PODCONFORM_HELM_VERSION", helm)
     api, kind = cluster.api, "MutatingWebhookConfiguration"
     since = api.request("GET", api.path(kind)).json()["metadata"]["resourceVersion"]
-    site.start()
-    release, ours = site.install(), site.new_sandbox()
+    environment.start()
+    release, ours = environment.install(), environment.new_sandbox()
 
     def injected(namespace):
         return "initContainers" in api.create(WANTS_SIDECAR, namespace, dry_run=True)["spec"]
@@ -155,35 +155,35 @@ def test_no_revision_of_the_webhook_ever_sees_another_namespace(cluster, site, m
         if event["type"] == "DELETED":
             break
     assert {webhook["failurePolicy"] for webhook in revisions} == {"Ignore", "Fail"}
-    assert all(site.run_id in webhook["matchConditions"][0]["expression"] for webhook in revisions)
+    assert all(environment.run_id in webhook["matchConditions"][0]["expression"] for webhook in revisions)
     assert api.find("ConfigMap", "intruder", "kube-system") is None
 
 
-def test_it_takes_over_nothing_and_clears_up_after_a_failed_install(cluster, site, target_file):
-    site.start()
-    theirs = Sandbox(cluster.api, site.run_id).namespace  # labelled only so that it goes with the run
+def test_it_takes_over_nothing_and_clears_up_after_a_failed_install(cluster, environment, target_file):
+    environment.start()
+    theirs = Sandbox(cluster.api, environment.run_id).namespace  # labelled only so that it goes with the run
     hook = target_file.parent / "chart/templates/hook.yaml"
     hook.write_text(
         "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\n"
         "metadata: {name: view, annotations: {helm.sh/hook: pre-install}}"
     )
     with pytest.raises(CannotTell, match="ClusterRole view is in the cluster already"):
-        site.install()
+        environment.install()
     hook.unlink()
 
     with pytest.raises(AssertionError, match="helm install failed"):
-        site.install({"timeoutSeconds": 99})
+        environment.install({"timeoutSeconds": 99})
 
     Helm(cluster.kubeconfig).install("sidecar-injector", theirs, Chart(EXAMPLE / "chart", {"replicas": 0}))
     with pytest.raises(CannotTell, match=r"the installed sidecar-injector\.example\.com .* would mutate"):
-        site.install()
+        environment.install()
 
     (installed,) = cluster.api.list("MutatingWebhookConfiguration")
     excluded = {"key": RUN_LABEL, "operator": "DoesNotExist"}
     change = [{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": excluded}]
     cluster.api.patch(installed, change, style="json")
-    beside = site.install({"replicas": 0})
-    assert [webhook["name"] for webhook in beside.webhooks()] == [f"{site.run_id}.sidecar-injector.example.com"]
+    beside = environment.install({"replicas": 0})
+    assert [webhook["name"] for webhook in beside.webhooks()] == [f"{environment.run_id}.sidecar-injector.example.com"]
     assert name_of(installed) in map(name_of, cluster.api.list("MutatingWebhookConfiguration"))
 
 

@@ -20,7 +20,7 @@ class FakeAdmission:
     def __init__(self, mishap=None):
         self._mishap, self._numbers, self.names = mishap, itertools.count(), []
         target = SimpleNamespace(mutated_pods=[{}], owns=("/spec/schedulerName",))
-        self.site = SimpleNamespace(api=self, target=target, examples=SimpleNamespace(pod=lambda _: PLAIN))
+        self.environment = SimpleNamespace(api=self, target=target, examples=SimpleNamespace(pod=lambda _: PLAIN))
         self.sandbox = SimpleNamespace(namespace="sandbox")
 
     def control(self, pod):

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from podconform.core.errors import CannotTell
-from podconform.core.probe.findings import Check
+from podconform.probe.findings import ProbeCheck
 from podconform_fixtures.webhooks.behaviours import BROKEN, CORRECT, OWNS
 from podconform_fixtures.webhooks.correct import INJECTOR_OWNS, LABELLER_OWNS, labelled, noisy_labeller
 from podconform_fixtures.webhooks.patches import add, answer, denial, difference
@@ -64,7 +64,7 @@ def test_fault_is_caught_even_with_whole_lists_and_maps_allowed(name):
     ]
     findings, text = probe_directly(BROKEN[name], generous)
     check, evidence = FAULTS[name]
-    assert (findings.exit_code, findings.outcome(Check(check))) == (1, "failed"), text
+    assert (findings.exit_code, findings.outcome(ProbeCheck(check))) == (1, "failed"), text
     assert evidence in text
 
 
@@ -115,7 +115,7 @@ def test_exclusion_by_the_objects_namespace_is_caught():
         return answer(request, []) if skipped else noisy_labeller(request)
 
     findings, _ = probe_directly(skips_kube_system, LABELLER_OWNS, pods=[])
-    assert findings.outcome(Check.NAMESPACE) == "failed"
+    assert findings.outcome(ProbeCheck.NAMESPACE) == "failed"
 
 
 def test_a_value_that_varies_by_itself_is_not_blamed_on_the_namespace():

@@ -7,11 +7,11 @@ from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
+from podconform.core.patching import BadPatch, apply_patch
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.schema import builtin_schema, schema_from_openapi
-from podconform.core.probe.patching import BadPatch, apply_patch
-from podconform.core.probe.shapes import ORDINARY_POD, placed, shapes_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.probe.variants import ORDINARY_POD, placed, variants_of
 
 pytestmark = pytest.mark.cluster
 (VERSION,) = select_versions(DEFAULT_VERSION, "embedded")
@@ -59,7 +59,7 @@ def test_every_creatable_pod_is_accepted_and_keeps_its_zeros(api, schema):
 
 
 def test_the_probes_own_pods_are_valid(api):
-    for words, pod in shapes_of(BASE):
+    for words, pod in variants_of(BASE):
         assert api.create(pod, dry_run=True)["metadata"]["uid"], words
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from podconform.core.probe.review import Admitted, Denied, Unanswered, Violation, read_answer
+from podconform.core.review import Admitted, Denied, Unanswered, Violation, read_answer
 
 POD = {"metadata": {}, "spec": {"containers": [{"name": "app"}]}}
 DOUBLING = [{"op": "copy", "from": "/spec", "path": f"/spec/copy{n}"} for n in range(60)]

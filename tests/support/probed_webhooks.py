@@ -7,8 +7,8 @@ import trustme
 
 from podconform.cluster.webhook_client import CallFailed
 from podconform.core.pods.merge import merge_pods
-from podconform.core.probe.shapes import ORDINARY_POD
-from podconform.harness.probe.course import Probe
+from podconform.probe.runner import Probe
+from podconform.probe.variants import ORDINARY_POD
 from podconform_fixtures.webhooks.certificates import Certificates
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.server import WebhookServer

@@ -12,11 +12,11 @@ from podconform.harness.availability.bad_requests import DirectCaller, bad_reque
 from podconform.harness.availability.load import burst, steady_load
 from podconform.harness.availability.outages import Outages
 from podconform.harness.availability.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations
+from podconform.harness.environment import Environment
 from podconform.harness.evictions import wait_until_evictable
-from podconform.harness.examples import Examples, parked, with_part
+from podconform.harness.examples import Examples, unschedulable, with_overlay
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
-from podconform.harness.site import Site
 from podconform.harness.storage.claims import Claims
 from podconform.harness.storage.linstor import UP_TO_DATE
 from podconform.harness.storage.provisioner import NODE_A, Storage
@@ -37,14 +37,16 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
     admission.mutate(examples.pod("plain"))
 
     for part in target.unseen_pods:
-        result = admission.submit(parked(with_part(examples.pod("plain"), part)), owns=())
+        result = admission.submit(unschedulable(with_overlay(examples.pod("plain"), part)), owns=())
 
         assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
 
 
-def test_pods_are_restricted(site: Site, release: Release, examples: Examples, findings: Findings) -> None:
+def test_pods_are_restricted(
+    environment: Environment, release: Release, examples: Examples, findings: Findings
+) -> None:
     """The chart's pods SHOULD meet the Pod Security level `restricted`, so that any namespace can take them."""
-    sandbox = site.new_sandbox(WARN_UNLESS_RESTRICTED)
+    sandbox = environment.new_sandbox(WARN_UNLESS_RESTRICTED)
     if not security_violations(sandbox, examples.pod("plain")):
         raise Unsupported("the cluster's Pod Security admission is off, or exempts us")
 
@@ -62,12 +64,14 @@ def test_budgets_allow_a_drain(release: Release) -> None:
         wait_until_evictable(release.api, pod)
 
 
-def test_survives_bad_requests(site: Site, admission: Admission, examples: Examples, findings: Findings) -> None:
+def test_survives_bad_requests(
+    environment: Environment, admission: Admission, examples: Examples, findings: Findings
+) -> None:
     """After a malformed review, a wrong path or an over-size body, the server MUST still serve, with no restart."""
     release, namespace = admission.release, admission.sandbox.namespace
-    pod = admission.control(with_part(examples.pod("plain"), site.target.mutated_pods[0]))
+    pod = admission.control(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
     webhook = release.webhooks()[0]
-    caller = DirectCaller(site.cluster, webhook, backends_of(site.cluster, webhook)[0])
+    caller = DirectCaller(environment.cluster, webhook, backends_of(environment.cluster, webhook)[0])
     admission.mutate(examples.pod("plain"))
     caller.require_an_answer(pod, namespace)
 
@@ -109,10 +113,10 @@ def test_claim_replaced(admission: Admission) -> None:
 
 
 @requires(Feature.HIGH_AVAILABILITY)
-def test_rolling_restart(site: Site, admission: Admission) -> None:
+def test_rolling_restart(environment: Environment, admission: Admission) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
     with steady_load(admission):
-        Outages(site.cluster, admission.release).restart_webhook()
+        Outages(environment.cluster, admission.release).restart_webhook()
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -129,18 +133,18 @@ def test_scheduled_without_linstor(storage: Storage) -> None:
 
 
 @requires(Capability.API_RESTART)
-def test_api_server_restart(site: Site, admission: Admission) -> None:
+def test_api_server_restart(environment: Environment, admission: Admission) -> None:
     """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
     changed = ("created", "deleted", "to-linstor", "from-linstor")
-    claims = Claims(admission) if Feature.LINSTOR_SCHEDULING in site.target.features else None
+    claims = Claims(admission) if Feature.LINSTOR_SCHEDULING in environment.target.features else None
     if claims:
         claims.create("deleted", on_linstor=True)
         claims.create("to-linstor", on_linstor=False)
         claims.create("from-linstor", on_linstor=True)
         claims.expect_known(*changed[1:])
 
-    with Outages(site.cluster, admission.release).webhook_blind():
-        site.cluster.restart_api_server()
+    with Outages(environment.cluster, admission.release).webhook_blind():
+        environment.cluster.restart_api_server()
         if claims:
             claims.create("created", on_linstor=True)
             claims.delete("deleted")
@@ -155,11 +159,11 @@ def test_api_server_restart(site: Site, admission: Admission) -> None:
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
-def test_scheduled_without_extender(site: Site, storage: Storage, release: Release) -> None:
+def test_scheduled_without_extender(environment: Environment, storage: Storage, release: Release) -> None:
     """While the extender is down, a routed pod MUST still be scheduled within seconds."""
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
 
-    Outages(site.cluster, release).stop_extender()
+    Outages(environment.cluster, release).stop_extender()
     calls = storage.linstor.calls()
     storage.schedule_one("data", "with the extender down", timeout=45)  # the new scheduler has to win the lease first
     storage.schedule_one("data", "with the extender down", timeout=WITHIN_SECONDS)
@@ -169,10 +173,13 @@ def test_scheduled_without_extender(site: Site, storage: Storage, release: Relea
 
 
 @requires(Variant.FAIL_CLOSED, Capability.DISPOSABLE)
-def test_no_deadlock_when_failing_closed(site: Site, target: Target, examples: Examples) -> None:
+def test_no_deadlock_when_failing_closed(environment: Environment, target: Target, examples: Examples) -> None:
     """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
-    release = site.install(target.variants[Variant.FAIL_CLOSED])
-    admission, outages = Admission(site, release, site.new_sandbox()), Outages(site.cluster, release)
+    release = environment.install(target.variants[Variant.FAIL_CLOSED])
+    admission, outages = (
+        Admission(environment, release, environment.new_sandbox()),
+        Outages(environment.cluster, release),
+    )
     admission.mutate(examples.pod("plain"))
     needed = [("a pod in kube-system", "kube-system", examples.pod("plain"))] + [
         (f"a pod of {title_of(own)}", release.namespace, examples.pod("plain") | own["spec"]["template"])
@@ -181,18 +188,23 @@ def test_no_deadlock_when_failing_closed(site: Site, target: Target, examples: E
 
     with outages.webhook_down():
         for trigger in target.mutated_pods:
-            refusal = refusal_of(site.api, with_part(examples.pod("plain"), trigger), admission.sandbox.namespace)
+            refusal = refusal_of(
+                environment.api, with_overlay(examples.pod("plain"), trigger), admission.sandbox.namespace
+            )
             assert refusal, "the fail-closed variant admits an ordinary pod with no webhook pod, so it is not closed"
             for title, namespace, pod in needed:
-                refusal = refusal_of(site.api, with_part(pod, trigger), namespace)
+                refusal = refusal_of(environment.api, with_overlay(pod, trigger), namespace)
                 assert not refusal, f"with no webhook pod, {title} is refused: {refusal}"
 
 
 @requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
-def test_rotation_of_own_secret(site: Site) -> None:
+def test_rotation_of_own_secret(environment: Environment) -> None:
     """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
-    release = install_with_own_secret(site)
-    admission, rotation = Admission(site, release, site.new_sandbox()), Rotation(site.cluster, release)
+    release = install_with_own_secret(environment)
+    admission, rotation = (
+        Admission(environment, release, environment.new_sandbox()),
+        Rotation(environment.cluster, release),
+    )
 
     with steady_load(admission):
         rotation.rotate_through_bad_pairs()
@@ -201,10 +213,13 @@ def test_rotation_of_own_secret(site: Site) -> None:
 
 
 @requires(Feature.CERT_ROTATION, Variant.CERT_MANAGER)
-def test_rotation_by_cert_manager(site: Site, target: Target, cert_manager: None) -> None:
+def test_rotation_by_cert_manager(environment: Environment, target: Target, cert_manager: None) -> None:
     """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
-    release = site.install(target.variants[Variant.CERT_MANAGER])
-    admission, rotation = Admission(site, release, site.new_sandbox()), Rotation(site.cluster, release)
+    release = environment.install(target.variants[Variant.CERT_MANAGER])
+    admission, rotation = (
+        Admission(environment, release, environment.new_sandbox()),
+        Rotation(environment.cluster, release),
+    )
     renewal = Renewal(release, rotation)
 
     with steady_load(admission):

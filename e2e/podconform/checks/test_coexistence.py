@@ -2,7 +2,7 @@
 
 from podconform.core.pods.changes import describe
 from podconform.harness.admission import Admission
-from podconform.harness.coexistence.neighbour import SCHEDULER, Deed, Neighbour, Position, asking_for
+from podconform.harness.coexistence.neighbour import SCHEDULER, Action, Neighbour, Position, asking_for
 from podconform.harness.coexistence.repetition import changes_on_reinvocation, sent_again
 from podconform.harness.examples import Examples
 
@@ -11,16 +11,16 @@ def test_earlier_sidecar_stays(neighbour: Neighbour, admission: Admission, examp
     """A pod MUST keep the sidecar that an earlier webhook injected, and still be mutated."""
     neighbour.join(admission, Position.BEFORE)
 
-    for result in admission.mutate(asking_for(Deed.SIDECAR, examples.pod("plain"))):
-        neighbour.expect_kept(result, Deed.SIDECAR)
+    for result in admission.mutate(asking_for(Action.SIDECAR, examples.pod("plain"))):
+        neighbour.expect_kept(result, Action.SIDECAR)
 
 
 def test_later_sidecar_stays(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
     """A pod MUST keep the sidecar that a later webhook injected, and still be mutated."""
     neighbour.join(admission, Position.AFTER)
 
-    for result in admission.mutate(asking_for(Deed.SIDECAR, examples.pod("plain"))):
-        neighbour.expect_kept(result, Deed.SIDECAR)
+    for result in admission.mutate(asking_for(Action.SIDECAR, examples.pod("plain"))):
+        neighbour.expect_kept(result, Action.SIDECAR)
 
 
 def test_earlier_scheduler_wins(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
@@ -28,10 +28,10 @@ def test_earlier_scheduler_wins(neighbour: Neighbour, admission: Admission, exam
     neighbour.join(admission, Position.BEFORE)
     admission.mutate(examples.pod("plain"))
 
-    for result in neighbour.submit(admission, asking_for(Deed.SCHEDULER, examples.pod("plain"))):
+    for result in neighbour.submit(admission, asking_for(Action.SCHEDULER, examples.pod("plain"))):
         chosen = result.stored["spec"]["schedulerName"]
         assert chosen == SCHEDULER, f"{admission.webhook} replaced the scheduler {SCHEDULER} with {chosen}"
-        neighbour.expect_kept(result, Deed.SCHEDULER)
+        neighbour.expect_kept(result, Action.SCHEDULER)
 
 
 def test_later_scheduler_wins(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
@@ -39,10 +39,10 @@ def test_later_scheduler_wins(neighbour: Neighbour, admission: Admission, exampl
     neighbour.join(admission, Position.AFTER)
     admission.mutate(examples.pod("plain"))
 
-    for result in neighbour.submit(admission, asking_for(Deed.SCHEDULER, examples.pod("plain"))):
+    for result in neighbour.submit(admission, asking_for(Action.SCHEDULER, examples.pod("plain"))):
         chosen = result.stored["spec"]["schedulerName"]
         assert chosen == SCHEDULER, f"{admission.webhook} replaced the scheduler {SCHEDULER} with {chosen}"
-        neighbour.expect_kept(result, Deed.SCHEDULER)
+        neighbour.expect_kept(result, Action.SCHEDULER)
 
 
 def test_reinvocation_changes_nothing(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:

@@ -1,15 +1,15 @@
 """Kubernetes' good practices for admission webhooks, and two faults of charts that show only on another cluster."""
 
+from podconform.core.best_practices import Rule
 from podconform.core.pods.changes import describe
-from podconform.core.practice import Rule
 from podconform.harness.admission import Admission
+from podconform.harness.best_practices.configuration import Configuration, submit_as_mirror_pod
+from podconform.harness.best_practices.distributions import suffixed_images
+from podconform.harness.best_practices.forbidden import forbidden_errors
+from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
-from podconform.harness.practice.configuration import Configuration, submit_as_mirror_pod
-from podconform.harness.practice.distributions import suffixed_images
-from podconform.harness.practice.forbidden import forbidden_errors
 from podconform.harness.release import Release
-from podconform.harness.site import Site
 
 
 def test_short_timeout(configuration: Configuration) -> None:
@@ -83,8 +83,8 @@ def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
     assert not errors, "\n".join(["the chart's RBAC lacks something that its pods ask for:", *errors])
 
 
-def test_no_distribution_suffix_in_tags(site: Site, release: Release) -> None:
+def test_no_distribution_suffix_in_tags(environment: Environment, release: Release) -> None:
     """An image tag MUST NOT carry the suffix that k3s, EKS or GKE add to the server's version."""
-    found = suffixed_images(site, release)
+    found = suffixed_images(environment, release)
 
     assert not found, "\n".join(["no registry has these images; cut the version down to vX.Y.Z:", *found])

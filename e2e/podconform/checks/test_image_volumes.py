@@ -3,13 +3,13 @@
 from podconform.cluster.base import Capability
 from podconform.core.objects import Json, dig
 from podconform.core.versions import Feature
-from podconform.harness.admission import Admission, Admitted
+from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.examples import Examples, named
 from podconform.harness.running import ending_of, require_image_volume_runtime
 from podconform.plugin.needs import requires
 
 
-def image_source(result: Admitted, volume: str) -> Json:
+def image_source(result: AdmissionResult, volume: str) -> Json:
     return dict(dig(named(result.stored["spec"].get("volumes"), volume), "image", default={}))
 
 

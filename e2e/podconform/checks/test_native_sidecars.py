@@ -5,7 +5,7 @@ from podconform.cluster.waiting import eventually, expect
 from podconform.core.objects import Json, dig
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
-from podconform.harness.examples import Examples, named, with_part
+from podconform.harness.examples import Examples, named, with_overlay
 from podconform.harness.running import ending_of
 from podconform.plugin.needs import requires
 
@@ -61,7 +61,7 @@ def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -
 @requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
 def test_job_completes(admission: Admission, examples: Examples) -> None:
     """A Job MUST complete while its sidecar would run for ever."""
-    pod = with_part(examples.pod("native-sidecar"), admission.site.target.mutated_pods[0])
+    pod = with_overlay(examples.pod("native-sidecar"), admission.environment.target.mutated_pods[0])
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}}
     template = {"metadata": pod["metadata"], "spec": pod["spec"]}
 

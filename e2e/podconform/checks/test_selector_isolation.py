@@ -5,41 +5,41 @@ from podconform.core.objects import merge_values, title_of
 from podconform.core.versions import Feature
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.admission import Admission
+from podconform.harness.environment import Environment
 from podconform.harness.evictions import evict
-from podconform.harness.examples import Examples, parked, with_part
-from podconform.harness.isolation import Census
+from podconform.harness.examples import Examples, unschedulable, with_overlay
+from podconform.harness.isolation import PodOwners
 from podconform.harness.release import Release
-from podconform.harness.site import Site
 from podconform.plugin.needs import requires
 
 
 def test_workloads_select_own_pods(release: Release) -> None:
     """Every Deployment, StatefulSet and DaemonSet MUST select only its own pods."""
-    census = Census(release)
+    pod_owners = PodOwners(release)
 
     for workload in release.workloads():
-        owners = census.owners_selected_by(workload)
+        owners = pod_owners.owners_selected_by(workload)
         others = [owner for owner in owners if owner != title_of(workload)]
         assert not others, f"{title_of(workload)} also selects the pods of {' and of '.join(others)}"
 
 
 def test_services_select_one_workload(release: Release) -> None:
     """Every Service MUST select the pods of exactly one workload."""
-    census = Census(release)
+    pod_owners = PodOwners(release)
     services = [service for service in release.objects("Service") if service["spec"].get("selector")]
     if not services:
         raise Unsupported("the chart has no Service with a selector")
 
     for service in services:
-        census.expect_one_owner(service)
+        pod_owners.expect_one_owner(service)
 
 
 @requires(Feature.DISRUPTION_BUDGETS)
 def test_budgets_select_one_workload(release: Release) -> None:
     """Every disruption budget MUST select the pods of exactly one workload, and no two the same."""
-    census = Census(release)
+    pod_owners = PodOwners(release)
 
-    covered = [census.expect_one_owner(budget) for budget in release.objects("PodDisruptionBudget")]
+    covered = [pod_owners.expect_one_owner(budget) for budget in release.objects("PodDisruptionBudget")]
 
     assert covered, "the chart has no disruption budget"
     assert len(covered) == len(set(covered)), f"two budgets cover one workload: {covered}"
@@ -48,7 +48,7 @@ def test_budgets_select_one_workload(release: Release) -> None:
 @requires(Feature.AUTOSCALING)
 def test_autoscaler_counts_one_workload(release: Release) -> None:
     """An autoscaler MUST count only the pods of the workload that it scales."""
-    census, api = Census(release), release.api
+    pod_owners, api = PodOwners(release), release.api
     autoscalers = release.objects("HorizontalPodAutoscaler")
     assert autoscalers, "the chart has no autoscaler"
 
@@ -56,21 +56,21 @@ def test_autoscaler_counts_one_workload(release: Release) -> None:
         scaled = autoscaler["spec"]["scaleTargetRef"]
         # The autoscaler's controller finds its pods in just this way.
         scale = api.request("GET", api.path(scaled["kind"], scaled["name"], release.namespace) + "/scale").json()
-        counted = census.owners_of(api.list("Pod", release.namespace, labels=scale["status"]["selector"]))
+        counted = pod_owners.owners_of(api.list("Pod", release.namespace, labels=scale["status"]["selector"]))
 
         wanted = f"{scaled['kind']} {scaled['name']}"
         assert counted == [wanted], f"{title_of(autoscaler)} scales {wanted}, and counts the pods of {counted}"
 
 
-def test_exclusions_never_reach_the_webhook(site: Site, admission: Admission, examples: Examples) -> None:
+def test_exclusions_never_reach_the_webhook(environment: Environment, admission: Admission, examples: Examples) -> None:
     """A pod with an excluded label, or in an excluded namespace, MUST NOT reach the webhook."""
-    if not site.target.exclusions:
+    if not environment.target.exclusions:
         raise Unsupported("the target has no `exclusions`")
     admission.mutate(examples.pod("plain"))
 
-    for exclusion in site.target.exclusions:
-        elsewhere = Admission(site, admission.release, site.new_sandbox(exclusion.namespace_labels))
-        pod = parked(with_part(examples.pod("plain"), site.target.mutated_pods[0]))
+    for exclusion in environment.target.exclusions:
+        elsewhere = Admission(environment, admission.release, environment.new_sandbox(exclusion.namespace_labels))
+        pod = unschedulable(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
         result = elsewhere.submit(merge_values(pod, {"metadata": {"labels": dict(exclusion.pod_labels)}}), owns=())
 
         labels = f"namespace labels {dict(exclusion.namespace_labels)} and pod labels {dict(exclusion.pod_labels)}"
@@ -81,28 +81,28 @@ def test_exclusions_never_reach_the_webhook(site: Site, admission: Admission, ex
 @requires(Feature.DISRUPTION_BUDGETS)
 def test_eviction_charged_to_own_budget(release: Release) -> None:
     """A real eviction MUST be allowed, and be counted against the budget of that pod's workload alone."""
-    census = Census(release)
+    pod_owners = PodOwners(release)
     budgets = release.objects("PodDisruptionBudget")
     assert budgets, "the chart has no disruption budget"
 
     with release.disturbed():
-        for owner, pods in census.pods.items():
-            own = [title_of(budget) for budget in budgets if census.owners_selected_by(budget) == [owner]]
+        for owner, pods in pod_owners.pods.items():
+            own = [title_of(budget) for budget in budgets if pod_owners.owners_selected_by(budget) == [owner]]
             for pod in pods[:1]:
                 charged = evict(release.api, pod)
                 assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
 
 
 @requires(Feature.MULTIPLE_RELEASES)
-def test_two_releases_do_not_mix(site: Site, release: Release) -> None:
+def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
     """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
-    second = site.another_release("second", release.namespace)
+    second = environment.another_release("second", release.namespace)
     second.install()
-    census = Census(release, second)
+    pod_owners = PodOwners(release, second)
 
     for one in (release, second):
         own = list(map(title_of, one.workloads()))
         for obj in one.objects(*WORKLOAD_KINDS, "Service", "PodDisruptionBudget"):
-            foreign = [owner for owner in census.owners_selected_by(obj) if owner not in own]
+            foreign = [owner for owner in pod_owners.owners_selected_by(obj) if owner not in own]
             assert not foreign, f"{title_of(obj)} of release {one.name} selects the pods of {' and of '.join(foreign)}"
-    site.uninstall(second)
+    environment.uninstall(second)

@@ -6,12 +6,12 @@ from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
 from podconform.harness.availability.load import steady_load
+from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.lifecycle import upgrades
 from podconform.harness.lifecycle.footprint import Footprint
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.site import Site
 from podconform.plugin.needs import requires
 
 
@@ -49,17 +49,17 @@ def test_volumes_follow_the_chart(release: Release, target: Target) -> None:
 
 
 @requires(Variant.DISABLED)
-def test_admission_off_and_on(site: Site, release: Release, sandbox: Sandbox, examples: Examples) -> None:
+def test_admission_off_and_on(environment: Environment, release: Release, sandbox: Sandbox, examples: Examples) -> None:
     """Switching admission off MUST leave nothing of it behind, and switching it on again MUST mutate pods."""
-    footprint = Footprint(site.cluster, release, sandbox)
+    footprint = Footprint(environment.cluster, release, sandbox)
 
     with release.disturbed():
-        release.upgrade(site.target.variants[Variant.DISABLED])
+        release.upgrade(environment.target.variants[Variant.DISABLED])
         assert not release.webhooks(), "with admission off, a webhook is still called for pods"
         footprint.expect_only_the_chart()
 
         release.upgrade()
-        Admission(site, release, sandbox).mutate(examples.pod("plain"))
+        Admission(environment, release, sandbox).mutate(examples.pod("plain"))
 
 
 @requires(Feature.HIGH_AVAILABILITY, Variant.EXTRA_MOUNTS)
@@ -75,22 +75,22 @@ def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Ta
         release.rollback()
 
 
-def test_uninstall(site: Site, release: Release, sandbox: Sandbox) -> None:
+def test_uninstall(environment: Environment, release: Release, sandbox: Sandbox) -> None:
     """An uninstall MUST leave nothing behind, in the release's namespace or outside it."""
-    footprint = Footprint(site.cluster, release, sandbox)
+    footprint = Footprint(environment.cluster, release, sandbox)
 
-    site.uninstall(release)
+    environment.uninstall(release)
 
     footprint.expect_nothing()
 
 
 @requires(Variant.DISABLED)
-def test_rollback(site: Site, sandbox: Sandbox, examples: Examples) -> None:
+def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples) -> None:
     """Rolling back the upgrade that switched admission on MUST leave nothing of it behind."""
-    release = site.install(site.target.variants[Variant.DISABLED])
+    release = environment.install(environment.target.variants[Variant.DISABLED])
     release.upgrade()
-    Admission(site, release, sandbox).mutate(examples.pod("plain"))
-    footprint = Footprint(site.cluster, release, sandbox)
+    Admission(environment, release, sandbox).mutate(examples.pod("plain"))
+    footprint = Footprint(environment.cluster, release, sandbox)
 
     release.rollback()
 
@@ -98,19 +98,19 @@ def test_rollback(site: Site, sandbox: Sandbox, examples: Examples) -> None:
     footprint.expect_only_the_chart()
 
 
-def test_from_earlier_charts(site: Site, sandbox: Sandbox, examples: Examples) -> None:
+def test_from_earlier_charts(environment: Environment, sandbox: Sandbox, examples: Examples) -> None:
     """An earlier chart MUST upgrade with no manual step, mutate pods afterwards, and leave nothing of its layout."""
-    if not site.target.upgrade_from:
+    if not environment.target.upgrade_from:
         raise Unsupported("the target names no earlier chart (`upgradeFrom`)")
 
-    for name, chart in site.target.upgrade_from.items():
+    for name, chart in environment.target.upgrade_from.items():
         with upgrades.starting_from(name):
-            release = site.install(chart=chart)
-            footprint, old_mounts = Footprint(site.cluster, release, sandbox), mounts_of(release.manifest)
+            release = environment.install(chart=chart)
+            footprint, old_mounts = Footprint(environment.cluster, release, sandbox), mounts_of(release.manifest)
 
             release.upgrade()
 
-            Admission(site, release, sandbox).mutate(examples.pod("plain"))
+            Admission(environment, release, sandbox).mutate(examples.pod("plain"))
             new_mounts = mounts_of(upgrades.rendered(release))
             upgrades.expect_mounts(release, present=new_mounts, absent=old_mounts - new_mounts)
             footprint.expect_only_the_chart()

@@ -81,7 +81,7 @@ class ExistingCluster(Cluster):
         return self.add_images(images)
 
     def stop(self) -> None:
-        """The cluster is the user's. `Site` removes what the run put in it."""
+        """The cluster is the user's. `Environment` removes what the run put in it."""
 
     def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         return {

@@ -6,13 +6,13 @@ from pathlib import Path
 from kubernetes.config.kube_config import list_kube_config_contexts
 from rich.console import Console
 
+from podconform.audit.runner import Audit
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.waiting import set_timeout_scale
 from podconform.core.errors import CannotTell
 from podconform.core.objects import dig
 from podconform.core.pods.files import named_pods
 from podconform.core.redaction import redact
-from podconform.harness.audit.course import Audit
 from podconform.reporting.terminal import print_text
 
 

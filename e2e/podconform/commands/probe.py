@@ -7,7 +7,7 @@ from pathlib import Path
 from podconform.cluster.webhook_client import WebhookClient
 from podconform.core.pods.files import named_pods
 from podconform.core.pods.ownership import parse_pointer
-from podconform.harness.probe.course import Probe
+from podconform.probe.runner import Probe
 
 _TIMEOUT = 10  # the API server's default for a webhook
 

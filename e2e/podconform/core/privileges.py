@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.objects import Json, dig, title_of
-from podconform.core.practice import Finding, Level, Rule
 
 _READ = {"get", "list", "watch"}
 _ESCALATE = {"bind", "escalate", "impersonate"}

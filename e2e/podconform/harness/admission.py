@@ -16,14 +16,14 @@ from podconform.core.objects import Json
 from podconform.core.pods.changes import Change, explain
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
-from podconform.harness.examples import parked, with_part
+from podconform.harness.environment import Environment
+from podconform.harness.examples import unschedulable, with_overlay
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.site import Site
 
 
 @dataclass(frozen=True)
-class Admitted:
+class AdmissionResult:
     """A stored pod, beside the same pod as the API server makes it with no webhook in the path."""
 
     webhook: str
@@ -48,36 +48,41 @@ class Admitted:
 class Admission:
     """Admission of pods in one sandbox, by one release."""
 
-    def __init__(self, site: Site, release: Release, sandbox: Sandbox) -> None:
-        self.site, self.release, self.sandbox = site, release, sandbox
-        self._api, self._target = site.api, site.target
-        self._webhooks = release.let_controls_pass()
+    def __init__(self, environment: Environment, release: Release, sandbox: Sandbox) -> None:
+        self.environment, self.release, self.sandbox = environment, release, sandbox
+        self._api, self._target = environment.api, environment.target
+        self._webhooks = release.add_bypass_condition()
         self.webhook = ", ".join(self._webhooks)
         self._last_count: Calls | None = None
         if not release.was_awaited:
             self.await_webhook()
 
-    def mutate(self, pod: Json) -> list[Admitted]:
+    def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [self.expect_mutated(self.submit(parked(with_part(pod, part)))) for part in self._target.mutated_pods]
+        return [
+            self.expect_mutated(self.submit(unschedulable(with_overlay(pod, part))))
+            for part in self._target.mutated_pods
+        ]
 
-    def run(self, pod: Json) -> Admitted:
+    def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        return self.expect_mutated(self.submit(with_part(pod, self._target.mutated_pods[0])))
+        return self.expect_mutated(self.submit(with_overlay(pod, self._target.mutated_pods[0])))
 
-    def pass_through(self, pod: Json) -> list[Admitted]:
+    def pass_through(self, pod: Json) -> list[AdmissionResult]:
         """The pod in each form that the webhook sees and leaves. It owns nothing there: any change is damage."""
         if self._target.untouched_pods:
-            results = [self.submit(parked(with_part(pod, part)), owns=()) for part in self._target.untouched_pods]
+            results = [
+                self.submit(unschedulable(with_overlay(pod, part)), owns=()) for part in self._target.untouched_pods
+            ]
         else:
-            results = [self.submit(parked(with_part(pod, {})))]
+            results = [self.submit(unschedulable(with_overlay(pod, {})))]
             if not results[0].calls.made or (results[0].changes and not results[0].damage):
                 raise Unsupported("the target has no pod that the webhook sees and leaves (`pods.untouched`)")
         for result in results:
             self.expect_answered(result.calls)
         return results
 
-    def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> Admitted:
+    def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> AdmissionResult:
         """Store the pod exactly as it is given."""
         with allure.step("Submit a pod and its control"):
             control = self.control(pod)
@@ -85,7 +90,7 @@ class Admission:
             before = self._last_count or self.count()
             stored = self.store(pod, dry_run=dry_run)
             calls = self.count() - before
-        return Admitted(self.webhook, control, stored, calls, self._target.owns if owns is None else owns)
+        return AdmissionResult(self.webhook, control, stored, calls, self._target.owns if owns is None else owns)
 
     def store(self, pod: Json, *, dry_run: bool = False) -> Json:
         try:
@@ -102,7 +107,7 @@ class Admission:
                 return self._api.create(pod, self.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
             finally:
                 if (self.count() - before).made:
-                    self.release.let_controls_pass()  # an upgrade or an operator may have undone it
+                    self.release.add_bypass_condition()  # an upgrade or an operator may have undone it
                     raise AssertionError(f"{self.webhook} was called for it")
 
         return eventually("a control pod to pass the webhook by", past_the_webhook, timeout=10)
@@ -126,7 +131,7 @@ class Admission:
         """Ready pods take a moment to be reachable. If they never are, each check fails with its own proof."""
 
         def answers() -> None:
-            marker = with_part(self.site.examples.pod("plain"), self._target.mutated_pods[0])
+            marker = with_overlay(self.environment.examples.pod("plain"), self._target.mutated_pods[0])
             with self.answering():
                 self._api.create(marker, self.sandbox.namespace, dry_run=True)
 
@@ -134,7 +139,7 @@ class Admission:
             eventually("the webhook to answer", answers, timeout=10, in_a_row=3, retry_on=(ApiError,))
         self.release.was_awaited = True
 
-    def expect_mutated(self, result: Admitted) -> Admitted:
+    def expect_mutated(self, result: AdmissionResult) -> AdmissionResult:
         self.expect_answered(result.calls)
         if result.changes == result.damage:
             missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
@@ -145,5 +150,5 @@ class Admission:
         """The API server itself drops a field whose gate is off, and then the webhook is not put to the test."""
         if lost := [change.path for change in diff_pods(sent, control) if change.kind == "removed"]:
             reason = f"with no webhook in the path, the cluster drops {', '.join(lost)}"
-            is_ours = Capability.DISPOSABLE in self.site.cluster.capabilities
+            is_ours = Capability.DISPOSABLE in self.environment.cluster.capabilities
             raise AssertionError(reason) if is_ours else Unsupported(reason)

@@ -28,7 +28,7 @@ class Examples:
         return [self._runnable(placeholders.fill(document.value, self._known)) for document in documents]
 
 
-def with_part(pod: Json, part: Json) -> Json:
+def with_overlay(pod: Json, part: Json) -> Json:
     """The pod with one of the target's pods merged in, under a name of its own."""
     merged = merge_pods(pod, part)
     metadata = merged.setdefault("metadata", {})
@@ -38,7 +38,7 @@ def with_part(pod: Json, part: Json) -> Json:
     return merged
 
 
-def parked(pod: Json) -> Json:
+def unschedulable(pod: Json) -> Json:
     return merge_values(pod, _NOWHERE)
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from podconform.cluster.api import Api, ApiError
+from podconform.core.generation.bisection import Batch, Bisected, drop_rejected, shortest_paths
 from podconform.core.generation.coverage import Coverage
-from podconform.core.generation.narrowing import shortest_paths
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
-from podconform.core.generation.sifting import Batch, Sifted, sift
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change
 from podconform.core.pods.diff import diff_pods
@@ -56,7 +55,7 @@ class Trial:
         return diff_pods(self.control, self.stored)
 
 
-class Reach:
+class FieldCoverage:
     """The paths that got as far as a webhook, and those that the cluster dropped on the way."""
 
     def __init__(self, fields: ClusterFields, trials: Iterable[Trial]) -> None:
@@ -84,18 +83,18 @@ class FieldSweep:
         self._control, self._admit = control, admit
         self._answers: dict[tuple[Send, tuple[object, ...]], Json | str] = {}
 
-    def valid(self, candidates: Iterable[Batch]) -> Sifted:
+    def valid(self, candidates: Iterable[Batch]) -> Bisected:
         """Without what the cluster refuses with no webhook in the path."""
-        return sift(candidates, lambda batch: self._refusal(self._control, batch), _ATTEMPTS)
+        return drop_rejected(candidates, lambda batch: self._refusal(self._control, batch), _ATTEMPTS)
 
-    def admitted(self, valid: Iterable[Batch]) -> Sifted:
+    def admitted(self, valid: Iterable[Batch]) -> Bisected:
         """Without what is refused only on the way through admission."""
 
         def refusal(batch: Batch) -> str:
             reason = self._refusal(self._admit, batch)
             return reason if reason and not self._refusal(self._control, batch) else ""
 
-        return sift(valid, refusal, _ATTEMPTS)
+        return drop_rejected(valid, refusal, _ATTEMPTS)
 
     def trials(self, admitted: list[Batch], is_engaged: Callable[[Trial], bool] | None = None) -> list[Trial]:
         """With `is_engaged`, a field that makes a webhook miss the pod or leave it alone gets a pod of its own."""
@@ -104,8 +103,8 @@ class FieldSweep:
             trial = self._trial(batch)
             return _LEFT_ALONE if trial and is_engaged and not is_engaged(trial) else ""
 
-        sifted = sift(admitted, left_alone, _ATTEMPTS // 4) if is_engaged else Sifted(admitted)
-        return [trial for batch in sifted.kept + sifted.removed[_LEFT_ALONE] if (trial := self._trial(batch))]
+        bisected = drop_rejected(admitted, left_alone, _ATTEMPTS // 4) if is_engaged else Bisected(admitted)
+        return [trial for batch in bisected.kept + bisected.removed[_LEFT_ALONE] if (trial := self._trial(batch))]
 
     def _trial(self, batch: Batch) -> Trial | None:
         control, stored = self._answer(self._control, batch), self._answer(self._admit, batch)

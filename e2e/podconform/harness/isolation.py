@@ -9,7 +9,7 @@ from podconform.harness.release import Release
 from podconform.harness.workloads import pods_of
 
 
-class Census:
+class PodOwners:
     """The pods of one or more releases, by the workload that owns them."""
 
     def __init__(self, *releases: Release) -> None:

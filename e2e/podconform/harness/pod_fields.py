@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from podconform.cluster.api import FIELD_MANAGER
 from podconform.cluster.waiting import expect
-from podconform.core.generation.sifting import Batch
+from podconform.core.generation.bisection import Batch
 from podconform.core.objects import Json, merge_values
 from podconform.core.pods.changes import explain
 from podconform.core.pods.ownership import unowned
 from podconform.harness.admission import Admission
-from podconform.harness.examples import with_part
-from podconform.harness.field_sweep import ClusterFields, FieldSweep, Reach, Trial
+from podconform.harness.examples import with_overlay
+from podconform.harness.field_sweep import ClusterFields, FieldCoverage, FieldSweep, Trial
 from podconform.harness.findings import Findings
 from podconform.harness.release import CONTROL_MANAGER
 
@@ -22,9 +22,9 @@ _MAX_REFUSALS = 12
 
 
 @dataclass(frozen=True)
-class Swept:
+class SweepResult:
     harm: str  # what the webhook damaged or refused, or nothing
-    reach: Reach
+    reach: FieldCoverage
 
     @property
     def shortfall(self) -> str:
@@ -34,26 +34,26 @@ class Swept:
 class PodFields:
     def __init__(self, admission: Admission, findings: Findings) -> None:
         self._admission, self._findings = admission, findings
-        self._target = admission.site.target
-        self._plain = admission.site.examples.pod("plain")
-        self._fields = ClusterFields(admission.site.api)
+        self._target = admission.environment.target
+        self._plain = admission.environment.examples.pod("plain")
+        self._fields = ClusterFields(admission.environment.api)
         self._invalid: dict[str, list[Batch]] = defaultdict(list)
         self._refused: dict[str, list[Batch]] = defaultdict(list)
 
-    def on_mutated_pods(self) -> Swept:
+    def on_mutated_pods(self) -> SweepResult:
         """Only what travelled on a pod that the webhook did mutate counts as covered."""
         self._admission.mutate(self._plain)
         trials = self._trials(self._pods(self._target.mutated_pods, self._is_mutated))
         return self._conclude(trials, [trial for trial in trials if self._is_mutated(trial)])
 
-    def on_untouched_pods(self) -> Swept:
+    def on_untouched_pods(self) -> SweepResult:
         """A generated field may be a trigger in its own right, so what the webhook owns is no damage here either."""
         self._admission.pass_through(self._plain)
         # Seeking the fields that keep a pod from the webhook reads the metrics at each step, so it comes second.
         for is_engaged in (None, lambda trial: bool(self._seen([trial]))):
             trials = self._trials(self._pods(self._target.untouched_pods or ({},), is_engaged))
             seen = self._seen([trial for trial in trials if not self._is_mutated(trial)])
-            if Reach(self._fields, seen).share >= ENOUGH:
+            if FieldCoverage(self._fields, seen).share >= ENOUGH:
                 break
         return self._conclude(trials, seen)
 
@@ -69,14 +69,14 @@ class PodFields:
 
     def _sweep(self, part: Json) -> FieldSweep:
         metadata = {"name": "generated", "namespace": self._admission.sandbox.namespace}
-        base = merge_values(with_part(self._plain, part), {"metadata": metadata})
+        base = merge_values(with_overlay(self._plain, part), {"metadata": metadata})
         return FieldSweep(self._fields, base, self._control, self._admit)
 
     def _valid(self, sweep: FieldSweep, batches: list[Batch]) -> list[Batch]:
-        sifted = sweep.valid(batches)
-        for reason, groups in sifted.removed.items():
+        bisected = sweep.valid(batches)
+        for reason, groups in bisected.removed.items():
             self._invalid[reason] += groups
-        return sifted.kept
+        return bisected.kept
 
     def _trials(self, pods: list[Json]) -> list[Trial]:
         """All controls, then all pods, so that three readings of the metrics prove who was called."""
@@ -101,8 +101,8 @@ class PodFields:
             return []
         return self._seen(trials[: len(trials) // 2]) + self._seen(trials[len(trials) // 2 :])
 
-    def _conclude(self, trials: list[Trial], counted: list[Trial]) -> Swept:
-        reach, webhook = Reach(self._fields, counted), self._admission.webhook
+    def _conclude(self, trials: list[Trial], counted: list[Trial]) -> SweepResult:
+        reach, webhook = FieldCoverage(self._fields, counted), self._admission.webhook
         self._findings.note(f"Sent {reach}, in {len(counted)} pods.")
         for title, lines in {
             "paths that were not covered": reach.coverage.missing,
@@ -120,7 +120,7 @@ class PodFields:
             self._findings.attach("paths that were refused with the webhook in the path", "\n".join(refusals))
             harm.append(f"With {webhook} in the path, valid pods with these fields were refused:")
             harm += [f"  {line}" for line in refusals[:_MAX_REFUSALS]]
-        return Swept("\n".join(harm), reach)
+        return SweepResult("\n".join(harm), reach)
 
     def _is_mutated(self, trial: Trial) -> bool:
         return len(unowned(trial.changes, self._target.owns)) < len(trial.changes)
@@ -129,4 +129,4 @@ class PodFields:
         return self._admit(pod, CONTROL_MANAGER)
 
     def _admit(self, pod: Json, manager: str = FIELD_MANAGER) -> Json:
-        return self._admission.site.api.create(pod, dry_run=True, manager=manager)
+        return self._admission.environment.api.create(pod, dry_run=True, manager=manager)

@@ -30,12 +30,12 @@ class Release:
         self.name, self.namespace = name, namespace
         self.known = dict(known)  # the placeholders' values
         self._chart = chart
-        # Whether the next check may reuse it. Call `spoil` before changing it by hand.
+        # Whether the next check may reuse it. Call `mark_dirty` before changing it by hand.
         self.pristine = False
         self.only_rotated = False  # as installed but for its certificate, so another rotation may reuse it
         self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
 
-    def spoil(self) -> None:
+    def mark_dirty(self) -> None:
         self.pristine = self.only_rotated = False
 
     @contextmanager
@@ -56,17 +56,17 @@ class Release:
         self._settle()
 
     def upgrade(self, values: Json | None = None) -> None:
-        self.spoil()
+        self.mark_dirty()
         self.helm.upgrade(self.name, self.namespace, self.chart_with(values))
         self._settle()
 
     def rollback(self) -> None:
-        self.spoil()
+        self.mark_dirty()
         self.helm.rollback(self.name, self.namespace)
         self._settle()
 
     def uninstall(self) -> None:
-        self.spoil()
+        self.mark_dirty()
         self.helm.uninstall(self.name, self.namespace)
 
     @cached_property
@@ -108,7 +108,7 @@ class Release:
         for workload in self.workloads():
             wait_until_rolled_out(self.api, workload)
 
-    def let_controls_pass(self) -> list[str]:
+    def add_bypass_condition(self) -> list[str]:
         """Add the one match condition that control pods need, and return the webhooks' names."""
 
         def registered() -> list[str]:

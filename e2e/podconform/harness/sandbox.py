@@ -35,7 +35,7 @@ class Sandbox:
         return self.api.get(kind_of(obj), name_of(obj), self.namespace)
 
     def clear(self) -> None:
-        """Delete what was created, and any pod. The namespace itself goes with the site, as that is slow."""
+        """Delete what was created, and any pod. The namespace itself goes with the environment, as that is slow."""
         while self._created:
             if (obj := self._created.pop())["kind"] != "Pod":
                 self.api.delete(obj)

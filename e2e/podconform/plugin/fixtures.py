@@ -9,19 +9,19 @@ from podconform.core.report import NotRunCause
 from podconform.core.target.model import Target
 from podconform.core.versions import Version
 from podconform.harness.admission import Admission
+from podconform.harness.best_practices.configuration import Configuration
 from podconform.harness.coexistence.neighbour import Neighbour
+from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
-from podconform.harness.practice.configuration import Configuration
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.site import Site
 from podconform.harness.storage.provisioner import Storage, simulated_nodes
 from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
 from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.session import PLAN
 
-SITES = pytest.StashKey[dict[Version, Site]]()
+ENVIRONMENTS = pytest.StashKey[dict[Version, Environment]]()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,60 +31,60 @@ def version(request: pytest.FixtureRequest) -> Version:
 
 
 @pytest.fixture(scope="session")
-def started_site(pytestconfig: pytest.Config, version: Version) -> Iterator[Site]:
+def started_environment(pytestconfig: pytest.Config, version: Version) -> Iterator[Environment]:
     def progress(message: str) -> None:
         pytestconfig.hook.pytest_podconform_progress(version=str(version), message=message)
 
-    site = pytestconfig.stash[PLAN].site(version, progress)
-    pytestconfig.stash.setdefault(SITES, {})[version] = site
+    environment = pytestconfig.stash[PLAN].environment(version, progress)
+    pytestconfig.stash.setdefault(ENVIRONMENTS, {})[version] = environment
     try:
-        site.start()
-        yield site
+        environment.start()
+        yield environment
     finally:
-        site.stop()
+        environment.stop()
 
 
 @pytest.fixture
-def site(started_site: Site) -> Iterator[Site]:
+def environment(started_environment: Environment) -> Iterator[Environment]:
     """For a check that installs the chart in its own way."""
-    yield started_site
-    started_site.clear_sandboxes()
+    yield started_environment
+    started_environment.clear_sandboxes()
 
 
 @pytest.fixture
-def target(site: Site) -> Target:
-    return site.target
+def target(environment: Environment) -> Target:
+    return environment.target
 
 
 @pytest.fixture
-def examples(site: Site) -> Examples:
-    return site.examples
+def examples(environment: Environment) -> Examples:
+    return environment.examples
 
 
 @pytest.fixture
-def release(site: Site, request: pytest.FixtureRequest) -> Release:
+def release(environment: Environment, request: pytest.FixtureRequest) -> Release:
     """The target as installed from its file, and ready."""
-    return site.shared_release(for_rotation="rotation" in request.fixturenames)
+    return environment.shared_release(for_rotation="rotation" in request.fixturenames)
 
 
 @pytest.fixture
-def sandbox(site: Site) -> Sandbox:
-    return site.new_sandbox()
+def sandbox(environment: Environment) -> Sandbox:
+    return environment.new_sandbox()
 
 
 @pytest.fixture
-def admission(site: Site, release: Release, sandbox: Sandbox) -> Admission:
-    return Admission(site, release, sandbox)
+def admission(environment: Environment, release: Release, sandbox: Sandbox) -> Admission:
+    return Admission(environment, release, sandbox)
 
 
 @pytest.fixture
 def rotation(admission: Admission) -> Rotation:
-    return Rotation(admission.site.cluster, admission.release)
+    return Rotation(admission.environment.cluster, admission.release)
 
 
 @pytest.fixture(scope="module")
-def nodes(started_site: Site) -> Iterator[None]:
-    with simulated_nodes(started_site):
+def nodes(started_environment: Environment) -> Iterator[None]:
+    with simulated_nodes(started_environment):
         yield
 
 
@@ -94,23 +94,23 @@ def storage(admission: Admission, nodes: None) -> Storage:
 
 
 @pytest.fixture
-def cert_manager(site: Site) -> Iterator[None]:
-    if Capability.DISPOSABLE not in site.cluster.capabilities and not has_cert_manager(site):
+def cert_manager(environment: Environment) -> Iterator[None]:
+    if Capability.DISPOSABLE not in environment.cluster.capabilities and not has_cert_manager(environment):
         raise NotRun("the cluster has no cert-manager, and is not ours to add one to", NotRunCause.PROVIDER)
-    with running_cert_manager(site):
+    with running_cert_manager(environment):
         yield
 
 
 @pytest.fixture
-def configuration(site: Site, release: Release, findings: Findings) -> Configuration:
-    return Configuration(site.cluster, release, findings)
+def configuration(environment: Environment, release: Release, findings: Findings) -> Configuration:
+    return Configuration(environment.cluster, release, findings)
 
 
 @pytest.fixture(scope="module")
-def neighbour(started_site: Site) -> Iterator[Neighbour]:
-    home = Sandbox(started_site.api, started_site.run_id)
+def neighbour(started_environment: Environment) -> Iterator[Neighbour]:
+    home = Sandbox(started_environment.api, started_environment.run_id)
     try:
-        yield Neighbour(started_site, home)
+        yield Neighbour(started_environment, home)
     finally:
         home.clear()
 
@@ -118,3 +118,14 @@ def neighbour(started_site: Site) -> Iterator[Neighbour]:
 @pytest.fixture
 def findings() -> Findings:
     return Findings()
+
+
+# The released names of two fixtures.
+@pytest.fixture
+def site(environment: Environment) -> Environment:
+    return environment
+
+
+@pytest.fixture(scope="session")
+def started_site(started_environment: Environment) -> Environment:
+    return started_environment

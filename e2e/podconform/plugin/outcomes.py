@@ -12,7 +12,7 @@ from podconform.core.errors import CannotTell, Unsupported
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome
 from podconform.plugin import allure_results
-from podconform.plugin.fixtures import SITES
+from podconform.plugin.fixtures import ENVIRONMENTS
 from podconform.plugin.needs import ensure_met
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.plugin.session import PLAN, id_of, version_of
@@ -33,17 +33,21 @@ def pytest_runtest_makereport(
     report = yield
     error = call.excinfo.value if call.excinfo else None
     version = version_of(item)
-    site = item.config.stash.get(SITES, {}).get(version)
+    environment = item.config.stash.get(ENVIRONMENTS, {}).get(version)
     facts: dict[str, Any] = {"version": str(version)}
-    if site:
-        facts |= {"kubernetes": site.kubernetes, "tools": site.cluster.tools, "simulated": site.cluster.simulated}
+    if environment:
+        facts |= {
+            "kubernetes": environment.kubernetes,
+            "tools": environment.cluster.tools,
+            "simulated": environment.cluster.simulated,
+        }
 
     if error or call.when == "call":
         result = _result_of(item, error, in_check=call.when == "call")
         if error and not isinstance(error, _EXPECTED):
             result.evidence["traceback"] = report.longreprtext
-        if site and result.outcome == Outcome.FAILED:
-            result.evidence |= site.evidence()
+        if environment and result.outcome == Outcome.FAILED:
+            result.evidence |= environment.evidence()
         result = redacted(result)
         allure_results.attach(result)
         if isinstance(error, Unsupported | NotRun):

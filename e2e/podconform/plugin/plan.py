@@ -19,7 +19,7 @@ from podconform.core.objects import Json, dig
 from podconform.core.target.file import load_target, locate
 from podconform.core.target.model import Target
 from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions
-from podconform.harness.site import Site
+from podconform.harness.environment import Environment
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
 
 _PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider, "existing": ExistingCluster}
@@ -36,9 +36,9 @@ class Plan:
     kube_scheduler: Image | None
     flags: list[str]  # those that a repeat of one check needs
 
-    def site(self, version: Version, progress: Callable[[str], None]) -> Site:
+    def environment(self, version: Version, progress: Callable[[str], None]) -> Environment:
         cluster = self.provider(version, replace(self.cluster_options, progress=progress))
-        return Site(cluster, self.target, self.kube_scheduler)
+        return Environment(cluster, self.target, self.kube_scheduler)
 
     def command_to_repeat(self, version: Version, check_id: str) -> str:
         group, name = check_id.replace("-", "_").split("/")

@@ -9,7 +9,7 @@ from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, dig
-from podconform.core.probe.review import Admitted, read_answer, review_of
+from podconform.core.review import Admitted, read_answer, review_of
 from podconform.harness.tls.certificates import Backend
 
 # Above any review: an object has at most 3 MiB, and JSON escaping makes it at most six times larger.

@@ -13,7 +13,7 @@ from podconform.core.objects import Json, merge_values, name_of
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
 from podconform.harness.admission import Admission
-from podconform.harness.examples import parked, with_part
+from podconform.harness.examples import unschedulable, with_overlay
 
 # No scheduler looks at such a pod, so the load falls on admission alone.
 _GATED = {"spec": {"schedulingGates": [{"name": "podconform.io/load"}]}}
@@ -28,8 +28,8 @@ class Load:
 
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
-        plain = merge_values(admission.site.examples.pod("plain"), _GATED)
-        self._pods = [parked(with_part(plain, part)) for part in admission.site.target.mutated_pods]
+        plain = merge_values(admission.environment.examples.pod("plain"), _GATED)
+        self._pods = [unschedulable(with_overlay(plain, part)) for part in admission.environment.target.mutated_pods]
         self._controls = [admission.control(pod) for pod in self._pods]
         self._results: dict[int, Json | ApiError] = {}
         self._calls_before = admission.count()
@@ -41,7 +41,7 @@ class Load:
     def create(self, number: int) -> None:
         pod = self._pods[number % len(self._pods)]
         try:
-            self._results[number] = self._admission.site.api.create(
+            self._results[number] = self._admission.environment.api.create(
                 _renamed(pod, f"{name_of(pod)}-{number}"), self._admission.sandbox.namespace
             )
         except ApiError as error:
@@ -63,7 +63,7 @@ class Load:
         if isinstance(result, ApiError):
             return f"pod {number} was refused: {result}"
         changes = diff_pods(_renamed(self._controls[number % len(self._controls)], name_of(result)), result)
-        if changes == unowned(changes, self._admission.site.target.owns):
+        if changes == unowned(changes, self._admission.environment.target.owns):
             return f"pod {name_of(result)} was stored unmutated"
         return None
 

@@ -49,7 +49,7 @@ class Outages:
         trimmed = {title: kept for title, workload in workloads.items() if (kept := scheduler_alone(workload))}
         if not trimmed:
             raise Unsupported("the chart runs no kube-scheduler, so it has no extender to stop")
-        self._release.spoil()
+        self._release.mark_dirty()
         with allure.step("Stop the extender"):
             for title, workload in workloads.items():
                 if title not in trimmed and title not in map(title_of, self.webhook_workloads):

@@ -10,15 +10,15 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.images import Build, Image
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
-from podconform.harness.admission import Admission, Admitted
-from podconform.harness.examples import FIXTURES, parked, with_part
+from podconform.harness.admission import Admission, AdmissionResult
+from podconform.harness.environment import Environment
+from podconform.harness.examples import FIXTURES, unschedulable, with_overlay
 from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.site import Site
 from podconform.harness.tls.rotation import Pair
-from podconform_fixtures.webhooks.neighbour import DONE, NAME, SCHEDULER, WISH
+from podconform_fixtures.webhooks.neighbour import ACTION_ANNOTATION, DONE, NAME, SCHEDULER
 
-__all__ = ["SCHEDULER", "Deed", "Neighbour", "Position", "asking_for"]
+__all__ = ["SCHEDULER", "Action", "Neighbour", "Position", "asking_for"]
 
 _SOURCE = FIXTURES / "webhooks"
 _IMAGE = Image(
@@ -35,22 +35,22 @@ class Position(StrEnum):
     AFTER = "zzzz"
 
 
-class Deed(StrEnum):
+class Action(StrEnum):
     NOTHING = "nothing"
     ANNOTATION = "annotation"
     SIDECAR = "sidecar"
     SCHEDULER = "scheduler"
 
 
-def asking_for(deed: Deed, pod: Json) -> Json:
-    return merge_values(pod, {"metadata": {"annotations": {WISH: str(deed)}}})
+def asking_for(action: Action, pod: Json) -> Json:
+    return merge_values(pod, {"metadata": {"annotations": {ACTION_ANNOTATION: str(action)}}})
 
 
 class Neighbour:
-    def __init__(self, site: Site, home: Sandbox) -> None:
-        self._site, self._home, self._ca = site, home, trustme.CA()
-        site.add_images({"podconform-neighbour": _IMAGE})
-        secret, pod, service = site.examples.load("neighbour/server")
+    def __init__(self, environment: Environment, home: Sandbox) -> None:
+        self._environment, self._home, self._ca = environment, home, trustme.CA()
+        environment.add_images({"podconform-neighbour": _IMAGE})
+        secret, pod, service = environment.examples.load("neighbour/server")
         self._service = name_of(service)
         pair = Pair.issued_by(self._ca, f"{self._service}.{home.namespace}.svc")
         home.create(secret | {"stringData": {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()}})
@@ -65,7 +65,7 @@ class Neighbour:
         edge = min if position == Position.BEFORE else max
         expect(edge(name, *others) == name, f"cannot order a webhook {position.name.lower()} {', '.join(others)}")
 
-        (configuration,) = self._site.examples.load("neighbour/configuration")
+        (configuration,) = self._environment.examples.load("neighbour/configuration")
         configuration["metadata"]["name"] = name
         configuration["webhooks"][0] |= {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": admission.sandbox.namespace}},
@@ -77,22 +77,26 @@ class Neighbour:
         admission.sandbox.create(configuration)
 
         def acts() -> None:
-            marker = asking_for(Deed.ANNOTATION, self._site.examples.pod("plain"))
-            made = self._site.api.create(marker, admission.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
+            marker = asking_for(Action.ANNOTATION, self._environment.examples.pod("plain"))
+            made = self._environment.api.create(
+                marker, admission.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER
+            )
             expect(DONE in made["metadata"]["annotations"], "it was not called")
 
         eventually("the second webhook to act", acts, in_a_row=3, retry_on=(ApiError,))
 
-    def submit(self, admission: Admission, pod: Json) -> list[Admitted]:
+    def submit(self, admission: Admission, pod: Json) -> list[AdmissionResult]:
         """The pod with each trigger. Once the neighbour has acted, the target may rightly leave it, or not see it."""
-        results = [admission.submit(parked(with_part(pod, part))) for part in self._site.target.mutated_pods]
+        results = [
+            admission.submit(unschedulable(with_overlay(pod, part))) for part in self._environment.target.mutated_pods
+        ]
         for result in results:
             if result.calls.made:
                 admission.expect_answered(result.calls)
         return results
 
-    def expect_kept(self, result: Admitted, deed: Deed) -> None:
-        expect(dig(result.control, "metadata", "annotations", DONE) == deed, "the second webhook missed the control")
+    def expect_kept(self, result: AdmissionResult, action: Action) -> None:
+        expect(dig(result.control, "metadata", "annotations", DONE) == action, "the second webhook missed the control")
         lost = _work_in(result.control) - _work_in(result.stored)  # damage, whatever the target owns
         expect(not lost, f"{result.webhook} undid the work of another webhook: {', '.join(sorted(lost))}")
         expect(not result.damage, result.explanation)

@@ -46,7 +46,7 @@ def expect_mounts(release: Release, *, present: Set[Mount], absent: Set[Mount] =
 @contextmanager
 def replacing_backends(admission: Admission) -> Iterator[None]:
     """The block must replace the webhook's pods. It ends when the old ones are gone, as calls to them fail last."""
-    release, cluster = admission.release, admission.site.cluster
+    release, cluster = admission.release, admission.environment.cluster
     old = {backend.pod["metadata"]["uid"] for hook in release.webhooks() for backend in backends_of(cluster, hook)}
     yield
     if old & {pod["metadata"]["uid"] for pod in release.pods()}:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.objects import Json, merge_values, name_of
 from podconform.harness.admission import Admission
-from podconform.harness.examples import parked, with_part
+from podconform.harness.examples import unschedulable, with_overlay
 from podconform.harness.storage.linstor import DRIVER
 from podconform.harness.storage.provisioner import DEFAULT_SCHEDULER, claim_of
 
@@ -18,7 +18,7 @@ class Claims:
 
     def __init__(self, admission: Admission) -> None:
         self._admission, self._sandbox, self._api = admission, admission.sandbox, admission.sandbox.api
-        self._pod = parked(admission.site.examples.pod("plain"))
+        self._pod = unschedulable(admission.environment.examples.pod("plain"))
         self._classes = {True: self._new_class(DRIVER), False: self._new_class("other.csi.example")}
         self._on_linstor: dict[str, bool] = {}  # of every claim that was ever made
 
@@ -41,7 +41,7 @@ class Claims:
     def is_routed(self, name: str) -> bool:
         """Whether a pod with this claim gets another scheduler."""
         volume = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
-        pod = with_part(self._pod, {"spec": {"volumes": [volume]}})
+        pod = with_overlay(self._pod, {"spec": {"volumes": [volume]}})
         admitted = self._api.create(pod, self._sandbox.namespace, dry_run=True)
         return bool(admitted["spec"]["schedulerName"] != DEFAULT_SCHEDULER)
 

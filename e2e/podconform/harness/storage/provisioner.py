@@ -9,10 +9,10 @@ import allure
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.objects import Json, dig, merge_values, name_of
 from podconform.harness.admission import Admission
-from podconform.harness.examples import with_part
+from podconform.harness.environment import Environment
+from podconform.harness.examples import with_overlay
 from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.site import Site
 from podconform.harness.storage.linstor import DRIVER
 
 NODE_A, NODE_B, NODE_C = DATA_NODES = ("node-a", "node-b", "node-c")
@@ -28,12 +28,12 @@ ON_SIMULATED_NODES: Json = {
 
 
 @contextmanager
-def simulated_nodes(site: Site) -> Iterator[None]:
+def simulated_nodes(environment: Environment) -> Iterator[None]:
     """The nodes, with the storage classes `replicated`, `local`, `late-binding` and `other-driver`."""
-    site.simulates(_SIMULATED)
-    holder = Sandbox(site.api, site.run_id)
+    environment.simulates(_SIMULATED)
+    holder = Sandbox(environment.api, environment.run_id)
     try:
-        for obj in [*site.examples.load("storage/nodes"), *site.examples.load("storage/classes")]:
+        for obj in [*environment.examples.load("storage/nodes"), *environment.examples.load("storage/classes")]:
             holder.create(obj)
         yield
     finally:
@@ -43,8 +43,8 @@ def simulated_nodes(site: Site) -> Iterator[None]:
 class Storage:
     def __init__(self, admission: Admission) -> None:
         self._admission, self._sandbox, self._api = admission, admission.sandbox, admission.sandbox.api
-        self._examples = admission.site.examples
-        self.linstor = admission.site.linstor
+        self._examples = admission.environment.examples
+        self.linstor = admission.environment.linstor
         self.linstor.reset()
         self.linstor.set_nodes(dict.fromkeys([*DATA_NODES, DECOY], "ONLINE"))
 
@@ -134,7 +134,7 @@ class Storage:
 
     def schedule_one(self, claim: str, circumstance: str, *, timeout: float) -> None:
         """Fails unless a new pod with this claim is routed, and bound to any node in time."""
-        pod = self.route(with_part(self.pod("database", claim), {}))
+        pod = self.route(with_overlay(self.pod("database", claim), {}))
         try:
             self.node_of(name_of(pod), timeout=timeout)
         except TimedOut as error:

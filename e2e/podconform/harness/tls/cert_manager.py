@@ -12,9 +12,9 @@ from podconform.cluster.waiting import eventually, expect, scaled
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, labels_of, merge_values
 from podconform.core.workloads import WORKLOAD_KINDS
+from podconform.harness.environment import Environment
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL
-from podconform.harness.site import Site
 from podconform.harness.tls import cert_manager_stand_in as stand_in
 from podconform.harness.tls.cert_manager_stand_in import CERTIFICATE, GROUP
 from podconform.harness.tls.rotation import Pair, Rotation
@@ -24,21 +24,21 @@ SIMULATED = "cert-manager: a stand-in with SelfSigned and CA Issuers, renewal an
 _PASS_SECONDS = 0.2
 
 
-def has_cert_manager(site: Site) -> bool:
+def has_cert_manager(environment: Environment) -> bool:
     """A definition with our label is the stand-in's, left by a run that was killed."""
-    definition = site.api.find("CustomResourceDefinition", f"certificates.{GROUP}")
+    definition = environment.api.find("CustomResourceDefinition", f"certificates.{GROUP}")
     return definition is not None and RUN_LABEL not in labels_of(definition)
 
 
 @contextmanager
-def running_cert_manager(site: Site) -> Iterator[None]:
+def running_cert_manager(environment: Environment) -> Iterator[None]:
     """Unless the cluster has one, this adds definitions to it, so it must be ours."""
-    if site.cluster.options.cert_manager and not has_cert_manager(site):
-        _install(site)
-    if has_cert_manager(site):
+    if environment.cluster.options.cert_manager and not has_cert_manager(environment):
+        _install(environment)
+    if has_cert_manager(environment):
         yield
     else:
-        with _stand_in(site):
+        with _stand_in(environment):
             yield
 
 
@@ -83,45 +83,45 @@ class Renewal:
         raise AssertionError(f"the webhook serves the Secret {self._rotation.secret_name}, which no Certificate fills")
 
 
-def _install(site: Site) -> None:
+def _install(environment: Environment) -> None:
     try:
-        applied = [site.api.apply(obj) for obj in site.cluster.options.cert_manager]
+        applied = [environment.api.apply(obj) for obj in environment.cluster.options.cert_manager]
         for workload in (obj for obj in applied if obj["kind"] in WORKLOAD_KINDS):
-            wait_until_rolled_out(site.api, workload)
-        _wait_until_serving(site)
+            wait_until_rolled_out(environment.api, workload)
+        _wait_until_serving(environment)
     except (ApiError, AssertionError) as error:
         raise CannotTell(f"cannot install cert-manager from --cert-manager-manifest: {error}") from None
 
 
 @contextmanager
-def _stand_in(site: Site) -> Iterator[None]:
-    api, done = site.api, threading.Event()
+def _stand_in(environment: Environment) -> Iterator[None]:
+    api, done = environment.api, threading.Event()
 
     def keep_reconciling() -> None:
         while not done.wait(scaled(_PASS_SECONDS)):
             with suppress(ApiError):  # such as an object that went meanwhile; the next pass sees what is left
                 stand_in.reconcile(api)
 
-    site.simulates(SIMULATED)
-    ours = {"metadata": {"labels": {RUN_LABEL: site.run_id}}}
+    environment.simulates(SIMULATED)
+    ours = {"metadata": {"labels": {RUN_LABEL: environment.run_id}}}
     definitions = [api.apply(merge_values(definition, ours)) for definition in stand_in.definitions()]
-    _wait_until_serving(site)
+    _wait_until_serving(environment)
     with ThreadPoolExecutor(1) as background:
         reconciling = background.submit(keep_reconciling)
         try:
             yield
         finally:
             done.set()
-            site.uninstall_all()  # helm cannot remove a release whose kinds are gone
+            environment.uninstall_all()  # helm cannot remove a release whose kinds are gone
             for definition in definitions:
                 api.delete(definition)
             reconciling.result()
 
 
-def _wait_until_serving(site: Site) -> None:
+def _wait_until_serving(environment: Environment) -> None:
     def accepts_issuers() -> None:
         issuer = {"apiVersion": f"{GROUP}/v1", "kind": "Issuer", "metadata": {"name": "podconform"}}
-        site.api.create(issuer | {"spec": {"selfSigned": {}}}, "default", dry_run=True)
-        site.api.list(CERTIFICATE)
+        environment.api.create(issuer | {"spec": {"selfSigned": {}}}, "default", dry_run=True)
+        environment.api.list(CERTIFICATE)
 
     eventually("cert-manager's API", accepts_issuers, timeout=120, retry_on=(ApiError,))

@@ -7,23 +7,23 @@ import trustme
 from podconform.core.objects import name_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Variant
+from podconform.harness.environment import Environment
 from podconform.harness.release import Release
-from podconform.harness.site import Site
 from podconform.harness.tls.rotation import Pair
 
 _SECRET = "podconform-own-tls"
 
 
-def install_with_own_secret(site: Site) -> Release:
-    release, values, ca = site.new_release(), site.target.variants[Variant.OWN_SECRET], trustme.CA()
+def install_with_own_secret(environment: Environment) -> Release:
+    release, values, ca = environment.new_release(), environment.target.variants[Variant.OWN_SECRET], trustme.CA()
     ca_bundle = _encoded(ca.cert_pem.bytes())
     release.known |= {placeholders.TLS_SECRET_NAME: _SECRET, placeholders.TLS_CA_BUNDLE: ca_bundle}
-    rendered = site.helm.template(release.name, release.namespace, release.chart_with(values))
+    rendered = environment.helm.template(release.name, release.namespace, release.chart_with(values))
     hostnames = [f"{name_of(obj)}.{release.namespace}.svc" for obj in rendered if obj["kind"] == "Service"]
     pair = Pair.issued_by(ca, *hostnames)
     data = {"tls.crt": _encoded(pair.certificate), "tls.key": _encoded(pair.key), "ca.crt": ca_bundle}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": _SECRET}, "type": "kubernetes.io/tls"}
-    site.api.create(secret | {"data": data}, release.namespace)
+    environment.api.create(secret | {"data": data}, release.namespace)
     release.install(values)
     return release
 

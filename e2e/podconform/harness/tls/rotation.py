@@ -66,7 +66,7 @@ class Rotation:
         return pair
 
     def trust(self, ca_bundle: bytes) -> None:
-        self._release.spoil()
+        self._release.mark_dirty()
         encoded = base64.b64encode(ca_bundle).decode()
         for configuration in self._release.configurations():
             indexes = range(len(configuration["webhooks"]))
@@ -75,7 +75,7 @@ class Rotation:
 
     def write(self, pair: Pair) -> None:
         """Put a pair, good or not, in the Secret that the webhook serves from."""
-        self._release.spoil()
+        self._release.mark_dirty()
         secret, certificate_entry, key_entry = self._source
         data = {certificate_entry: pair.certificate, key_entry: pair.key}
         self._api.patch(secret, {"data": {entry: base64.b64encode(pem).decode() for entry, pem in data.items()}})

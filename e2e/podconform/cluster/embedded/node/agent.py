@@ -6,7 +6,7 @@ import json
 
 from podconform.cluster.api import Api
 from podconform.cluster.embedded.layout import NODE_NAME, POD_RANGE, Layout
-from podconform.cluster.embedded.node.mirror import Mirror, in_background
+from podconform.cluster.embedded.node.informer import Informer, in_background
 from podconform.cluster.embedded.node.network import Network
 from podconform.cluster.embedded.node.pod import Pod
 from podconform.cluster.embedded.node.sandbox import Host
@@ -17,11 +17,11 @@ class Agent:
     def __init__(self, layout: Layout, server: str) -> None:
         api = Api(layout.kubeconfig)
         sources = {
-            "Secret": Mirror(api, "Secret", self._on_source, fields="type!=helm.sh/release.v1"),
-            "ConfigMap": Mirror(api, "ConfigMap", self._on_source),
+            "Secret": Informer(api, "Secret", self._on_source, fields="type!=helm.sh/release.v1"),
+            "ConfigMap": Informer(api, "ConfigMap", self._on_source),
         }
-        services, slices = Mirror(api, "Service"), Mirror(api, "EndpointSlice")
-        self._bound = Mirror(api, "Pod", self._on_pod, fields=f"spec.nodeName={NODE_NAME}")
+        services, slices = Informer(api, "Service"), Informer(api, "EndpointSlice")
+        self._bound = Informer(api, "Pod", self._on_pod, fields=f"spec.nodeName={NODE_NAME}")
         self._mirrors = [*sources.values(), services, slices, self._bound]
         self._host = Host(api, server, layout, Network(services, slices), sources)
         self._addresses = itertools.cycle(ipaddress.IPv4Network(POD_RANGE).hosts())

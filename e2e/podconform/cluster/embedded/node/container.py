@@ -12,7 +12,7 @@ from typing import Any
 
 from podconform.cluster.commands import kill_tree
 from podconform.cluster.embedded.node import probes
-from podconform.cluster.embedded.node.mirror import in_background
+from podconform.cluster.embedded.node.informer import in_background
 from podconform.cluster.embedded.node.projection import Missing
 from podconform.cluster.embedded.node.status import State, timestamp, waiting
 from podconform.core.objects import Json, dig
@@ -118,7 +118,7 @@ class Container:
 
     def _probe_while_healthy(self, process: subprocess.Popen[bytes]) -> None:
         now = time.monotonic()
-        verdicts = {k: probes.Verdict(self.spec[k], now, passing=k == "livenessProbe") for k in self._probed_ports}
+        verdicts = {k: probes.ProbeState(self.spec[k], now, passing=k == "livenessProbe") for k in self._probed_ports}
         startup, readiness, liveness = (verdicts.get(kind) for kind in _PROBES)
         if liveness and not (startup or liveness.due > now):
             liveness.due = now + self.spec["livenessProbe"]["periodSeconds"]  # the kubelet's first try is never instant

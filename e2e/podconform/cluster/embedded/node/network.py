@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from podconform.cluster.embedded.layout import EGRESS_SOCKET
-from podconform.cluster.embedded.node.mirror import Mirror, in_background
+from podconform.cluster.embedded.node.informer import Informer, in_background
 from podconform.cluster.embedded.ports import LOOPBACK
 from podconform.core.objects import Json, dig, labels_of, name_of
 
@@ -32,7 +32,7 @@ def ready_endpoints(service: Json, slices: Iterable[Json], port: int) -> list[Ad
 class Network:
     """Only loopback ports in `routes` are ever dialled."""
 
-    def __init__(self, services: Mirror, slices: Mirror) -> None:
+    def __init__(self, services: Informer, slices: Informer) -> None:
         self.routes: dict[str, dict[int, int]] = {}  # podIP to containerPort to loopback port
         self._services, self._slices = services, slices
         self._forwarders: dict[tuple[str, str, int], int] = {}

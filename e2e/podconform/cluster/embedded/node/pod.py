@@ -10,7 +10,7 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.embedded.node import status
 from podconform.cluster.embedded.node.container import Container
 from podconform.cluster.embedded.node.projection import Missing, require_no_kubelet
-from podconform.cluster.embedded.node.sandbox import Host, Sandbox, containers_of
+from podconform.cluster.embedded.node.sandbox import Host, PodSandbox, containers_of
 from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
 from podconform.core.objects import Json, is_terminating
 
@@ -25,7 +25,7 @@ class Pod:
         self._host, self._pod = host, pod
         self._gone = False
         self._changed = threading.Event()
-        self._sandbox: Sandbox | None = None
+        self._sandbox: PodSandbox | None = None
         self._containers: dict[str, Container] = {}
         self._refusal = ""
         self._reported: Json = {}
@@ -63,7 +63,7 @@ class Pod:
         for spec in specs:
             resolve(spec, self._programs)
             require_no_kubelet(self._pod, spec)
-        self._sandbox = Sandbox(self._host, self._pod, self._programs, self._address)
+        self._sandbox = PodSandbox(self._host, self._pod, self._programs, self._address)
         for spec in specs:
             log = self._host.layout.container_log(self._pod["metadata"]["uid"], spec["name"])
             self._containers[spec["name"]] = Container(spec, self._pod, self._sandbox.ports, log, self.wake)
@@ -87,7 +87,7 @@ class Pod:
                 self._remove(pod)
         return over and leaving
 
-    def _start_containers(self, sandbox: Sandbox) -> None:
+    def _start_containers(self, sandbox: PodSandbox) -> None:
         inits = self._pod["spec"].get("initContainers", [])
         for container in self._containers.values():
             if container.active:

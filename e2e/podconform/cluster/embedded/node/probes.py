@@ -17,7 +17,7 @@ _UNVERIFIED.check_hostname = False
 _UNVERIFIED.verify_mode = ssl.CERT_NONE
 
 
-class Verdict:
+class ProbeState:
     """A probe's thresholds and timing. Until its first success it is tried more often, to start pods sooner."""
 
     def __init__(self, probe: Json, started: float, *, passing: bool = False) -> None:

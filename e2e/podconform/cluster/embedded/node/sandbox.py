@@ -13,8 +13,8 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.embedded.layout import Layout, kubeconfig_for
 from podconform.cluster.embedded.node import scheduler
 from podconform.cluster.embedded.node.container import Launch
+from podconform.cluster.embedded.node.informer import Informer
 from podconform.cluster.embedded.node.mapping import TextMap
-from podconform.cluster.embedded.node.mirror import Mirror
 from podconform.cluster.embedded.node.network import Network
 from podconform.cluster.embedded.node.projection import Missing, Projection, expand
 from podconform.cluster.embedded.node.volumes import write_atomically
@@ -34,14 +34,14 @@ class Host:
     server: str
     layout: Layout
     network: Network
-    sources: dict[str, Mirror]  # Secret and ConfigMap
+    sources: dict[str, Informer]  # Secret and ConfigMap
 
 
 def containers_of(pod: Json) -> list[Json]:
     return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
 
 
-class Sandbox:
+class PodSandbox:
     def __init__(self, host: Host, pod: Json, programs: Programs, address: str) -> None:
         self.pod = pod
         self.address = address

@@ -1,13 +1,14 @@
 """From a pod that went wrong to the fields that made it so."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from podconform.core.generation.samples import Sample
 from podconform.core.pods.schema import FieldPath
 
 
-def narrow(samples: Sequence[Sample], fails: Callable[[Sequence[Sample]], bool], attempts: int) -> list[list[Sample]]:
+def bisect(samples: Sequence[Sample], fails: Callable[[Sequence[Sample]], bool], attempts: int) -> list[list[Sample]]:
     """Halves samples that are known to fail, and returns the smallest groups that still do.
 
     A group has several samples when they fail only together, or when the attempts ran out.
@@ -38,3 +39,29 @@ def shortest_paths(chosen: Iterable[Sample], among: Iterable[Sample]) -> list[st
         return next((path[:length] for length in range(1, len(path)) if not spared[path[:length]]), path)
 
     return sorted({".".join(shortest(sample.path)) for sample in picked})
+
+
+Batch = Sequence[Sample]
+
+
+@dataclass
+class Bisected:
+    kept: list[Batch] = field(default_factory=list)
+    removed: dict[str, list[Batch]] = field(default_factory=lambda: defaultdict(list))  # by the objection to them
+
+
+def drop_rejected(batches: Iterable[Batch], objection: Callable[[Batch], str], attempts: int) -> Bisected:
+    """`objection` is empty for a good batch. When a batch's attempts run out, good samples go with the bad."""
+    bisected = Bisected()
+    for batch in batches:
+        left = attempts
+        while batch and objection(batch):
+            groups = bisect(batch, lambda samples: bool(objection(samples)), left)
+            for group in groups:
+                bisected.removed[objection(group)].append(group)
+            culprits = {sample for group in groups for sample in group}
+            # Samples that clash only with each other hide behind the others, so the rest is tried again.
+            batch, left = [sample for sample in batch if sample not in culprits], left // 2
+        if batch:
+            bisected.kept.append(batch)
+    return bisected

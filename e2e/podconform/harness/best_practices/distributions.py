@@ -9,23 +9,23 @@ from typing import Any
 from podconform.cluster.version_stub import helm_against
 from podconform.cluster.waiting import expect
 from podconform.core.target import placeholders
+from podconform.harness.environment import Environment
 from podconform.harness.release import Release
-from podconform.harness.site import Site
 
 _SUFFIXES = (("+", "k3s", "1"), ("-", "eks", "-db838b0"), ("-", "gke", ".1146000"))
 
 
-def suffixed_images(site: Site, release: Release) -> list[str]:
+def suffixed_images(environment: Environment, release: Release) -> list[str]:
     """A line for each image whose tag holds the server's version with its suffix."""
     # --kube-scheduler-image would pin the very tag that a chart works out from the version.
     pinned = placeholders.of_images([placeholders.KUBE_SCHEDULER])
     known = {name: value for name, value in release.known.items() if name not in pinned}
-    chart = replace(site.target.chart, values=placeholders.fill(site.target.chart.values, known))
-    number = re.split("[-+]", site.kubernetes.removeprefix("v"))[0]
+    chart = replace(environment.target.chart, values=placeholders.fill(environment.target.chart.values, known))
+    number = re.split("[-+]", environment.kubernetes.removeprefix("v"))[0]
 
     @cache
     def discovery(path: str) -> bytes:
-        return site.api.request("GET", path).body
+        return environment.api.request("GET", path).body
 
     found = []
     for joint, distribution, build in _SUFFIXES:

@@ -1,7 +1,7 @@
 from podconform.cluster.api import ApiError
+from podconform.core.best_practices import Level, Rule
 from podconform.core.forbidden import refusals_in
-from podconform.core.practice import Level, Rule
-from podconform.harness.practice.review import ready_backends, review_webhook
+from podconform.harness.best_practices.review import ready_backends, review_webhook
 
 WEBHOOK = {
     "clientConfig": {"service": {"name": "hook", "namespace": "home"}},

@@ -25,7 +25,7 @@ from podconform.harness.storage import linstor
 _WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
 
 
-class Site:
+class Environment:
     # Set by `start`.
     api: Api
     helm: Helm

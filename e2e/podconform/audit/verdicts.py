@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from podconform.core.audit.hooks import Hook
+from podconform.audit.hooks import Hook
 from podconform.core.pods.changes import Change
 
 
@@ -12,7 +12,7 @@ from podconform.core.pods.changes import Change
 class Observation:
     """Every field, sent on one sort of pod in one namespace."""
 
-    scene: str
+    scenario: str
     called: frozenset[Hook] = frozenset()  # all that may have changed a pod
     answered: frozenset[Hook] = frozenset()  # those shown to have answered for every pod
     mutated: bool = False  # whether enough of the fields travelled on pods that some webhook changed
@@ -25,7 +25,7 @@ class Observation:
 class Damage:
     candidates: frozenset[Hook]  # empty when no webhook that we know of was called
     losses: list[Change]
-    scene: str
+    scenario: str
     likeliest: Hook | None = None
 
 
@@ -71,7 +71,7 @@ def _attribute(damaged: list[Observation], clean: list[Observation]) -> list[Dam
         if fresh := [change for change in seen.losses if change.field_path not in known]:
             others = candidates - harmless_once
             likeliest = next(iter(others)) if len(others) == 1 < len(candidates) else None
-            found.setdefault(candidates, Damage(candidates, [], seen.scene, likeliest)).losses.extend(fresh)
+            found.setdefault(candidates, Damage(candidates, [], seen.scenario, likeliest)).losses.extend(fresh)
             explained[candidates] |= {change.field_path for change in fresh}
     return list(found.values())
 

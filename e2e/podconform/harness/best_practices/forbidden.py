@@ -15,7 +15,7 @@ _MOST_PER_CONTAINER = 10
 
 def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str]:
     """A ready pod may have asked for nothing yet. To bind a pod and say so, a scheduler uses all that it needs."""
-    cluster, api, sandbox = admission.site.cluster, admission.site.api, admission.sandbox
+    cluster, api, sandbox = admission.environment.cluster, admission.environment.api, admission.sandbox
 
     def settled() -> list[str]:
         is_bound = dig(sandbox.refresh(until_scheduled), "spec", "nodeName")
@@ -35,14 +35,14 @@ def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str
 def _logged(admission: Admission) -> list[str]:
     errors = []
     for source, log in _logs(admission).items():
-        refusals = [refusal for refusal in refusals_in(log) if _stands(admission.site.api, refusal)]
+        refusals = [refusal for refusal in refusals_in(log) if _stands(admission.environment.api, refusal)]
         errors += [f"  {source}: {one_line(refusal.text)}" for refusal in refusals[:_MOST_PER_CONTAINER]]
     return errors
 
 
 def _logs(admission: Admission) -> dict[str, str]:
     return {
-        f"{name_of(pod)}, {status['name']}": admission.site.cluster.logs(pod, status["name"])
+        f"{name_of(pod)}, {status['name']}": admission.environment.cluster.logs(pod, status["name"])
         for pod in admission.release.pods()
         for status in container_statuses(pod)
     }

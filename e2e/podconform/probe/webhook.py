@@ -10,9 +10,9 @@ from podconform.core.objects import Json
 from podconform.core.pods.changes import Change
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
-from podconform.core.probe.findings import Check, Findings
-from podconform.core.probe.review import Admitted, Answer, Denied, Unanswered, Violation, read_answer, review_of
-from podconform.core.probe.shapes import with_defaults
+from podconform.core.review import Admitted, Answer, Denied, Unanswered, Violation, read_answer, review_of
+from podconform.probe.findings import ProbeCheck, ProbeFindings
+from podconform.probe.variants import with_defaults
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Result:
 
 
 class ProbedWebhook:
-    def __init__(self, post: Callable[[bytes], bytes], owns: Sequence[str], findings: Findings) -> None:
+    def __init__(self, post: Callable[[bytes], bytes], owns: Sequence[str], findings: ProbeFindings) -> None:
         self._post = post
         self._owns = owns
         self._findings = findings
@@ -58,7 +58,7 @@ class ProbedWebhook:
         except CallFailed as error:
             answer = Unanswered(str(error))
         if isinstance(answer, Violation):
-            self._findings.fail(Check.PROTOCOL, name, answer.reason)
+            self._findings.fail(ProbeCheck.PROTOCOL, name, answer.reason)
         changes = diff_pods(pod, answer.pod) if isinstance(answer, Admitted) and answer.pod is not pod else []
         self._findings.mutated += bool(changes)
         return Result(answer, changes)

@@ -15,7 +15,7 @@ from podconform.core.text import one_line
 _MAX_ITEMS = 12
 
 
-class Check(StrEnum):
+class ProbeCheck(StrEnum):
     PROTOCOL = "protocol"
     FIELDS = "fields"
     ORDER = "order"
@@ -24,16 +24,16 @@ class Check(StrEnum):
 
 
 _REQUIREMENTS = {
-    Check.PROTOCOL: "each answer is a valid review, with a patch that applies",
-    Check.FIELDS: "only the fields that it owns change; existing keys and items survive",
-    Check.ORDER: "existing list items keep their order",
-    Check.IDEMPOTENCE: "its own output, sent again, does not change",
-    Check.NAMESPACE: "the namespace is taken from the request",
+    ProbeCheck.PROTOCOL: "each answer is a valid review, with a patch that applies",
+    ProbeCheck.FIELDS: "only the fields that it owns change; existing keys and items survive",
+    ProbeCheck.ORDER: "existing list items keep their order",
+    ProbeCheck.IDEMPOTENCE: "its own output, sent again, does not change",
+    ProbeCheck.NAMESPACE: "the namespace is taken from the request",
 }
 
 
 @dataclass
-class Findings:
+class ProbeFindings:
     coverage: Coverage  # of the pods that it admitted
     mutated_coverage: Coverage
     reviews: int = 0
@@ -41,15 +41,15 @@ class Findings:
     invented: set[FieldPath] = field(default_factory=set)
     damage: list[Change] = field(default_factory=list)
     # Each failure's lines, to the pods that showed it.
-    failures: dict[Check, dict[tuple[str, ...], list[str]]] = field(default_factory=lambda: defaultdict(dict))
+    failures: dict[ProbeCheck, dict[tuple[str, ...], list[str]]] = field(default_factory=lambda: defaultdict(dict))
     refusals: list[tuple[str, str]] = field(default_factory=list)  # what was refused, and why
     doubts: list[str] = field(default_factory=list)  # other reasons why there can be no pass
     notes: list[str] = field(default_factory=list)
 
-    def fail(self, check: Check, pod: str, *lines: str) -> None:
+    def fail(self, check: ProbeCheck, pod: str, *lines: str) -> None:
         self.failures[check].setdefault(lines, []).append(pod)
 
-    def outcome(self, check: Check) -> Outcome:
+    def outcome(self, check: ProbeCheck) -> Outcome:
         if self.failures.get(check) or self._damage_of(check):
             return Outcome.FAILED
         unproven = self.refusals or self.doubts or self.coverage.missing or not self.mutated
@@ -57,13 +57,13 @@ class Findings:
 
     @property
     def exit_code(self) -> int:
-        outcomes = {self.outcome(check) for check in Check}
+        outcomes = {self.outcome(check) for check in ProbeCheck}
         return 1 if Outcome.FAILED in outcomes else 2 if Outcome.NOT_RUN in outcomes else 0
 
     def lines(self, webhook: str) -> list[str]:
         words = {Outcome.PASSED: "passed", Outcome.FAILED: "FAILED", Outcome.NOT_RUN: "unproven"}
         lines = []
-        for check in Check:
+        for check in ProbeCheck:
             lines.append(f"{words[self.outcome(check)]:9}{check}: {_REQUIREMENTS[check]}")
             lines += [f"  {line}" for line in self._details(check, webhook)]
         lines += [
@@ -77,10 +77,12 @@ class Findings:
         lines += _capped(refused) + [one_line(line, 1000) for line in self.notes + self.doubts]
         return [*lines, "", self._conclusion()]
 
-    def _damage_of(self, check: Check) -> list[Change]:
-        return [c for c in self.damage if check == (Check.ORDER if c.kind == Kind.REORDERED else Check.FIELDS)]
+    def _damage_of(self, check: ProbeCheck) -> list[Change]:
+        return [
+            c for c in self.damage if check == (ProbeCheck.ORDER if c.kind == Kind.REORDERED else ProbeCheck.FIELDS)
+        ]
 
-    def _details(self, check: Check, webhook: str) -> list[str]:
+    def _details(self, check: ProbeCheck, webhook: str) -> list[str]:
         lines = []
         if damage := self._damage_of(check):
             # Who drops one invented field drops hundreds, and those would bury the real ones.
@@ -91,7 +93,7 @@ class Findings:
             lines += explain(webhook, shown, every_field_sent=every_field_sent).split("\n")
             if invented:
                 lines.append(f"{INVENTED_FIELD} stands for a field of a later version; {len(invented)} were damaged.")
-            if check == Check.FIELDS and all(change.kind != Kind.REMOVED for change in damage):
+            if check == ProbeCheck.FIELDS and all(change.kind != Kind.REMOVED for change in damage):
                 lines.append(f"Nothing was lost. If it owns these, say so: {_allow_flags(damage)}")
         for (first, *rest), pods in list(self.failures.get(check, {}).items())[:_MAX_ITEMS]:
             others = f" and {len(pods) - 1} more" * (len(pods) > 1)

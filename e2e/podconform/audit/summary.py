@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from podconform.core.audit.hooks import Hook
-from podconform.core.audit.verdicts import Damage, Verdicts
+from podconform.audit.hooks import Hook
+from podconform.audit.verdicts import Damage, Verdicts
+from podconform.core.best_practices import Finding, Level
 from podconform.core.pods.changes import explain
-from podconform.core.practice import Finding, Level
 from podconform.core.text import one_line
 
 _WORDS = {Level.MUST: "FAILED", Level.ADVICE: "advice"}
@@ -45,7 +45,7 @@ class Summary:
 def _damage_lines(damage: Damage) -> list[str]:
     hooks = sorted(map(str, damage.candidates))
     who = hooks[0] if len(hooks) == 1 else "one of these webhooks" if hooks else "an unknown webhook or policy"
-    lines = [_row("FAILED", f"{who} damages pods, such as {damage.scene}")]
+    lines = [_row("FAILED", f"{who} damages pods, such as {damage.scenario}")]
     if len(hooks) > 1:
         lines += [f"  candidate: {one_line(hook)}" for hook in hooks]
     if damage.likeliest:

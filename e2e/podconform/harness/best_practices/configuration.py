@@ -8,15 +8,15 @@ from functools import partial
 from podconform.cluster.api import ApiError
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually, expect
-from podconform.core import practice
+from podconform.core import best_practices
+from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
-from podconform.core.practice import Finding, Level, Rule
 from podconform.core.webhook_rules import ca_bundle_of
-from podconform.harness.admission import Admission, Admitted
-from podconform.harness.examples import with_part
+from podconform.harness.admission import Admission, AdmissionResult
+from podconform.harness.best_practices.review import ready_backends, review_rule
+from podconform.harness.examples import with_overlay
 from podconform.harness.findings import Findings
-from podconform.harness.practice.review import ready_backends, review_rule
 from podconform.harness.release import Release
 from podconform.harness.tls.certificates import Backend, backends_of
 
@@ -75,7 +75,7 @@ class Configuration:
                 served = backend.served(self._cluster, ca_bundle_of(webhook))
             except ssl.SSLCertVerificationError as error:
                 return [Finding(Rule.CA_BUNDLE, Level.MUST, f"caBundle does not verify {what}: {error.verify_message}")]
-            return list(practice.of_lifetime(what, served, datetime.now(UTC)))
+            return list(best_practices.of_lifetime(what, served, datetime.now(UTC)))
 
         return eventually(f"a handshake with {name_of(backend.pod)}", attempt, timeout=10, retry_on=(OSError,))
 
@@ -90,12 +90,12 @@ class Configuration:
             raise Unsupported(f"could not check {'; '.join(lines[Level.UNCHECKED])}")
 
 
-def submit_as_mirror_pod(admission: Admission, pod: Json) -> list[Admitted]:
+def submit_as_mirror_pod(admission: Admission, pod: Json) -> list[AdmissionResult]:
     """Dry runs of the pod with each trigger, as a kubelet reports a static pod. A call to the webhook must succeed."""
     results = []
-    for part in admission.site.target.mutated_pods:
+    for part in admission.environment.target.mutated_pods:
         try:
-            result = admission.submit(merge_values(with_part(pod, part), _MIRROR), dry_run=True)
+            result = admission.submit(merge_values(with_overlay(pod, part), _MIRROR), dry_run=True)
         except ApiError as error:
             if error.status not in (403, 422):
                 raise

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from podconform.core import practice, privileges
-from podconform.core.practice import Level, Rule
+from podconform.core import best_practices, privileges
+from podconform.core.best_practices import Level, Rule
 from podconform.harness.release import CONTROL_CONDITION
 
 NOW = datetime.now(UTC)
@@ -46,11 +46,11 @@ def levels(findings):
     ],
 )
 def test_settings(changes, expected):
-    assert [(found.rule, found.level) for found in practice.of_settings(webhook(**changes))] == expected
+    assert [(found.rule, found.level) for found in best_practices.of_settings(webhook(**changes))] == expected
 
 
 def test_backends():
-    assert [levels(practice.of_backends(ready)) for ready in (0, 1, 2)] == [[Level.MUST], [Level.ADVICE], []]
+    assert [levels(best_practices.of_backends(ready)) for ready in (0, 1, 2)] == [[Level.MUST], [Level.ADVICE], []]
 
 
 @pytest.mark.parametrize(
@@ -69,15 +69,15 @@ def test_backends():
 def test_kube_system_under_fail(changes, expected):
     hook = webhook(**{"failurePolicy": "Fail", **changes})
 
-    assert levels(practice.of_namespace(hook, "kube-system", SYSTEM, [])) == expected
+    assert levels(best_practices.of_namespace(hook, "kube-system", SYSTEM, [])) == expected
 
 
 def test_an_object_selector_spares_its_own_pods_only_if_they_carry_the_label():
     selector = {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}
     hook = webhook(failurePolicy="Fail", objectSelector=selector)
 
-    assert levels(practice.of_namespace(hook, "home", {}, [{"skip": ""}])) == []
-    assert levels(practice.of_namespace(hook, "home", {}, [{"app": "hook"}])) == [Level.MUST]
+    assert levels(best_practices.of_namespace(hook, "home", {}, [{"skip": ""}])) == []
+    assert levels(best_practices.of_namespace(hook, "home", {}, [{"app": "hook"}])) == [Level.MUST]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_an_object_selector_spares_its_own_pods_only_if_they_carry_the_label():
 def test_leases_and_reviews(changes, expected):
     labels = {"kubernetes.io/metadata.name": "kube-node-lease"}
 
-    assert levels(practice.of_system_objects(webhook(**changes), labels)) == expected
+    assert levels(best_practices.of_system_objects(webhook(**changes), labels)) == expected
 
 
 def valid(start, end):
@@ -117,14 +117,14 @@ def valid(start, end):
 def test_the_ca_bundle(lifetimes, expected):
     bundle = b"".join(valid(*lifetime) for lifetime in lifetimes)
 
-    assert levels(practice.of_ca_bundle(webhook(), bundle, NOW)) == expected
+    assert levels(best_practices.of_ca_bundle(webhook(), bundle, NOW)) == expected
 
 
 def test_a_url_needs_no_bundle_but_not_a_broken_one():
     by_url = webhook(clientConfig={"url": "https://hook.example"})
 
-    assert levels(practice.of_ca_bundle(by_url, b"", NOW)) == []
-    assert levels(practice.of_ca_bundle(by_url, b"\xffnot PEM", NOW)) == [Level.MUST]
+    assert levels(best_practices.of_ca_bundle(by_url, b"", NOW)) == []
+    assert levels(best_practices.of_ca_bundle(by_url, b"\xffnot PEM", NOW)) == [Level.MUST]
 
 
 @pytest.mark.parametrize(

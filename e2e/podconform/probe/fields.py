@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from podconform.core.generation.narrowing import narrow, shortest_paths
+from podconform.core.generation.bisection import bisect, shortest_paths
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import INVENTED_FIELD, Sample, field_samples, invented_samples
 from podconform.core.pods.schema import builtin_schema
-from podconform.core.probe.findings import Findings
-from podconform.core.probe.review import Admitted
-from podconform.harness.probe.webhook import Base, ProbedWebhook, Result
+from podconform.core.review import Admitted
+from podconform.probe.findings import ProbeFindings
+from podconform.probe.webhook import Base, ProbedWebhook, Result
 
 MAX_REVIEWS = 300  # so that a webhook that refuses most things still gets a quick verdict
 _INVENTED_REVIEWS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
@@ -22,7 +22,7 @@ def _batches() -> list[list[Sample]]:
 
 
 class FieldTrial:
-    def __init__(self, webhook: ProbedWebhook, base: Base, findings: Findings) -> None:
+    def __init__(self, webhook: ProbedWebhook, base: Base, findings: ProbeFindings) -> None:
         self.name = f"{base.name} with generated fields"
         self._webhook = webhook
         self._base = base
@@ -33,17 +33,17 @@ class FieldTrial:
         """`mutates` says that the webhook mutates the base pod. Returns the result for the fullest pod."""
         results = [self._send(batch) for batch in _batches()]
         refused: dict[str, list[Sample]] = defaultdict(list)
-        calming: list[Sample] = []
+        suppresses_mutation: list[Sample] = []
         for batch, result in zip(_batches(), results, strict=True):
             # Halving names the fields at fault, and gets all the others onto pods that are admitted and mutated.
             for group in self._narrow(batch, mutates) if result.refusal or (mutates and result.left_alone) else []:
                 reason = self._send(group).refusal
-                (refused[reason] if reason else calming).extend(group)
+                (refused[reason] if reason else suppresses_mutation).extend(group)
         self._findings.refusals += [(self._with(samples), reason) for reason, samples in refused.items()]
-        if calming:
+        if suppresses_mutation:
             # Past the limit, these are no longer the few fields at fault, but many that no mutated pod has carried.
             remarks = self._findings.doubts if len(self._results) >= MAX_REVIEWS else self._findings.notes
-            remarks.append(f"It did not mutate {self._with(calming, 'any of ')}.")
+            remarks.append(f"It did not mutate {self._with(suppresses_mutation, 'any of ')}.")
         return results[0]
 
     def find_trigger(self) -> list[Base]:
@@ -66,7 +66,7 @@ class FieldTrial:
         attempts = MAX_REVIEWS - len(self._results)
         if batch[0].path[-1] == INVENTED_FIELD and self._send(batch).refusal:
             attempts = min(attempts, _INVENTED_REVIEWS)
-        groups = narrow(batch, fails, attempts)
+        groups = bisect(batch, fails, attempts)
         # A refusal must not get lost because a half of the pod was merely left alone.
         lost = self._send(batch).refusal and not any(self._send(group).refusal for group in groups)
         return [batch] if lost else groups

@@ -15,7 +15,7 @@ def in_background(work: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
-class Mirror:
+class Informer:
     """`on_change(obj, gone)` is called in the mirror's own thread, after the copy has changed."""
 
     def __init__(

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from podconform.cluster.api import Api, ApiError
-from podconform.core import practice, privileges
+from podconform.core import best_practices, privileges
+from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.objects import Json, dig, labels_of
-from podconform.core.practice import Finding, Level, Rule
 from podconform.core.webhook_rules import ca_bundle_of
 
 
@@ -41,26 +41,26 @@ class _Unknown(Exception):
 
 
 def _settings(_: Api, webhook: Json) -> Iterator[Finding]:
-    return practice.of_settings(webhook)
+    return best_practices.of_settings(webhook)
 
 
 def _ca_bundle(_: Api, webhook: Json) -> Iterator[Finding]:
-    return practice.of_ca_bundle(webhook, ca_bundle_of(webhook), datetime.now(UTC))
+    return best_practices.of_ca_bundle(webhook, ca_bundle_of(webhook), datetime.now(UTC))
 
 
 def _backends(api: Api, webhook: Json) -> Iterator[Finding]:
-    return practice.of_backends(ready_backends(api, webhook))
+    return best_practices.of_backends(ready_backends(api, webhook))
 
 
 def _namespaces(api: Api, webhook: Json) -> Iterator[Finding]:
-    yield from practice.of_namespace(webhook, "kube-system", _namespace_labels(api, "kube-system"), [])
+    yield from best_practices.of_namespace(webhook, "kube-system", _namespace_labels(api, "kube-system"), [])
     if home := dig(webhook, "clientConfig", "service", "namespace"):
         pods = [labels_of(pod) for pod in _pods(api, webhook)] if webhook.get("objectSelector") else []
-        yield from practice.of_namespace(webhook, home, _namespace_labels(api, home), pods)
+        yield from best_practices.of_namespace(webhook, home, _namespace_labels(api, home), pods)
 
 
 def _system_objects(api: Api, webhook: Json) -> Iterator[Finding]:
-    return practice.of_system_objects(webhook, _namespace_labels(api, practice.NODE_LEASES))
+    return best_practices.of_system_objects(webhook, _namespace_labels(api, best_practices.NODE_LEASES))
 
 
 def _privileges(api: Api, webhook: Json) -> Iterator[Finding]:

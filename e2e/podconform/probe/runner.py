@@ -8,12 +8,12 @@ from podconform.core.objects import Json
 from podconform.core.pods.changes import Change, describe
 from podconform.core.pods.merge import merge_pods
 from podconform.core.pods.schema import builtin_schema
-from podconform.core.probe.findings import Check, Findings
-from podconform.core.probe.review import Admitted, Unanswered
-from podconform.core.probe.shapes import ORDINARY_POD, placed, shapes_of, with_defaults, without_namespace
+from podconform.core.review import Admitted, Unanswered
 from podconform.core.text import one_line
-from podconform.harness.probe.fields import FieldTrial
-from podconform.harness.probe.webhook import Base, ProbedWebhook, Result
+from podconform.probe.fields import FieldTrial
+from podconform.probe.findings import ProbeCheck, ProbeFindings
+from podconform.probe.variants import ORDINARY_POD, placed, variants_of, with_defaults, without_namespace
+from podconform.probe.webhook import Base, ProbedWebhook, Result
 
 _ENOUGH = 0.8
 _NEVER_MUTATED = (
@@ -25,11 +25,11 @@ _NEVER_MUTATED = (
 class Probe:
     def __init__(self, url: str, post: Callable[[bytes], bytes], owns: Sequence[str]) -> None:
         self._url = url
-        self.findings = Findings(Coverage(builtin_schema()), Coverage(builtin_schema()))
+        self.findings = ProbeFindings(Coverage(builtin_schema()), Coverage(builtin_schema()))
         self._webhook = ProbedWebhook(post, owns, self.findings)
         self._triggers: list[Base] = []  # pods of our own that it mutates, sought when it mutates none of the user's
 
-    def run(self, pods: Mapping[str, Json]) -> Findings:
+    def run(self, pods: Mapping[str, Json]) -> ProbeFindings:
         """`pods` are the user's, by the words that name them. Raises CannotTell unless something already failed."""
         try:
             self._try_all(pods)
@@ -67,7 +67,7 @@ class Probe:
         # Many webhooks skip kube-system, and many fall back on `default`, which would hide the fault there.
         for namespace in dict.fromkeys((base.namespace, "kube-system")):
             self._check_namespace(base, namespace)
-        for words, pod in shapes_of(base.pod):
+        for words, pod in variants_of(base.pod):
             shape = Base(f"{base.name} {words}", pod)
             shaped = self._webhook.submit(pod, base.namespace, shape.name)
             self._follow_up(base, shaped, shape.name)
@@ -81,7 +81,7 @@ class Probe:
     def _follow_up(self, base: Base, result: Result, name: str) -> None:
         """For a pod that any cluster would take: a webhook may deny it, but must answer."""
         if isinstance(result.answer, Unanswered):
-            self.findings.fail(Check.PROTOCOL, name, f"the call failed: {result.refusal}")
+            self.findings.fail(ProbeCheck.PROTOCOL, name, f"the call failed: {result.refusal}")
         elif result.refusal:
             self.findings.refusals.append((name, result.refusal))
         self._check_idempotence(base, result, name)
@@ -91,9 +91,9 @@ class Probe:
             return
         again = self._webhook.ask(result.answer.pod, base.namespace, f"its output for {name}")
         if again.refusal:
-            self.findings.fail(Check.IDEMPOTENCE, name, f"it refused its own output: {again.refusal}")
+            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, f"it refused its own output: {again.refusal}")
         elif again.changes:
-            self.findings.fail(Check.IDEMPOTENCE, name, "it changed its own output:", *describe(again.changes))
+            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, "it changed its own output:", *describe(again.changes))
 
     def _check_namespace(self, base: Base, namespace: str) -> None:
         """An object need not state its namespace, so leaving it out must make no difference."""
@@ -104,7 +104,7 @@ class Probe:
             return
         unstated = self._webhook.ask(without_namespace(stating), namespace, name)
         if unstated.refusal:
-            self.findings.fail(Check.NAMESPACE, name, f"it refused the pod: {unstated.refusal}")
+            self.findings.fail(ProbeCheck.NAMESPACE, name, f"it refused the pod: {unstated.refusal}")
         changes = [c for c in unstated.changes if (c.pointer, c.after) != ("/metadata/namespace", namespace)]
         if not isinstance(unstated.answer, Admitted) or changes == stated.changes:
             return
@@ -114,7 +114,7 @@ class Probe:
         extra = [change for change in changes if change not in stated.changes and stated.changes == control]
         if missing or extra or not changes:
             lines = _labelled("with metadata.namespace", missing) + _labelled("without it", extra)
-            self.findings.fail(Check.NAMESPACE, name, "it acted differently:", *lines)
+            self.findings.fail(ProbeCheck.NAMESPACE, name, "it acted differently:", *lines)
 
 
 def _labelled(label: str, changes: list[Change]) -> list[str]:

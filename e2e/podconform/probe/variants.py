@@ -64,7 +64,7 @@ def without_namespace(pod: Json) -> Json:
     return _without(pod, "namespace")
 
 
-def shapes_of(pod: Json) -> Iterator[tuple[str, Json]]:
+def variants_of(pod: Json) -> Iterator[tuple[str, Json]]:
     """Each shape that differs from the pod, with the words for it."""
     shapes = {
         "with no labels": _without(pod, "labels"),

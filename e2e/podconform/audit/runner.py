@@ -3,20 +3,20 @@
 import secrets
 from collections.abc import Mapping
 
+from podconform.audit.control import TemplateControl
+from podconform.audit.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.audit.observer import Observer, Scenario, Skipped
+from podconform.audit.pods import NAME, PLAIN_POD, with_storage
+from podconform.audit.summary import Summary
+from podconform.audit.verdicts import Observation, judge
 from podconform.cluster.api import Api, ApiError
-from podconform.core.audit.hooks import Hook, Namespace, namespace_groups, variants
-from podconform.core.audit.pods import NAME, PLAIN_POD, with_storage
-from podconform.core.audit.summary import Summary
-from podconform.core.audit.verdicts import Observation, judge
+from podconform.core.best_practices import Rule
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
-from podconform.core.practice import Rule
 from podconform.core.webhook_rules import sees_new_pods
-from podconform.harness.audit.control import TemplateControl
-from podconform.harness.audit.observer import Observer, Scene, Skipped
-from podconform.harness.practice.review import review_rule, review_webhook
+from podconform.harness.best_practices.review import review_rule, review_webhook
 
-MAX_SCENES = 60
+MAX_SCENARIOS = 60
 _TRIES = 5  # namespaces of one sort, to find one that takes a control
 
 
@@ -34,40 +34,44 @@ class Audit:
         self._observer = Observer(api, self._hooks)
         self._observations: list[Observation] = []
         self._tried: set[object] = set()
-        self._observed: list[Scene] = []
+        self._observed: list[Scenario] = []
         self._skipped: list[str] = []
 
     def run(self, pods: Mapping[str, Json]) -> Summary:
         places = [place for group in self._groups if (place := self._place_in(group))]
         for namespace, control in places:
-            self._visit(Scene("a plain pod", namespace, PLAIN_POD, control), self._hooks)
+            self._visit(Scenario("a plain pod", namespace, PLAIN_POD, control), self._hooks)
             for title, pod in pods.items():
-                self._visit(Scene(title, namespace, pod, control), self._hooks, required=True)
+                self._visit(Scenario(title, namespace, pod, control), self._hooks, required=True)
         for namespace, control in places:
             verdicts = judge(self._hooks, self._observations)
             # With a caveat, the changes seen may all be another webhook's, so this one may yet have to be triggered.
             if wanting := [*verdicts.unproven, *(hook for hook, caveat in verdicts.passed.items() if caveat)]:
                 pod = with_storage(PLAIN_POD, *self._storage(namespace.name))
-                self._visit(Scene("a pod with claims", namespace, pod, control), wanting)
+                self._visit(Scenario("a pod with claims", namespace, pod, control), wanting)
         if self._skipped and not self._observed:
             raise CannotTell(f"no pod could be put to the test: {self._skipped[0]}")
         return self._summary()
 
-    def _visit(self, scene: Scene, wanted: list[Hook], *, required: bool = False) -> None:
-        for pod in variants(scene.pod, scene.namespace, self._hooks):
-            met = frozenset(hook for hook in self._hooks if hook.may_see(scene.namespace, pod))
+    def _visit(self, scenario: Scenario, wanted: list[Hook], *, required: bool = False) -> None:
+        for pod in variants(scenario.pod, scenario.namespace, self._hooks):
+            met = frozenset(hook for hook in self._hooks if hook.may_see(scenario.namespace, pod))
             # Labels may matter to a condition, or to the webhook itself, though the selectors choose as before.
-            key = scene.title, met, repr(pod["metadata"])
+            key = scenario.title, met, repr(pod["metadata"])
             if key in self._tried or (wanted and met.isdisjoint(wanted)):
                 continue
             self._tried.add(key)
-            labels = ",".join(f"{key}={value}" for key, value in labels_of(pod).items() - labels_of(scene.pod).items())
-            title = f"{scene.title}{f' labelled {labels}' * bool(labels)} in namespace {scene.namespace.name}"
+            labels = ",".join(
+                f"{key}={value}" for key, value in labels_of(pod).items() - labels_of(scenario.pod).items()
+            )
+            title = f"{scenario.title}{f' labelled {labels}' * bool(labels)} in namespace {scenario.namespace.name}"
             # A dry run still clashes with a stored pod of the same name.
-            metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scene.namespace.name}
-            variant = Scene(title, scene.namespace, pod | {"metadata": pod["metadata"] | metadata}, scene.control)
-            if len(self._observed) == MAX_SCENES:
-                self._doubts.append(f"It stopped at the limit of {MAX_SCENES} sorts of pod; use --namespace.")
+            metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scenario.namespace.name}
+            variant = Scenario(
+                title, scenario.namespace, pod | {"metadata": pod["metadata"] | metadata}, scenario.control
+            )
+            if len(self._observed) == MAX_SCENARIOS:
+                self._doubts.append(f"It stopped at the limit of {MAX_SCENARIOS} sorts of pod; use --namespace.")
                 return
             try:
                 self._observations.append(self._observer.observe(variant))
@@ -97,7 +101,7 @@ class Audit:
             practice[hook] = review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
         notes = self._notes + self._observer.notes
         if self._observed:
-            reach, namespaces = self._observer.reach, sorted({scene.namespace.name for scene in self._observed})
+            reach, namespaces = self._observer.reach, sorted({scenario.namespace.name for scenario in self._observed})
             notes.append(f"Sent {reach}, as dry runs in {', '.join(namespaces)}.")
             notes += [f"The cluster gates off {', '.join(reach.gated_off)}."] * bool(reach.gated_off)
         if not (self._hooks or self._elsewhere or self._doubts):

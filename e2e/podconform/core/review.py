@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from podconform.core.objects import Json, dig
-from podconform.core.probe.patching import BadPatch, apply_patch
+from podconform.core.patching import BadPatch, apply_patch
 
 _TYPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 

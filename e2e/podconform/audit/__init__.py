@@ -1,0 +1,1 @@
+"""`podconform audit`: the webhooks of a live cluster, through dry runs."""

@@ -1,1 +1,0 @@
-"""What `podconform probe` sends, and how it judges the answers."""

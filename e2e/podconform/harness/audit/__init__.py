@@ -1,1 +1,0 @@
-"""What `podconform audit` sends to a live cluster."""

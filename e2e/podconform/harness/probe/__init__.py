@@ -1,1 +1,0 @@
-"""What `podconform probe` sends to a webhook."""
