@@ -14,3 +14,7 @@ class CannotTell(Exception):
 
 class Unsupported(Exception):
     """This Kubernetes version, runtime or target lacks what a check is about. Never a pass."""
+
+
+class Inconclusive(Exception):
+    """The check applies, but a limit or a fault of the suite kept it from telling. Never the target's failure."""

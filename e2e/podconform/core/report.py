@@ -22,6 +22,7 @@ class NotRunCause(StrEnum):
     DESELECTED = "deselected"
     SETUP_FAILED = "setup-failed"
     INTERRUPTED = "interrupted"
+    INCONCLUSIVE = "inconclusive"  # it applies and was tried, and the suite could not tell
 
 
 @dataclass

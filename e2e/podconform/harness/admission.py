@@ -44,6 +44,10 @@ class AdmissionResult:
     def explanation(self) -> str:
         return explain(self.webhook, self.damage or self.changes)
 
+    def assert_intact(self) -> None:
+        """Fails if the webhook changed a field that it does not own."""
+        expect(not self.damage, self.explanation)
+
 
 class Admission:
     """Admission of pods in one sandbox, by one release."""

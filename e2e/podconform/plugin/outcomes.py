@@ -8,7 +8,7 @@ import pytest
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.base import NotRun
-from podconform.core.errors import CannotTell, Unsupported
+from podconform.core.errors import CannotTell, Inconclusive, Unsupported
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome
 from podconform.plugin import allure_results
@@ -17,7 +17,7 @@ from podconform.plugin.needs import ensure_met
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.plugin.session import PLAN, id_of, version_of
 
-_EXPECTED = (AssertionError, ApiError, CannotTell, NotRun, Unsupported)
+_EXPECTED = (AssertionError, ApiError, CannotTell, Inconclusive, NotRun, Unsupported)
 
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
@@ -76,6 +76,8 @@ def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool
         result.outcome = Outcome.UNSUPPORTED
     elif isinstance(error, NotRun):
         result.outcome, result.cause = Outcome.NOT_RUN, error.cause
+    elif isinstance(error, Inconclusive):
+        result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.INCONCLUSIVE
     elif in_check and isinstance(error, Exception) and not isinstance(error, CannotTell):
         result.outcome = Outcome.FAILED
         result.again = item.config.stash[PLAN].command_to_repeat(version_of(item), check_id)

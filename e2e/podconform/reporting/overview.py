@@ -12,6 +12,7 @@ _CAUSES = {
     NotRunCause.DESELECTED: "deselected",
     NotRunCause.SETUP_FAILED: "set-up failed",
     NotRunCause.INTERRUPTED: "interrupted",
+    NotRunCause.INCONCLUSIVE: "inconclusive",
     None: "no reason was given",
 }
 _MOST_NAMED = 8  # more checks than this with one reason are counted, not named
