@@ -15,8 +15,8 @@ from podconform.cluster.waiting import eventually
 from podconform.core.objects import Json
 from podconform.core.versions import DEFAULT_VERSION, select_versions
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.storage.linstor import DRIVER
-from podconform.harness.storage.provisioner import DEFAULT_SCHEDULER, claim_of
+from podconform.linstor.provisioner import DEFAULT_SCHEDULER, claim_of
+from podconform.linstor.simulator import DRIVER
 from tests.support.scheduler_servers import Webhook
 
 ROUNDS, PODS, CONCURRENCY = 27, 200, 10

@@ -11,6 +11,7 @@ from typing import Any
 
 # An old module is its new one. A package that is gone has no new one, and holds only its old modules.
 MODULES = {
+    "checks.test_linstor_scheduling": "linstor.test_linstor_scheduling",
     "cluster.embedded.node.mirror": "cluster.embedded.node.informer",
     "core.audit": "",
     "core.audit.hooks": "audit.hooks",
@@ -39,9 +40,14 @@ MODULES = {
     "harness.probe.fields": "probe.fields",
     "harness.probe.webhook": "probe.webhook",
     "harness.site": "harness.environment",
+    "harness.storage": "",
+    "harness.storage.claims": "linstor.claims",
+    "harness.storage.linstor": "linstor.simulator",
+    "harness.storage.provisioner": "linstor.provisioner",
 }
 
-# By today's module: an old name, to its new one there or to `module:name`. `Class.name` is an attribute or a method.
+# By today's module: an old name, to its new one there or to `module:name`. `Class.name` is an attribute or a method;
+# given as `module:name`, it is what that function returns for the instance.
 NAMES = {
     "audit.observer": {"Scene": "Scenario"},
     "audit.runner": {"MAX_SCENES": "MAX_SCENARIOS"},
@@ -50,15 +56,16 @@ NAMES = {
     "cluster.embedded.node.probes": {"Verdict": "ProbeState"},
     "cluster.embedded.node.sandbox": {"Sandbox": "PodSandbox"},
     "core.generation.bisection": {"narrow": "bisect", "sift": "drop_rejected", "Sifted": "Bisected"},
+    "core.target.placeholders": {"LINSTOR_ENDPOINT": "linstor.simulator:ENDPOINT"},
     "harness.admission": {"Admitted": "AdmissionResult", "Admission.site": "environment"},
     "harness.coexistence.neighbour": {"Deed": "Action"},
-    "harness.environment": {"Site": "Environment"},
+    "harness.environment": {"Site": "Environment", "Environment.linstor": "linstor.simulator:simulator_of"},
     "harness.examples": {"parked": "unschedulable", "with_part": "with_overlay"},
     "harness.field_sweep": {"Reach": "FieldCoverage"},
     "harness.isolation": {"Census": "PodOwners"},
     "harness.pod_fields": {"Swept": "SweepResult"},
     "harness.release": {"Release.spoil": "mark_dirty", "Release.let_controls_pass": "add_bypass_condition"},
-    "plugin.fixtures": {"SITES": "ENVIRONMENTS"},
+    "plugin.fixtures": {"SITES": "ENVIRONMENTS", "nodes": "linstor.plugin:nodes", "storage": "linstor.plugin:storage"},
     "plugin.plan": {"Plan.site": "environment"},
     "probe.findings": {"Check": "ProbeCheck", "Findings": "ProbeFindings"},
     "probe.variants": {"shapes_of": "variants_of"},
@@ -70,9 +77,9 @@ ARGUMENTS = {
         "harness.admission": ["Admission.__init__"],
         "harness.best_practices.distributions": ["suffixed_images"],
         "harness.coexistence.neighbour": ["Neighbour.__init__"],
-        "harness.storage.provisioner": ["simulated_nodes"],
         "harness.tls.cert_manager": ["has_cert_manager", "running_cert_manager"],
         "harness.tls.own_secret": ["install_with_own_secret"],
+        "linstor.provisioner": ["simulated_nodes"],
     },
     ("deed", "action"): {"harness.coexistence.neighbour": ["asking_for", "Neighbour.expect_kept"]},
     ("scene", "scenario"): {
@@ -116,7 +123,11 @@ def _execute(execute: Callable[[ModuleType], None], path: str, module: ModuleTyp
 
     vars(module)["__getattr__"] = find
     for old, new in names.items():
-        if "." in old:
+        if "." in old and ":" in new:
+            computed = functools.cached_property(functools.partial(lambda old, self: find(old)(self), old))
+            computed.__set_name__(*_holder(module, old))
+            setattr(*_holder(module, old), computed)
+        elif "." in old:
             setattr(*_holder(module, old), _forward(new))
     for (old, new), takers in ARGUMENTS.items():
         for holder, name in (_holder(module, taker) for taker in takers.get(path, [])):

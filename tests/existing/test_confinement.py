@@ -10,7 +10,7 @@ from podconform.cluster.helm import objects_in
 from podconform.cluster.post_renderer import post_render
 from podconform.cluster.source_images import SourceImages
 from podconform.core.confinement import hazards
-from podconform.harness.storage import linstor
+from podconform.linstor import simulator
 
 UNTOUCHED = "# a comment\nkind: ConfigMap\nmetadata: {name: a, namespace: podconform-run-1}\ndata: {mode: 0o17}\n"
 CONFIGURATION = """\
@@ -62,7 +62,7 @@ def test_a_chart_that_would_get_past_the_post_renderer_is_refused(manifest, hook
 
 def test_the_simulator_runs_from_its_pod_on_a_bare_python(tmp_path):
     images = SourceImages("example.test/python@sha256:0")
-    spec = images.adapt({"containers": [{"image": str(images.add(linstor.IMAGE)), "args": ["--help"]}]})
+    spec = images.adapt({"containers": [{"image": str(images.add(simulator.IMAGE)), "args": ["--help"]}]})
     (container,) = spec["containers"]
     folder = container["volumeMounts"][0]["mountPath"]
     words = [str(tmp_path) if word == folder else word for word in container["command"][1:] + container["args"]]

@@ -1,8 +1,7 @@
 """Load and failure. Under `failurePolicy: Ignore` each hiccup is a pod missed, and under `Fail` a pod refused."""
 
-from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
-from podconform.cluster.waiting import consistently, eventually, scaled
+from podconform.cluster.waiting import eventually
 from podconform.core.errors import Unsupported
 from podconform.core.objects import title_of
 from podconform.core.target.model import Target, Variant
@@ -17,17 +16,12 @@ from podconform.harness.evictions import wait_until_evictable
 from podconform.harness.examples import Examples, unschedulable, with_overlay
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
-from podconform.harness.storage.claims import Claims
-from podconform.harness.storage.linstor import UP_TO_DATE
-from podconform.harness.storage.provisioner import NODE_A, Storage
 from podconform.harness.tls.cert_manager import Renewal
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.own_secret import install_with_own_secret
 from podconform.harness.tls.rotation import Rotation
 from podconform.harness.workloads import Restarts
 from podconform.plugin.needs import requires
-
-WITHIN_SECONDS = 15
 
 
 def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
@@ -89,29 +83,6 @@ def test_burst(admission: Admission) -> None:
     burst(admission, pods=1000, concurrency=50)
 
 
-@requires(Feature.LINSTOR_SCHEDULING)
-def test_claim_and_pod_back_to_back(admission: Admission) -> None:
-    """A pod that is created right after its LINSTOR claim MUST be routed."""
-    races = 200
-
-    with admission.answering():
-        lost = Claims(admission).lost_races(races)
-
-    assert not lost, f"{admission.webhook} did not route {lost} of {races} pods that came right after their claim"
-
-
-@requires(Feature.LINSTOR_SCHEDULING)
-def test_claim_replaced(admission: Admission) -> None:
-    """When a claim is deleted and made again with another class, the next pod MUST be routed by the new class."""
-    claims = Claims(admission)
-    claims.create("data", on_linstor=False)
-
-    with admission.answering():
-        for on_linstor in (True, False) * 5:
-            claims.replace("data", on_linstor=on_linstor)
-            claims.expect_known("data")
-
-
 @requires(Feature.HIGH_AVAILABILITY)
 def test_rolling_restart(environment: Environment, admission: Admission) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
@@ -119,57 +90,22 @@ def test_rolling_restart(environment: Environment, admission: Admission) -> None
         Outages(environment.cluster, admission.release).restart_webhook()
 
 
-@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
-def test_scheduled_without_linstor(storage: Storage) -> None:
-    """While LINSTOR is slow, answers errors or is down, a routed pod MUST still be scheduled within seconds."""
-    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
-
-    for fault in ("slow", "errors", "down"):
-        with storage.linstor.failing(fault):
-            calls = storage.linstor.calls()
-            storage.schedule_one("data", f"with LINSTOR's fault {fault!r}", timeout=WITHIN_SECONDS)
-            assert storage.linstor.calls() > calls, f"LINSTOR was never asked, so its fault {fault!r} shows nothing"
-
-
 @requires(Capability.API_RESTART)
 def test_api_server_restart(environment: Environment, admission: Admission) -> None:
     """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
-    changed = ("created", "deleted", "to-linstor", "from-linstor")
-    claims = Claims(admission) if Feature.LINSTOR_SCHEDULING in environment.target.features else None
-    if claims:
-        claims.create("deleted", on_linstor=True)
-        claims.create("to-linstor", on_linstor=False)
-        claims.create("from-linstor", on_linstor=True)
-        claims.expect_known(*changed[1:])
+    extensions = [extension.across_api_restart(admission) for extension in environment.extensions.values()]
 
+    def advance_extensions() -> None:
+        for steps in extensions:
+            next(steps, None)
+
+    advance_extensions()
     with Outages(environment.cluster, admission.release).webhook_blind():
         environment.cluster.restart_api_server()
-        if claims:
-            claims.create("created", on_linstor=True)
-            claims.delete("deleted")
-            claims.replace("to-linstor", on_linstor=True)
-            claims.replace("from-linstor", on_linstor=False)
+        advance_extensions()
 
     eventually("the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90)
-    if claims:
-        eventually("the webhook to catch up", lambda: claims.expect_known(*changed), timeout=90, retry_on=(ApiError,))
-        # It may ask the API server until it has listed again, and only then does its cache show.
-        consistently(lambda: claims.expect_known(*changed), seconds=scaled(6))
-
-
-@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
-def test_scheduled_without_extender(environment: Environment, storage: Storage, release: Release) -> None:
-    """While the extender is down, a routed pod MUST still be scheduled within seconds."""
-    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-
-    Outages(environment.cluster, release).stop_extender()
-    calls = storage.linstor.calls()
-    storage.schedule_one("data", "with the extender down", timeout=45)  # the new scheduler has to win the lease first
-    storage.schedule_one("data", "with the extender down", timeout=WITHIN_SECONDS)
-
-    if storage.linstor.calls() > calls:
-        raise Unsupported("LINSTOR is still asked, so the extender is no container that can be stopped by itself")
+    advance_extensions()
 
 
 @requires(Variant.FAIL_CLOSED, Capability.DISPOSABLE)

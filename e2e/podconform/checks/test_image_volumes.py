@@ -1,12 +1,7 @@
 """Image volumes. A webhook with old types drops `image`, and the API server then makes the volume an `emptyDir`."""
 
-from podconform.cluster.base import Capability
-from podconform.core.objects import Json, dig
-from podconform.core.versions import Feature
-from podconform.harness.admission import Admission, AdmissionResult
-from podconform.harness.examples import Examples, named
+from podconform import Admission, AdmissionResult, Capability, Examples, Feature, Json, dig, named, requires
 from podconform.harness.running import ending_of, require_image_volume_runtime
-from podconform.plugin.needs import requires
 
 
 def image_source(result: AdmissionResult, volume: str) -> Json:
@@ -17,7 +12,7 @@ def image_source(result: AdmissionResult, volume: str) -> Json:
 def test_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook mutates MUST keep its image volume."""
     for result in admission.mutate(examples.pod("image-volume")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert image_source(result, "disk"), result.explanation
 
 
@@ -25,7 +20,7 @@ def test_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
 def test_kept_on_untouched_pod(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook sees and leaves MUST keep its image volume."""
     for result in admission.pass_through(examples.pod("image-volume")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
 
 
 @requires(Feature.IMAGE_VOLUMES)
@@ -34,7 +29,7 @@ def test_pull_policy_kept(admission: Admission, examples: Examples) -> None:
     for result in admission.mutate(examples.pod("image-volume-pull-policies")):
         policies = [image_source(result, name).get("pullPolicy") for name in ("always", "never", "if-not-present")]
 
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert policies == ["Always", "Never", "IfNotPresent"], result.explanation
 
 
@@ -42,7 +37,7 @@ def test_pull_policy_kept(admission: Admission, examples: Examples) -> None:
 def test_kubevirt_launcher_keeps_its_disks(admission: Admission, examples: Examples) -> None:
     """A KubeVirt launcher pod MUST keep its containerDisk, beside the storage that triggers the webhook."""
     for result in admission.mutate(examples.pod("kubevirt-launcher")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert image_source(result, "containerdisk"), result.explanation
 
 

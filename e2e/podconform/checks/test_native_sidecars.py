@@ -1,13 +1,19 @@
 """Native sidecars. One that loses `restartPolicy` is an init container that never ends."""
 
-from podconform.cluster.base import Capability
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import Json, dig
-from podconform.core.versions import Feature
-from podconform.harness.admission import Admission
-from podconform.harness.examples import Examples, named, with_overlay
+from podconform import (
+    Admission,
+    Capability,
+    Examples,
+    Feature,
+    Json,
+    dig,
+    eventually,
+    expect,
+    named,
+    requires,
+    with_overlay,
+)
 from podconform.harness.running import ending_of
-from podconform.plugin.needs import requires
 
 
 def init_containers(pod: Json) -> list[tuple[str, str | None]]:
@@ -18,7 +24,7 @@ def init_containers(pod: Json) -> list[tuple[str, str | None]]:
 def test_restart_policy_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook mutates MUST keep its sidecar's `restartPolicy`."""
     for result in admission.mutate(examples.pod("native-sidecar")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert ("sidecar", "Always") in init_containers(result.stored), result.explanation
 
 
@@ -26,7 +32,7 @@ def test_restart_policy_kept_on_mutated_pod(admission: Admission, examples: Exam
 def test_restart_policy_kept_on_untouched_pod(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook sees and leaves MUST keep its sidecar's `restartPolicy`."""
     for result in admission.pass_through(examples.pod("native-sidecar")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
 
 
 @requires(Feature.NATIVE_SIDECARS)
@@ -35,7 +41,7 @@ def test_order_kept(admission: Admission, examples: Examples) -> None:
     for result in admission.mutate(examples.pod("sidecars-among-init-containers")):
         sent = init_containers(result.control)
 
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert [entry for entry in init_containers(result.stored) if entry in sent] == sent, result.explanation
 
 
@@ -43,7 +49,7 @@ def test_order_kept(admission: Admission, examples: Examples) -> None:
 def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) -> None:
     """A sidecar with probes, which no plain init container may have, MUST be admitted with them."""
     for result in admission.mutate(examples.pod("sidecar-with-probes")):
-        assert not result.damage, result.explanation
+        result.assert_intact()
         assert "startupProbe" in named(result.stored["spec"].get("initContainers"), "sidecar"), result.explanation
 
 
@@ -51,7 +57,7 @@ def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) 
 def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -> None:
     """In a mutated pod, the sidecar MUST be up, and still running, when the app starts."""
     result = admission.run(examples.pod("sidecar-with-probes"))
-    assert not result.damage, result.explanation
+    result.assert_intact()
 
     saw = ending_of(admission.sandbox, result.stored, "app").get("message")
 

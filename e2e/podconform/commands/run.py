@@ -14,7 +14,7 @@ from rich.console import Console
 
 from podconform.cluster.waiting import set_timeout_scale
 from podconform.commands.display import Display
-from podconform.core.catalogue import CHECKS_FOLDER
+from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS
 from podconform.core.errors import CannotTell
 from podconform.core.verdict import exit_code
 from podconform.plugin.options import RUN_OPTIONS, dest_of
@@ -57,7 +57,7 @@ def run(options: Namespace) -> int:
 
 
 def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
-    arguments = [str(CHECKS_FOLDER), "-c", os.devnull, f"--rootdir={CHECKS_FOLDER.parent}", "--noconftest"]
+    arguments = [*map(str, FOLDERS), "-c", os.devnull, f"--rootdir={CHECKS_FOLDER.parent}", "--noconftest"]
     arguments += ["--disable-plugin-autoload", "-pxdist.plugin", "-pallure_pytest.plugin", "-ppodconform.plugin"]
     arguments += ["-pno:cacheprovider", "-pno:faulthandler", "--import-mode=importlib", "--capture=no", "--tb=short"]
     for flag in RUN_OPTIONS:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from podconform.core.extensions import EXTENSIONS
+
 CHECKS_FOLDER = Path(__file__).resolve().parent.parent / "checks"
+FOLDERS = (CHECKS_FOLDER, *(CHECKS_FOLDER.with_name(bundled.name) for bundled in EXTENSIONS))
 # In the order in which they run: those that leave the release as installed come first, so that they can share it.
 GROUPS = (
     "image-volumes",
@@ -35,23 +38,32 @@ def check_id(file: Path, function: str) -> str:
 
 @cache
 def catalogue() -> tuple[Check, ...]:
-    files = sorted(CHECKS_FOLDER.glob("test_*.py"), key=lambda file: GROUPS.index(_dashed(file.stem)))
-    return tuple(
-        Check(
-            id=check_id(file, node.name),
-            group=_dashed(file.stem),
-            requirement=" ".join((ast.get_docstring(node) or "").split("\n\n")[0].split()),
-            needs=tuple(_dashed(name) for name in _required_names(node)),
-        )
-        for file in files
-        for node in ast.parse(file.read_bytes()).body
-        if isinstance(node, ast.FunctionDef) and node.name.startswith("test_")
-    )
+    """The suite's own checks, in the order in which they run."""
+    files = [file for folder in FOLDERS for file in folder.glob("test_*.py")]
+    checks: list[Check] = []
+    for file in sorted(files, key=lambda file: GROUPS.index(_dashed(file.stem))):
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.FunctionDef) and node.name.startswith("test_"):
+                needs = tuple(
+                    _dashed(need.attr) for need in _arguments(node, "requires") if isinstance(need, ast.Attribute)
+                )
+                check = Check(
+                    check_id(file, node.name), _dashed(file.stem), requirement_in(ast.get_docstring(node)), needs
+                )
+                ids = [known.id for known in checks]
+                places = [ids.index(ast.literal_eval(other)) + 1 for other in _arguments(node, "runs_after")]
+                checks.insert(max(places, default=len(checks)), check)
+    return tuple(checks)
 
 
-def _required_names(function: ast.FunctionDef) -> list[str]:
-    calls = [d for d in function.decorator_list if isinstance(d, ast.Call) and ast.unparse(d.func) == "requires"]
-    return [argument.attr for call in calls for argument in call.args if isinstance(argument, ast.Attribute)]
+def requirement_in(docstring: str | None) -> str:
+    """Its first paragraph, on one line."""
+    return " ".join((docstring or "").split("\n\n")[0].split())
+
+
+def _arguments(function: ast.FunctionDef, decorator: str) -> list[ast.expr]:
+    calls = [d for d in function.decorator_list if isinstance(d, ast.Call) and ast.unparse(d.func) == decorator]
+    return [argument for call in calls for argument in call.args]
 
 
 def _dashed(name: str) -> str:

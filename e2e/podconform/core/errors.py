@@ -1,4 +1,7 @@
-"""The error that users see as one line, with exit code 2."""
+"""The ways in which a command or a check ends without an answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class CannotTell(Exception):
@@ -18,3 +21,12 @@ class Unsupported(Exception):
 
 class Inconclusive(Exception):
     """The check applies, but a limit or a fault of the suite kept it from telling. Never the target's failure."""
+
+
+@contextmanager
+def precondition() -> Iterator[None]:
+    """For a block or a function that only prepares a check: an assertion that fails in it is inconclusive."""
+    try:
+        yield
+    except AssertionError as error:
+        raise Inconclusive(str(error)) from error

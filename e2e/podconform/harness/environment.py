@@ -1,7 +1,9 @@
 """One cluster, made ready for one target. The checks of one Kubernetes version share it."""
 
+import pkgutil
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from podconform.cluster.api import Api, ApiError, kind_of
 from podconform.cluster.base import Capability, Cluster
@@ -9,20 +11,39 @@ from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.tools import tool
 from podconform.core.confinement import confined
-from podconform.core.errors import CannotTell
+from podconform.core.errors import CannotTell, Inconclusive
+from podconform.core.extensions import EXTENSIONS
 from podconform.core.images import Build, Image, ImageReference
 from podconform.core.objects import Json, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Target
-from podconform.core.versions import Feature
 from podconform.harness.evidence import as_text, collect_evidence, register_credentials_in
 from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
-from podconform.harness.storage import linstor
+
+if TYPE_CHECKING:
+    from podconform.harness.admission import Admission
 
 _WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
+
+
+class Extension:
+    """What one feature adds to an environment."""
+
+    images: Mapping[str, Image] = {}  # made runnable when the cluster starts
+
+    def start(self, environment: "Environment", home: Sandbox) -> Mapping[str, str]:
+        """Deploy what the feature needs, before any release, and return its placeholders' values."""
+        return {}
+
+    def after_install(self) -> None:
+        """A new release of the target is ready."""
+
+    def across_api_restart(self, admission: "Admission") -> Iterator[None]:
+        """Three steps with a `yield` between them: before the restart, while the webhook cannot watch, and after."""
+        yield
 
 
 class Environment:
@@ -30,13 +51,17 @@ class Environment:
     api: Api
     helm: Helm
     examples: Examples
-    linstor: linstor.Linstor  # only for a target that claims LINSTOR scheduling
 
     def __init__(self, cluster: Cluster, target: Target, kube_scheduler: Image | None = None) -> None:
         self.cluster, self.target = cluster, target
         self.run_id = secrets.token_hex(4)
         self.kubernetes = f"v{cluster.version}"
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
+        self.extensions: dict[str, Extension] = {
+            bundled.name: pkgutil.resolve_name(f"{bundled.plugin}:Setup")()
+            for bundled in EXTENSIONS
+            if bundled.feature in target.features
+        }
         self._images = {**({placeholders.KUBE_SCHEDULER: kube_scheduler} if kube_scheduler else {}), **target.images}
         self._known: dict[str, str] = {}
         self._releases: list[Release] = []
@@ -46,8 +71,9 @@ class Environment:
             register_credentials_in(pod)
 
     def start(self) -> None:
-        has_linstor = Feature.LINSTOR_SCHEDULING in self.target.features
-        own = {"podconform-workload": _WORKLOAD} | ({"podconform-linstor": linstor.IMAGE} if has_linstor else {})
+        own = {"podconform-workload": _WORKLOAD}
+        for extension in self.extensions.values():
+            own |= extension.images
         tool("helm", progress=self.cluster.options.progress)  # a missing tool shows before a cluster is made
         self._learn(self.cluster.start(own | self._images))
         self.api = self.cluster.api
@@ -66,10 +92,8 @@ class Environment:
 
         home = Sandbox(self.api, self.run_id)
         self._create_manifests(home, namespaced=False)
-        if has_linstor:
-            self.linstor = linstor.Linstor(home, self.examples)
-            self._known[placeholders.LINSTOR_ENDPOINT] = self.linstor.endpoint
-            self.simulates(linstor.SIMULATED)
+        for extension in self.extensions.values():
+            self._known.update(extension.start(self, home))
 
     def stop(self) -> None:
         try:
@@ -107,7 +131,7 @@ class Environment:
             self.cluster.options.progress(f"installing {self.target.name}")
             try:
                 self.install().pristine = True
-            except (AssertionError, CannotTell) as error:
+            except (AssertionError, CannotTell, Inconclusive) as error:
                 self._install_error = CannotTell(str(error), as_text(self.evidence()))
                 raise self._install_error from None
         return self._releases[0]
@@ -115,8 +139,8 @@ class Environment:
     def install(self, values: Json | None = None, chart: Chart | None = None) -> Release:
         release = self.new_release()
         release.install(values, chart)
-        if Feature.LINSTOR_SCHEDULING in self.target.features:
-            self.linstor.reset()
+        for extension in self.extensions.values():
+            extension.after_install()
         return release
 
     def new_release(self) -> Release:

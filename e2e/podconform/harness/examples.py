@@ -16,6 +16,8 @@ _NOWHERE = {"spec": {"nodeSelector": {"podconform.io/nowhere": "true"}}}
 
 
 class Examples:
+    FOLDER = FIXTURES
+
     def __init__(self, known: dict[str, str], runnable: Callable[[Json], Json] = dict) -> None:
         self._known, self._runnable = known, runnable
 

@@ -16,7 +16,6 @@ from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
-from podconform.harness.storage.provisioner import Storage, simulated_nodes
 from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
 from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.session import PLAN
@@ -80,17 +79,6 @@ def admission(environment: Environment, release: Release, sandbox: Sandbox) -> A
 @pytest.fixture
 def rotation(admission: Admission) -> Rotation:
     return Rotation(admission.environment.cluster, admission.release)
-
-
-@pytest.fixture(scope="module")
-def nodes(started_environment: Environment) -> Iterator[None]:
-    with simulated_nodes(started_environment):
-        yield
-
-
-@pytest.fixture
-def storage(admission: Admission, nodes: None) -> Storage:
-    return Storage(admission)
 
 
 @pytest.fixture

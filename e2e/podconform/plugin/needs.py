@@ -24,6 +24,11 @@ def requires(*needs: Need) -> pytest.MarkDecorator:
     return pytest.mark.requires(*needs)
 
 
+def runs_after(check_id: str) -> pytest.MarkDecorator:
+    """Places a check right after another, where it would otherwise come last in its group."""
+    return pytest.mark.runs_after(check_id)
+
+
 def ensure_met(needs: Sequence[Need], version: Version, plan: Plan) -> None:
     """Raises Unsupported or NotRun. Unsupported comes first, as no other provider would change it."""
     for need in needs:

@@ -6,7 +6,7 @@ import allure_commons
 import pytest
 
 from podconform.cluster.waiting import set_timeout_scale
-from podconform.core.catalogue import GROUPS, check_id
+from podconform.core.catalogue import catalogue, check_id
 from podconform.core.errors import CannotTell
 from podconform.core.versions import Version
 from podconform.plugin import allure_results, hookspecs
@@ -32,6 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)  # before Allure reads its options
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "requires(*needs): the features, variants and capabilities that a check needs")
+    config.addinivalue_line("markers", "runs_after(id): the check that this one follows")
     if config.option.help:
         return
     is_worker = hasattr(config, "workerinput")
@@ -65,11 +66,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """Version by version, and within each in the catalogue's order."""
     yield
     versions = config.stash[PLAN].versions
-
-    def position(item: pytest.Item) -> tuple[int, int, int]:
-        return versions.index(version_of(item)), GROUPS.index(id_of(item).split("/")[0]), item.location[1] or 0
-
-    items.sort(key=position)
+    order = [check.id for check in catalogue()]
+    items.sort(key=lambda item: (versions.index(version_of(item)), order.index(id_of(item))))
     for item in items:
         allure_results.label(item, id_of(item), version_of(item))
 

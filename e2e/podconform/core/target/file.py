@@ -8,6 +8,7 @@ from pathlib import Path
 
 from podconform.core.documents import Location, read_documents
 from podconform.core.errors import CannotTell
+from podconform.core.extensions import EXTENSIONS
 from podconform.core.images import Build, Image
 from podconform.core.objects import Json, dig, merge_values
 from podconform.core.pods.files import read_pods
@@ -71,7 +72,7 @@ def _image(name: str, image: Json) -> Image:
 
 
 def _still_inherited(base: Json, own: Json) -> Json:
-    """Another chart or another image makes void what the base says of its own."""
+    """A new chart drops the base's chartVersion, and a new build or tag drops the base's build and tag."""
     kept = merge_values(base)
     if "chart" in own:
         kept.pop("chartVersion", None)
@@ -188,8 +189,7 @@ class _TargetFile:
 
     def _check_placeholders(self, own: Json) -> None:
         known = placeholders.of_images([*self.data.get("images", {}), placeholders.KUBE_SCHEDULER])
-        if Feature.LINSTOR_SCHEDULING in self.data.get("features", []):
-            known.add(placeholders.LINSTOR_ENDPOINT)
+        known.update(*(each.placeholders for each in EXTENSIONS if each.feature in self.data.get("features", [])))
         for at, name in placeholders.used_in({key: own.get(key) for key in ("values", "variants", "upgradeFrom")}):
             tls = {placeholders.TLS_SECRET_NAME, placeholders.TLS_CA_BUNDLE}
             allowed = known | tls if at[:2] == ("variants", Variant.OWN_SECRET) else known

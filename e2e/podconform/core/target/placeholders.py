@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from podconform.core.documents import Location
+from podconform.core.extensions import EXTENSIONS
 from podconform.core.images import ImageReference
 
-LINSTOR_ENDPOINT = "linstor.endpoint"
 TLS_SECRET_NAME = "tls.secretName"
 TLS_CA_BUNDLE = "tls.caBundle"
 KUBE_SCHEDULER = "kube-scheduler"  # the image that --kube-scheduler-image names
 
 # Only our own prefixes, so that a shell's ${HOME} in a chart's values stays as it is. Slips match, to be refused.
-_PLACEHOLDER = re.compile(r"\$\{( *(?:images?|linstor|tls)\.[^{}]*)\}")
+_PREFIXES = "|".join(["images?", "tls", *(bundled.name for bundled in EXTENSIONS)])
+_PLACEHOLDER = re.compile(r"\$\{( *(?:" + _PREFIXES + r")\.[^{}]*)\}")
 
 
 def of_image(name: str, reference: ImageReference) -> dict[str, str]:

@@ -3,16 +3,12 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from podconform.cluster.api import ApiError
-from podconform.cluster.waiting import eventually
-from podconform.core.images import Build, Image
-from podconform.core.objects import Json, name_of
-from podconform.harness.examples import FIXTURES, Examples
-from podconform.harness.sandbox import Sandbox
+from podconform import ApiError, Build, Environment, Examples, Image, Json, Sandbox, eventually, name_of, precondition
 
+ENDPOINT = "linstor.endpoint"  # the placeholder
 DRIVER = "linstor.csi.linbit.com"
 SIMULATED = "LINSTOR: a simulator of its REST API. Volumes exist only as API objects, and hold no data."
-_SOURCE = FIXTURES / "linstor_simulator"
+_SOURCE = Examples.FOLDER / "linstor_simulator"
 IMAGE = Image(
     "podconform.local/linstor-simulator",
     build=Build(_SOURCE, _SOURCE / "Dockerfile"),
@@ -62,8 +58,15 @@ class Linstor:
     def calls(self) -> int:
         return int(self._api.request("GET", f"{self._proxy}/calls").json()["calls"])
 
+    @precondition()
     def _send(self) -> None:
         def put() -> None:
             self._api.request("PUT", f"{self._proxy}/state", self._state)
 
         eventually("the LINSTOR simulator", put, timeout=60, retry_on=(ApiError,))
+
+
+def simulator_of(environment: Environment) -> Linstor:
+    """Raises AttributeError for a target that does not claim LINSTOR scheduling."""
+    simulator: Linstor = getattr(environment.extensions.get("linstor"), "simulator")  # noqa: B009
+    return simulator

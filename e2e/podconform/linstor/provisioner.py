@@ -6,14 +6,22 @@ from contextlib import contextmanager
 
 import allure
 
-from podconform.cluster.waiting import TimedOut, eventually, expect
-from podconform.core.objects import Json, dig, merge_values, name_of
-from podconform.harness.admission import Admission
-from podconform.harness.environment import Environment
-from podconform.harness.examples import with_overlay
-from podconform.harness.release import CONTROL_MANAGER
-from podconform.harness.sandbox import Sandbox
-from podconform.harness.storage.linstor import DRIVER
+from podconform import (
+    CONTROL_MANAGER,
+    Admission,
+    Environment,
+    Json,
+    Sandbox,
+    TimedOut,
+    dig,
+    eventually,
+    expect,
+    merge_values,
+    name_of,
+    precondition,
+    with_overlay,
+)
+from podconform.linstor.simulator import DRIVER, simulator_of
 
 NODE_A, NODE_B, NODE_C = DATA_NODES = ("node-a", "node-b", "node-c")
 DECOY = "node-decoy"  # much larger than the others, so the default scheduler prefers it
@@ -44,10 +52,11 @@ class Storage:
     def __init__(self, admission: Admission) -> None:
         self._admission, self._sandbox, self._api = admission, admission.sandbox, admission.sandbox.api
         self._examples = admission.environment.examples
-        self.linstor = admission.environment.linstor
+        self.linstor = simulator_of(admission.environment)
         self.linstor.reset()
         self.linstor.set_nodes(dict.fromkeys([*DATA_NODES, DECOY], "ONLINE"))
 
+    @precondition()
     def make_default_class(self) -> None:
         name = name_of(self._sandbox.create(self._examples.load("storage/default-class")[0]))
 
@@ -65,6 +74,7 @@ class Storage:
         self.claim(name, storage_class)
         return self.provision(name, replicas)
 
+    @precondition()
     def provision(self, claim_name: str, replicas: Mapping[str, Json]) -> Json:
         """Give a claim a volume with these replicas, and return the volume. Its handle is not its name."""
         claim = eventually(f"claim {claim_name}", lambda: self._claim(claim_name))
@@ -87,6 +97,7 @@ class Storage:
         self._wait_until_bound(claim_name)
         return volume
 
+    @precondition()
     def rebind(self, volume: Json, claim: Json) -> None:
         self._api.patch(volume, {"spec": {"claimRef": _reference_to(claim)}})
         self._wait_until_bound(name_of(claim))
@@ -111,9 +122,10 @@ class Storage:
         self.expect_decoy_by_default(pod)
         return self.node_of(name_of(self.route(pod)))
 
+    @precondition()
     def expect_decoy_by_default(self, pod: Json) -> None:
         with allure.step("Control: the default scheduler chooses the decoy"):
-            self._admission.control(pod)  # returns once control pods are sure to pass the webhook by
+            self._admission.control(pod)  # returns once control pods are sure to bypass the webhook
             control = self._sandbox.create(pod, manager=CONTROL_MANAGER)
             node = self.node_of(name_of(control), routed=False)
             expect(node == DECOY, f"the default scheduler chose {node}, not the decoy, so placement proves nothing")
@@ -123,7 +135,7 @@ class Storage:
         """Each of the webhook's pods learns of a new default class in its own time."""
 
         def routed() -> None:
-            scheduler = self._api.create(pod, self._sandbox.namespace, dry_run=True)["spec"]["schedulerName"]
+            scheduler = self._admission.store(pod, dry_run=True)["spec"]["schedulerName"]
             expect(scheduler != DEFAULT_SCHEDULER, f"{self._admission.webhook} left pod with {scheduler}")
 
         eventually("the pod to be routed", routed, timeout=5, in_a_row=3)

@@ -3,12 +3,19 @@
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import Json, merge_values, name_of
-from podconform.harness.admission import Admission
-from podconform.harness.examples import unschedulable, with_overlay
-from podconform.harness.storage.linstor import DRIVER
-from podconform.harness.storage.provisioner import DEFAULT_SCHEDULER, claim_of
+from podconform import (
+    Admission,
+    Json,
+    eventually,
+    expect,
+    merge_values,
+    name_of,
+    precondition,
+    unschedulable,
+    with_overlay,
+)
+from podconform.linstor.provisioner import DEFAULT_SCHEDULER, claim_of
+from podconform.linstor.simulator import DRIVER
 
 _CONCURRENCY = 8
 
@@ -26,6 +33,7 @@ class Claims:
         self._sandbox.create(claim_of(name, self._classes[on_linstor]))
         self._on_linstor[name] = on_linstor
 
+    @precondition()
     def delete(self, name: str) -> None:
         def gone() -> None:
             expect(not self._api.find("PersistentVolumeClaim", name, self._sandbox.namespace), "it is still there")
@@ -42,7 +50,7 @@ class Claims:
         """Whether a pod with this claim gets another scheduler."""
         volume = {"name": "data", "persistentVolumeClaim": {"claimName": name}}
         pod = with_overlay(self._pod, {"spec": {"volumes": [volume]}})
-        admitted = self._api.create(pod, self._sandbox.namespace, dry_run=True)
+        admitted = self._admission.store(pod, dry_run=True)
         return bool(admitted["spec"]["schedulerName"] != DEFAULT_SCHEDULER)
 
     def lost_races(self, races: int) -> int:

@@ -1,16 +1,11 @@
 """Placement. The default scheduler prefers the decoy node, so only a working extender finds the data."""
 
-from podconform.cluster.base import Capability
-from podconform.core.objects import merge_values, name_of
-from podconform.core.versions import Feature
-from podconform.harness.admission import Admission
-from podconform.harness.examples import Examples
-from podconform.harness.storage.linstor import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
-from podconform.harness.storage.provisioner import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
-from podconform.plugin.needs import requires
+from podconform import Admission, Capability, Examples, Feature, merge_values, name_of, requires
+from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
+from podconform.linstor.simulator import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
 
 
-def astray(node: str, *wanted: str) -> str:
+def misplaced(node: str, *wanted: str) -> str:
     return f"the pod was bound to {node}, and its data is on {' and '.join(wanted)}"
 
 
@@ -21,7 +16,7 @@ def test_replicated_class(storage: Storage) -> None:
 
     node = storage.place(storage.pod("database", "data"))
 
-    assert node in (NODE_A, NODE_B), astray(node, NODE_A, NODE_B)
+    assert node in (NODE_A, NODE_B), misplaced(node, NODE_A, NODE_B)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -31,7 +26,7 @@ def test_local_class(storage: Storage) -> None:
 
     node = storage.place(storage.pod("database", "data"))
 
-    assert node == NODE_C, astray(node, NODE_C)
+    assert node == NODE_C, misplaced(node, NODE_C)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -42,7 +37,7 @@ def test_default_class(storage: Storage) -> None:
 
     node = storage.place(storage.pod("database", "data"))
 
-    assert node == NODE_B, astray(node, NODE_B)
+    assert node == NODE_B, misplaced(node, NODE_B)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -55,7 +50,7 @@ def test_ephemeral_volume(storage: Storage) -> None:
     storage.provision(f"{name_of(pod)}-scratch", {NODE_A: UP_TO_DATE})
     node = storage.node_of(name_of(pod))
 
-    assert node == NODE_A, astray(node, NODE_A)
+    assert node == NODE_A, misplaced(node, NODE_A)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -65,7 +60,7 @@ def test_syncing_replica_loses(storage: Storage) -> None:
 
     node = storage.place(storage.pod("database", "data"))
 
-    assert node == NODE_B, astray(node, NODE_B)
+    assert node == NODE_B, misplaced(node, NODE_B)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -80,7 +75,7 @@ def test_wait_for_first_consumer(storage: Storage) -> None:
     storage.provision("data", {selected: UP_TO_DATE})
     node = storage.node_of(name_of(pod))
 
-    assert node == selected, astray(node, selected)
+    assert node == selected, misplaced(node, selected)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -110,7 +105,7 @@ def test_virtual_machine_returns_to_its_data(storage: Storage, admission: Admiss
     admission.sandbox.delete_pods()
     second = storage.node_of(name_of(storage.route(launcher)))
 
-    assert (first, second) == (NODE_B, NODE_B), astray(f"{first} and then to {second}", NODE_B)
+    assert (first, second) == (NODE_B, NODE_B), misplaced(f"{first} and then to {second}", NODE_B)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -124,7 +119,7 @@ def test_importer_on_a_rebound_claim(storage: Storage, admission: Admission) -> 
     storage.rebind(volume, final)
     consumer = storage.place(storage.pod("virtual-machine", "disk"))
 
-    assert (importer, consumer) == (NODE_C, NODE_C), astray(f"{importer} and the next to {consumer}", NODE_C)
+    assert (importer, consumer) == (NODE_C, NODE_C), misplaced(f"{importer} and the next to {consumer}", NODE_C)
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
@@ -154,5 +149,4 @@ def test_other_pods_untouched(storage: Storage, admission: Admission) -> None:
             merge_values(on_linstor, {"spec": {"schedulerName": "another-scheduler"}}),
             merge_values(on_linstor, {"spec": {"nodeName": DECOY}}),
         ):
-            result = admission.submit(pod, owns=())
-            assert not result.damage, result.explanation
+            admission.submit(pod, owns=()).assert_intact()

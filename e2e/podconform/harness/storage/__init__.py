@@ -1,1 +1,0 @@
-"""Claims, volumes, nodes and LINSTOR."""

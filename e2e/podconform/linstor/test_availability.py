@@ -1,0 +1,62 @@
+"""Claims that change, and outages of LINSTOR and of the extender."""
+
+from podconform import Admission, Capability, Environment, Feature, Inconclusive, Outages, Release, requires, runs_after
+from podconform.linstor.claims import Claims
+from podconform.linstor.provisioner import NODE_A, Storage
+from podconform.linstor.simulator import UP_TO_DATE
+
+WITHIN_SECONDS = 15
+
+
+@runs_after("availability/burst")
+@requires(Feature.LINSTOR_SCHEDULING)
+def test_claim_and_pod_back_to_back(admission: Admission) -> None:
+    """A pod that is created right after its LINSTOR claim MUST be routed."""
+    races = 200
+
+    with admission.answering():
+        lost = Claims(admission).lost_races(races)
+
+    assert not lost, f"{admission.webhook} did not route {lost} of {races} pods that came right after their claim"
+
+
+@runs_after("availability/claim-and-pod-back-to-back")
+@requires(Feature.LINSTOR_SCHEDULING)
+def test_claim_replaced(admission: Admission) -> None:
+    """When a claim is deleted and made again with another class, the next pod MUST be routed by the new class."""
+    claims = Claims(admission)
+    claims.create("data", on_linstor=False)
+
+    with admission.answering():
+        for on_linstor in (True, False) * 5:
+            claims.replace("data", on_linstor=on_linstor)
+            claims.expect_known("data")
+
+
+@runs_after("availability/rolling-restart")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_scheduled_without_linstor(storage: Storage) -> None:
+    """While LINSTOR is slow, answers errors or is down, a routed pod MUST still be scheduled within seconds."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+
+    for fault in ("slow", "errors", "down"):
+        with storage.linstor.failing(fault):
+            calls = storage.linstor.calls()
+            storage.schedule_one("data", f"with LINSTOR's fault {fault!r}", timeout=WITHIN_SECONDS)
+            assert storage.linstor.calls() > calls, f"LINSTOR was never asked, so its fault {fault!r} shows nothing"
+
+
+@runs_after("availability/api-server-restart")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_scheduled_without_extender(environment: Environment, storage: Storage, release: Release) -> None:
+    """While the extender is down, a routed pod MUST still be scheduled within seconds."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+
+    Outages(environment.cluster, release).stop_extender()
+    calls = storage.linstor.calls()
+    storage.schedule_one("data", "with the extender down", timeout=45)  # the new scheduler has to win the lease first
+    storage.schedule_one("data", "with the extender down", timeout=WITHIN_SECONDS)
+
+    if storage.linstor.calls() > calls:
+        raise Inconclusive("LINSTOR is still asked, so the suite did not manage to stop the extender")
