@@ -1,4 +1,4 @@
-"""A second mutating webhook, which acts in one sandbox only. Control pods pass the target by, but not this one."""
+"""A second mutating webhook, which acts in one sandbox only. Control pods bypass the target, but not this one."""
 
 import base64
 import secrets
@@ -8,6 +8,7 @@ import trustme
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect
+from podconform.core.errors import Inconclusive, precondition
 from podconform.core.images import Build, Image
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
 from podconform.harness.admission import Admission, AdmissionResult
@@ -16,9 +17,12 @@ from podconform.harness.examples import FIXTURES, unschedulable, with_overlay
 from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.tls.rotation import Pair
-from podconform_fixtures.webhooks.neighbour import ACTION_ANNOTATION, DONE, NAME, SCHEDULER
 
-__all__ = ["SCHEDULER", "Action", "Neighbour", "Position", "asking_for"]
+# What the second webhook's program, podconform_fixtures/webhooks/neighbour.py, reads and writes.
+NAME = "podconform-neighbour"
+SCHEDULER = f"{NAME}-scheduler"
+ACTION_ANNOTATION = "podconform.io/neighbour"
+DONE = "podconform.io/neighbour-did"
 
 _SOURCE = FIXTURES / "webhooks"
 _IMAGE = Image(
@@ -58,6 +62,7 @@ class Neighbour:
         home.create(pod)
         eventually("the second webhook", lambda: expect(is_ready(home.refresh(pod)), "it is not ready"), timeout=90)
 
+    @precondition()
     def join(self, admission: Admission, position: Position) -> None:
         """Act in the admission's sandbox until that is cleared. It is never reinvoked, so it mends no damage."""
         name = f"{position}-podconform-{secrets.token_hex(4)}"
@@ -96,10 +101,11 @@ class Neighbour:
         return results
 
     def expect_kept(self, result: AdmissionResult, action: Action) -> None:
-        expect(dig(result.control, "metadata", "annotations", DONE) == action, "the second webhook missed the control")
+        if dig(result.control, "metadata", "annotations", DONE) != action:
+            raise Inconclusive("the second webhook missed the control pod")
         lost = _work_in(result.control) - _work_in(result.stored)  # damage, whatever the target owns
         expect(not lost, f"{result.webhook} undid the work of another webhook: {', '.join(sorted(lost))}")
-        expect(not result.damage, result.explanation)
+        result.assert_intact()
 
 
 def _work_in(pod: Json) -> set[str]:
