@@ -16,6 +16,8 @@ scheduler:
     # Stands in for the cluster's version, for tools that render without a cluster.
     compatibleKubernetesRelease: ""
   args: []
+  # How long kube-scheduler waits for the extender. It must be more than extender.timeoutSeconds.
+  extenderTimeoutSeconds: 3
   securityContext: &restricted-container
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
@@ -34,6 +36,8 @@ extender:
   # A point of the extender's score counts weight x 10. kube-scheduler's own plugins add up to less than 2,000,
   # so at 200 they only break ties between nodes that are equally near the data.
   weight: 200
+  # The extender answers within this time, with what LINSTOR has said by then.
+  timeoutSeconds: 2.5
   extraEnv: []
   securityContext: *restricted-container
   resources:

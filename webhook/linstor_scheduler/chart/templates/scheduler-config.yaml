@@ -1,4 +1,10 @@
 {{- $fullname := include "linstor-scheduler.fullname" . -}}
+{{- /* With --reuse-values, a release of chart 0.4.0 has neither value. */ -}}
+{{- $answersIn := .Values.extender.timeoutSeconds | default 2.5 | float64 -}}
+{{- $waits := .Values.scheduler.extenderTimeoutSeconds | default 3 | float64 -}}
+{{- if ge $answersIn $waits -}}
+  {{- fail (printf "scheduler.extenderTimeoutSeconds (%v) must be more than extender.timeoutSeconds (%v), or kube-scheduler gives up before the extender answers" $waits $answersIn) -}}
+{{- end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,4 +29,4 @@ data:
         nodeCacheCapable: true
         # With the extender down, a pod far from its data is better than a pod that stays Pending.
         ignorable: true
-        httpTimeout: 3s
+        httpTimeout: {{ $waits }}s

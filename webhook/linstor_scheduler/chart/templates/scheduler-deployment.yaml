@@ -30,6 +30,7 @@ spec:
             # It has no authentication, and only kube-scheduler in the same pod calls it.
             - --listen=127.0.0.1:8099
             - --health-listen=:8098
+            - --timeout={{ .Values.extender.timeoutSeconds | default 2.5 }}
             - {{ print "-driver=" .Values.admission.driver | quote }}
           env:
             - {name: LS_CONTROLLERS, value: {{ quote .Values.linstor.endpoint }}}
@@ -75,6 +76,11 @@ spec:
           args:
             - --config=/etc/scheduler-config/scheduler-config.yaml
             - --secure-port=10259
+            {{- /* The flag is deprecated, and an unknown flag is fatal, so later releases do not get it. */}}
+            {{- if semverCompare "<1.37.0" (include "linstor-scheduler.kubernetesRelease" .) }}
+            # Try every pending pod again each 30 seconds, not 5 minutes. No event wakes one that waits to preempt.
+            - --pod-max-in-unschedulable-pods-duration=1s
+            {{- end }}
             {{- range .Values.scheduler.args }}
             - {{ quote . }}
             {{- end }}
