@@ -1,4 +1,4 @@
-"""Get, list and watch, as raw JSON."""
+"""Get, list, watch and patch, as raw JSON."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -27,6 +27,7 @@ class Kind(NamedTuple):
 CLAIMS = Kind("/api/v1", "persistentvolumeclaims", namespaced=True)
 VOLUMES = Kind("/api/v1", "persistentvolumes")
 NODES = Kind("/api/v1", "nodes")
+PODS = Kind("/api/v1", "pods", namespaced=True)
 CLASSES = Kind("/apis/storage.k8s.io/v1", "storageclasses")
 
 
@@ -46,16 +47,20 @@ class Client:
 
     async def get(self, kind: Kind, key: str) -> Json | None:
         """The object whose key is `name` or `namespace/name`, or None if there is none."""
-        parts = key.split("/")
-        # Names come from pods that nobody has validated yet, and must not steer the request elsewhere.
-        if len(parts) != 1 + kind.namespaced or not all(map(_NAME.fullmatch, parts)):
+        if not (path := _path(kind, key)):
             return None
-        scope = f"/namespaces/{parts[0]}" if kind.namespaced else ""
         try:
-            async with self._request(f"{kind.api}{scope}/{kind.plural}/{parts[-1]}", {}) as response:
+            async with self._request(path, {}) as response:
                 return _parse(await response.read())
         except NotFound:
             return None
+
+    async def patch_status(self, kind: Kind, key: str, patch: Json) -> None:
+        """Send a merge patch to the object's `status` subresource."""
+        if not (path := _path(kind, key)):
+            raise NotFound("no object can have this name")
+        async with self._request(f"{path}/status", {}, patch=patch):
+            pass
 
     async def pages(self, kind: Kind) -> AsyncIterator[Json]:
         query = {"limit": str(PAGE_SIZE)}
@@ -86,14 +91,16 @@ class Client:
 
     @asynccontextmanager
     async def _request(
-        self, path: str, query: dict[str, str], seconds: float = REQUEST_SECONDS
+        self, path: str, query: dict[str, str], seconds: float = REQUEST_SECONDS, patch: Json | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers, tls = self._server.credentials.current()
         try:
-            async with self._session.get(
+            async with self._session.request(
+                "PATCH" if patch else "GET",
                 self._server.url + path,
                 params=query,
-                headers=headers,
+                json=patch,
+                headers=headers | {"Content-Type": "application/merge-patch+json"} if patch else headers,
                 ssl=tls,
                 server_hostname=self._server.tls_name,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=5),
@@ -104,6 +111,15 @@ class Client:
                 yield response
         except (aiohttp.ClientError, OSError) as error:
             raise Unavailable(describe(error)) from error
+
+
+def _path(kind: Kind, key: str) -> str | None:
+    parts = key.split("/")
+    # Names come from pods that nobody has validated yet, and must not steer the request elsewhere.
+    if len(parts) != 1 + kind.namespaced or not all(map(_NAME.fullmatch, parts)):
+        return None
+    scope = f"/namespaces/{parts[0]}" if kind.namespaced else ""
+    return f"{kind.api}{scope}/{kind.plural}/{parts[-1]}"
 
 
 def _parse(body: bytes) -> Json:
