@@ -8,9 +8,11 @@ import trustme
 from rich.console import Console
 
 from podconform.core import redaction
-from podconform.core.redaction import MASK, redact, register_secret
+from podconform.core.pods.changes import Change, Kind, Place, describe
+from podconform.core.pods.files import read_pods
+from podconform.core.redaction import MASK, redact, register_secret, register_values
 from podconform.reporting.files import write_reports
-from podconform.reporting.terminal import print_summary
+from podconform.reporting.terminal import print_summary, print_text
 from support.reports import report_saying
 
 
@@ -51,6 +53,15 @@ LEAKS = {
     "flag with a space": (f"kubectl --token {WORD} get pods", WORD),
     "variable": (f"LS_BEARER_TOKEN={WORD}", WORD),
     "URL": (f"https://admin:{WORD}@linstor.example/v1", WORD),
+    "URL with a slash in its password": (f"amqp://u:1/{WORD}@mq/", WORD),
+    "URL with an at sign in its password": (f"amqp://me@example.org:p@{WORD}@mq/", WORD),
+    "second URL": (f"amqp://one:5672,amqp://u:{WORD}@two", WORD),
+    "URL with a token as its user": (f"https://{WORD}@git.example/", WORD),
+    "query": (f"https://hook.example/mutate?a=1&sig={WORD}", WORD),
+    "query of a path": (f"POST /mutate?code={WORD}", WORD),
+    "Go map": (f"map[dbPassword:{WORD}]", WORD),
+    "camel case": (json.dumps({"apiKey": WORD}), WORD),
+    "refused header": (repr(ValueError(f"Invalid header value {f'Bearer {WORD}'.encode()!r}")), WORD),
 }
 
 
@@ -87,6 +98,10 @@ def test_registered_value_is_masked_in_every_form():
         '- spec.automountServiceAccountToken: false, "serviceAccountToken": {"path": "token"}',
         "tokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token",
         "invalid bearer token",
+        '{"automountServiceAccountToken":false} automountServiceAccountToken=true',
+        "- dbPassword: Invalid type. Expected: string",
+        'Post "https://hook.shop.svc:443/mutate?timeout=10s": EOF',
+        "oci://registry.example:5000/chart@sha256:" + "ab12" * 16,
         "image: registry.example:5000/disk@sha256:" + "ab12" * 16,
     ],
 )
@@ -95,10 +110,49 @@ def test_evidence_is_left_alone(text):
 
 
 @pytest.mark.parametrize(
-    "piece", ["A", "eyJ", "A" * 60 + "\n", "-----BEGIN PRIVATE KEY-----", "\\", 'token:"', "://a:"]
+    "piece", ["A", "eyJ", "A" * 60 + "\n", "-----BEGIN PRIVATE KEY-----", "\\", 'token:"', "://a:", "a?a=", "?"]
 )
 def test_long_repeats_are_survived(piece):
     assert redact("PRIVATE KEY " + piece * (200_000 // len(piece)) + f"\n; {JWT}").endswith(MASK)
+
+
+def test_a_password_that_is_a_word_spares_paths_and_ids():
+    register_secret("volumes")
+    kept = "spec.volumes[disk] image-volumes/kept /spec/volumes"
+    assert redact(f"{kept}: wrong password volumes.") == f"{kept}: wrong password {MASK}."
+
+
+def test_helm_values_are_masked_by_their_keys():
+    secret = {"dbPassword": "value-1", "secrets": {"db": ["value-2"]}, "env": [{"name": "API_KEY", "value": "value-3"}]}
+    plain = {"secretName": "plain-1", "secret": {"name": "plain-2"}, "key": "plain-3", "topologyKey": "plain-4"}
+    register_values(secret | plain | {"auth": {"user": "plain-5"}})
+    kept = "plain-1 plain-2 plain-3 plain-4 plain-5"
+    assert redact(f"value-1 value-2 value-3 {kept}") == f"{MASK} {MASK} {MASK} {kept}"
+
+
+@pytest.mark.parametrize("password", ["zq", "zq" * 200])
+def test_a_diff_shows_no_part_of_a_credential(password):
+    env = Place().field("env")
+    values = {
+        env: [{"value": password, "name": "DB_PASSWORD"}],
+        env.item(0, "DB_PASS").field("value"): password,
+        env.item(1, "QUEUE").field("value"): f"amqp://u:{password}@mq/",
+        env.item(2, "DB_HOST").field("value"): "db.example",
+    }
+    text = "\n".join(describe([Change(place, Kind.ADDED, None, value) for place, value in values.items()]))
+    assert "zq" not in text
+    assert text.count(MASK) == 3 and "db.example" in text
+
+
+def test_a_credential_of_a_pod_file_is_masked_wherever_it_is_printed(tmp_path):
+    (tmp_path / "pod").write_text(f"spec: {{containers: [{{name: a, env: [{{name: DB_PASSWORD, value: {WORD}}}]}}]}}")
+    terminal = io.StringIO()
+
+    (pod,) = read_pods(tmp_path / "pod")
+    print_text(Console(file=terminal), f"denied: {WORD} is weak")
+
+    assert pod["spec"]["containers"][0]["env"][0]["value"] == WORD
+    assert terminal.getvalue() == f"denied: {MASK} is weak\n"
 
 
 def test_no_secret_reaches_any_report(tmp_path):

@@ -11,6 +11,7 @@ import psutil
 
 from podconform.cluster.waiting import scaled
 from podconform.core.errors import CannotTell
+from podconform.core.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -76,5 +77,5 @@ def kill_tree(pid: int) -> None:
 
 
 def _transcript(words: list[str], *outputs: bytes | None) -> str:
-    tails = [output[-4000:].decode(errors="replace").strip() for output in outputs if output]
+    tails = [redact(output[-14_000:].decode(errors="replace"))[-4000:].strip() for output in outputs if output]
     return "\n".join([f"$ {shlex.join(words)}", *tails])

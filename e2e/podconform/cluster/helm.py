@@ -1,14 +1,13 @@
 """The real helm, kept apart from the user's own kubeconfig and Helm state."""
 
-import json
 import os
 from pathlib import Path
 
-import yaml
-
 from podconform.cluster.commands import run
 from podconform.cluster.tools import tool, tool_version
+from podconform.core.documents import dump_yaml, load_yaml
 from podconform.core.objects import Json
+from podconform.core.redaction import redact, register_values
 from podconform.core.target.model import Chart
 
 # These would point helm at another cluster, or at another store of releases.
@@ -52,16 +51,16 @@ class Helm:
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
         version = [f"--version={chart.version}"] if chart.version else []
         arguments = [verb, name, str(chart.source), "--namespace", namespace, "--values=-", *version, *flags]
-        return self._run(*arguments, stdin=json.dumps(chart.values, ensure_ascii=False))
+        register_values(chart.values)  # helm's errors quote values
+        return self._run(*arguments, stdin=dump_yaml(chart.values))
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
         done = run([self._program, *arguments], timeout=180, env=self._environment, stdin=stdin, check=False)
         if done.code:
-            said = done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:")
+            said = redact(done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:"))
             raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")
         return done.stdout
 
 
 def objects_in(manifest: str) -> list[Json]:
-    documents = yaml.load_all(manifest, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return [obj for document in documents if document for obj in document.get("items", [document])]
+    return [obj for document in load_yaml(manifest) if document for obj in document.get("items", [document])]

@@ -3,17 +3,9 @@
 import re
 import sys
 
-import yaml
-
 from podconform.cluster.helm import objects_in
 from podconform.core.confinement import confined, is_foreign
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes every string, since helm takes more plain words for numbers and booleans than PyYAML does."""
-
-
-_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
+from podconform.core.documents import dump_yaml
 
 
 def post_render(manifest: str, run_id: str) -> str:
@@ -24,7 +16,7 @@ def post_render(manifest: str, run_id: str) -> str:
     for text, objects in documents:
         safe = [confined(obj, run_id) for obj in objects if not is_foreign(obj, everything, run_id)]
         if safe != objects:
-            rendered += [yaml.dump(obj, Dumper=_Dumper, sort_keys=False) for obj in safe]
+            rendered += [dump_yaml(obj) for obj in safe]
         elif objects:
             rendered.append(text.lstrip("\r\n"))
     return "".join(f"---\n{text}" + "\n" * (not text.endswith("\n")) for text in rendered)

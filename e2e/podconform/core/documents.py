@@ -1,36 +1,38 @@
-"""The one reader of users' YAML and JSON files."""
+"""The one reader of users' YAML and JSON files. It reads them as helm and kubectl do."""
 
-import codecs
 import json
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from podconform.core.errors import CannotTell
+from podconform.core.yaml_scalars import key_text, plain_value
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in the whole file, with its aliases expanded
 
 Location = tuple[str | int, ...]  # the keys and indexes that lead to one value
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
-_KNOWN_TAGS = ("map", "seq", "str", "null", "bool", "int", "float", "timestamp", "value", "merge")
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_ENCODINGS = (
-    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
-    (rb"\xff\xfe|\xfe\xff", "utf-16"),
-    (rb"[^\0]\0\0\0", "utf-32-le"),
-    (rb"\0\0\0[^\0]", "utf-32-be"),
-    (rb"[^\0]\0", "utf-16-le"),
-    (rb"\0[^\0]", "utf-16-be"),
-)
-_JSON_TOKEN = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|[][{}\n]|[^\s,:"{}[\]]+')
+_PLAIN = f"{_TAG}plain"  # our mark on a scalar with no quotes and no tag
+_TYPES: dict[str, tuple[type, ...]] = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
+_JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*+:)?')
+
+_Loader: Any = type("_Loader", (getattr(yaml, "CBaseLoader", yaml.BaseLoader),), {})
+_Loader.add_implicit_resolver(_PLAIN, re.compile(""), None)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every string, since helm takes more plain words for numbers and booleans than PyYAML does."""
+
+
+_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar(f"{_TAG}str", text, style='"'))
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,26 @@ class _Refused(Exception):
         super().__init__(f"{line}: {reason}")
 
 
-def read_documents(path: Path) -> list[Document]:
-    """The file's documents as plain JSON data. Empty ones are left out."""
-    text = read_text(path)
+def read_documents(path: Path, *, repeated_keys: bool = False) -> list[Document]:
+    """The file's documents as plain JSON data. Empty ones are left out. With `repeated_keys`, the last one counts."""
     try:
-        documents = _parse(text)
+        documents = [_Tree(repeated_keys).document(node) for node in _compose(read_text(path))]
     except _Refused as refusal:
         raise CannotTell(f"{path}:{refusal}") from None
     return [document for document in documents if document.value is not None]
+
+
+def load_yaml(text: str) -> list[Any]:
+    """The documents that helm printed. The limits on users' files do not apply."""
+    try:
+        return [_Tree(repeated_keys=True).document(node).value for node in yaml.compose_all(text, _Loader)]
+    except _Refused as refusal:
+        raise CannotTell(f"cannot read the chart's manifest, at line {refusal}") from None
+
+
+def dump_yaml(value: Any) -> str:
+    """JSON data for helm. It would read JSON as YAML too, which changes or refuses some characters."""
+    return yaml.dump(json.loads(json.dumps(value)), Dumper=_Dumper, sort_keys=False, width=math.inf)
 
 
 def read_text(path: Path) -> str:
@@ -70,23 +84,20 @@ def read_text(path: Path) -> str:
         raise CannotTell(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise CannotTell(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    encoding = next((name for start, name in _ENCODINGS if re.match(start, raw)), "utf-8")
     try:
-        text = codecs.decode(raw, encoding)
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        raise CannotTell(f"{path}:{line}: this is not {encoding.upper()} text; save the file as UTF-8") from None
+        raise CannotTell(f"{path}:{line}: this is not {error.encoding.upper()} text; save the file as UTF-8") from None
     # Files joined with `cat` have a byte order mark at the start of each part.
     return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text)).rstrip("\x1a")
 
 
-def _parse(text: str) -> list[Document]:
-    """JSON is nearly YAML, but a YAML parser misreads `1e3`, and refuses surrogate pairs and a row of objects."""
-    if text.lstrip().startswith(("{", "[")) and (documents := _parse_json(text)) is not None:
-        return documents
+def _compose(text: str) -> list[yaml.Node]:
+    from_json = _json_as_yaml(text)
     try:
-        _check_yaml_limits(text)
-        return [_YamlTree().document(node) for node in yaml.compose_all(text, _Loader)]
+        _check_yaml_limits(from_json or text)
+        return list(yaml.compose(from_json, _Loader).value if from_json else yaml.compose_all(text, _Loader))
     except yaml.MarkedYAMLError as error:
         line, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
         problem = " ".join(filter(None, (error.problem, error.context)))
@@ -105,61 +116,26 @@ def _check_limits(line: int, depth: int, values: int) -> None:
         raise _Refused(line, f"more than the limit of {MAX_VALUES:,} keys and values, with aliases expanded")
 
 
-def _parse_json(text: str) -> list[Document] | None:
-    """None when the text is not JSON."""
-    tokens: list[tuple[str, int]] = []
-    line, depth, values = 1, 0, 0
-    for match in _JSON_TOKEN.finditer(text):
-        token = match[0]
-        if token == "\n":
-            line += 1
-            continue
-        depth += (token in "{[") - (token in "}]")
-        values += token not in "}]"
-        _check_limits(line, depth, values)
-        tokens.append((token, line))
+def _json_as_yaml(text: str) -> str | None:
+    """A row of JSON values as one YAML list with the same line numbers, or None when the text is not JSON.
 
-    decoder, end, parsed = json.JSONDecoder(parse_float=lambda digits: _whole(float(digits))), 0, []
-    try:
-        while start := re.compile(r"\S").search(text, end):
-            value, end = decoder.raw_decode(text, start.start())
-            parsed.append(value)
-    except ValueError:
+    JSON is nearly YAML, but a YAML parser refuses such a row, surrogate pairs, long keys and some tabs.
+    """
+    if not text.lstrip().startswith(("{", "[")):
         return None
-    tokens.reverse()
-    return [Document(value, _json_lines(tokens, (), {})) for value in parsed]
+    decoder, ends = json.JSONDecoder(object_pairs_hook=len), [0]  # only the syntax matters, so no object is kept
+    try:
+        while start := re.compile(r"\S").search(text, ends[-1]):
+            ends.append(decoder.raw_decode(text, start.start())[1])
+    except (ValueError, RecursionError):
+        return None
 
+    def respelt(string: re.Match[str]) -> str:
+        escaped = json.loads(string[1]).encode("unicode_escape").decode().replace('"', r"\"")
+        return f'? "{escaped}"{string[2]} ' if string[2] else f'"{escaped}"'
 
-def _json_lines(tokens: list[tuple[str, int]], at: Location, lines: dict[Location, int]) -> dict[Location, int]:
-    """Takes one value off the end of `tokens`, which are known to be valid JSON."""
-    token, line = tokens.pop()
-    lines.setdefault(at, line)
-    if token not in "{[":
-        _check_finite(json.loads(token), line)
-        return lines
-    index = 0
-    while tokens[-1][0] not in "}]":
-        step: str | int = index
-        if token == "{":
-            key, line = tokens.pop()
-            step = json.loads(key)
-            if (*at, step) in lines:
-                raise _Refused(line, f"the key {step!r} appears twice")
-            lines[*at, step] = line
-        _json_lines(tokens, (*at, step), lines)
-        index += 1
-    tokens.pop()
-    return lines
-
-
-def _whole(number: float) -> float:
-    """kubectl reads `80.0` as 80."""
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
-
-
-def _check_finite(value: object, line: int) -> None:
-    if isinstance(value, float) and not math.isfinite(value):
-        raise _Refused(line, f"JSON has no number {value}; put it in quotes if it is text")
+    row = ",".join(text[start:end] for start, end in pairwise(ends)).replace("\t", " ")
+    return f"[{_JSON_STRING.sub(respelt, row)}]"
 
 
 def _check_yaml_limits(text: str) -> None:
@@ -185,12 +161,12 @@ def _check_yaml_limits(text: str) -> None:
         _check_limits(line, len(opened), values)
 
 
-class _YamlTree:
-    """Turns YAML nodes into JSON data as kubectl does: keys are text, and so are dates and `12:30`."""
+class _Tree:
+    """Turns YAML nodes into JSON data, and notes the line of each value."""
 
-    def __init__(self) -> None:
+    def __init__(self, repeated_keys: bool) -> None:
         self._lines: dict[Location, int] = {}
-        self._scalars = yaml.constructor.SafeConstructor()
+        self._repeated_keys = repeated_keys
 
     def document(self, node: yaml.Node) -> Document:
         return Document(self._value(node, (), node), self._lines)
@@ -198,46 +174,45 @@ class _YamlTree:
     def _value(self, node: yaml.Node, at: Location, marker: yaml.Node) -> Any:
         self._lines[at] = _line(marker)
         _check_limits(_line(marker), len(at), 0)
-        if node.tag.removeprefix(_TAG) not in _KNOWN_TAGS:
+        if node.tag.removeprefix(_TAG) not in ("map", "seq", "str", "plain", "timestamp", *_TYPES):
             raise _Refused(_line(node), f"the YAML tag {node.tag.replace(_TAG, '!!')!r} is not supported")
         if isinstance(node, yaml.MappingNode):
             entries = self._entries(node, len(at))
             return {name: self._value(value, (*at, name), key) for name, (key, value) in entries.items()}
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*at, index), item) for index, item in enumerate(node.value)]
-        assert isinstance(node, yaml.ScalarNode)
-        return self._scalar(node)
+        value = _scalar(node)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise _Refused(_line(node), f"JSON has no number {value}; put it in quotes if it is text")
+        # Through JSON, `80.0` becomes 80.
+        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
     def _entries(self, node: yaml.Node, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
         _check_limits(_line(node), depth, 0)
         if not isinstance(node, yaml.MappingNode):
             raise _Refused(_line(node), "`<<` merges maps only")
-        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        entries: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: set[str] = set()
         for key, value in node.value:
-            if key.tag == f"{_TAG}merge":
-                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    merged = self._entries(source, depth + 1) | merged
-            elif not isinstance(key, yaml.ScalarNode):
+            if not isinstance(key, yaml.ScalarNode) or (scalar := _scalar(key)) is None:
                 raise _Refused(_line(key), "a key must be text; is this a template that was not rendered?")
-            elif key.value in own:
-                raise _Refused(_line(key), f"the key {key.value!r} appears twice")
-            else:
-                own[key.value] = (key, value)
-        return merged | own
+            if (key.tag, key.value) == (_PLAIN, "<<"):  # in helm and kubectl, it overrides the keys above it
+                for source in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                    entries |= self._entries(source, depth + 1)
+                continue
+            if (name := key_text(scalar)) in own and not self._repeated_keys:
+                raise _Refused(_line(key), f"the key {name!r} appears twice")
+            own.add(name)
+            entries[name] = (key, value)
+        return entries
 
-    def _scalar(self, node: yaml.ScalarNode) -> Any:
-        kind = node.tag.removeprefix(_TAG)
-        if not node.style and re.fullmatch("0o[0-7]{1,20}", node.value):  # YAML 1.2, which PyYAML lacks
-            return int(node.value, 8)
-        if kind not in ("null", "bool", "int", "float") or ":" in node.value:
-            return node.value
-        try:
-            value = self._scalars.construct_object(node)
-        except (ValueError, KeyError, IndexError):
-            raise _Refused(_line(node), f"{node.value[:40]!r} is not a valid {kind}") from None
-        _check_finite(value, _line(node))
-        return _whole(value) if kind == "float" else value
+
+def _scalar(node: yaml.Node) -> Any:
+    kind = node.tag.removeprefix(_TAG)
+    value = plain_value(node.value) if kind == "plain" or kind in _TYPES else node.value
+    if kind in _TYPES and type(value) not in _TYPES[kind]:
+        raise _Refused(_line(node), f"{node.value[:40]!r} is not a valid {kind}")
+    return value
 
 
 def _line(node: yaml.Node) -> int:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from podconform.core.redaction import redact
+
 # Escape codes and their like act on a terminal, reorder a line, or are not allowed in XML or UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -14,6 +16,7 @@ def printable(text: str) -> str:
 
 def one_line(text: str, limit: int = 300) -> str:
     """Someone else's text as one short line that cannot steer a terminal."""
+    text = redact(text[: limit + 10_000])  # before the cut, which could leave half a secret that nothing recognises
     safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
     return safe if len(safe) <= limit else safe[: limit - 3] + "..."
 

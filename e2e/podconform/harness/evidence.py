@@ -1,7 +1,6 @@
 """What a failure leaves for its reader: events, logs and objects. Never a Secret."""
 
 import base64
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,12 +10,11 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Cluster
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig, name_of
-from podconform.core.redaction import register_secret
+from podconform.core.redaction import mask_variables, redact, register_secret
 from podconform.harness.release import Release
 
 _LOG_LINES = 100
 _MOST_OBJECTS = 10
-_CREDENTIAL_NAME = re.compile("passw|token|secret|key|credential", re.IGNORECASE)
 
 
 def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: Sequence[str]) -> dict[str, str]:
@@ -32,6 +30,7 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
         for namespace in homes:
             _register_secrets(api, namespace)
             for pod in api.list("Pod", namespace)[:_MOST_OBJECTS]:
+                register_credentials_in(pod)
                 for container in pod["spec"]["containers"]:
                     title = f"log of {name_of(pod)}, container {container['name']}"
                     readers[title] = partial(_log_tail, cluster, pod, container["name"])
@@ -42,11 +41,7 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
 
 def register_credentials_in(pod: Json) -> None:
     """A user's pod, or an injector, may put a credential in a plain variable."""
-    for kind in ("initContainers", "containers"):
-        for container in dig(pod, "spec", kind, default=[]):
-            for variable in container.get("env") or []:
-                if _CREDENTIAL_NAME.search(variable.get("name", "")):
-                    register_secret(variable.get("value") or "")
+    mask_variables(pod)
 
 
 def as_text(evidence: dict[str, str]) -> str:
@@ -68,7 +63,8 @@ def _register_secrets(api: Api, namespace: str) -> None:
 
 
 def _log_tail(cluster: Cluster, pod: Json, container: str) -> str:
-    return "\n".join(line[:2000] for line in cluster.logs(pod, container).splitlines()[-_LOG_LINES:])
+    lines = cluster.logs(pod, container).splitlines()[-_LOG_LINES:]
+    return "\n".join(redact(line[:12_000])[:2000] for line in lines)
 
 
 def _events(api: Api, namespaces: Sequence[str]) -> str:
@@ -84,5 +80,4 @@ def _events(api: Api, namespaces: Sequence[str]) -> str:
 def _dump(objects: list[Json]) -> str:
     for obj in objects:
         obj["metadata"].pop("managedFields", None)
-        register_credentials_in(obj)
-    return yaml.safe_dump_all(objects[:_MOST_OBJECTS], sort_keys=False)
+    return yaml.safe_dump_all(mask_variables(objects)[:_MOST_OBJECTS], sort_keys=False)

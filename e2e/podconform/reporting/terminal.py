@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from podconform.core.redaction import redacted
+from podconform.core.redaction import redact, redacted
 from podconform.core.report import Report
 from podconform.core.text import printable
 from podconform.core.verdict import Verdict, verdict
@@ -34,7 +34,7 @@ def print_summary(report: Report, console: Console) -> None:
 
 def print_text(console: Console, text: str, style: str = "", indent: int = 0) -> None:
     """Print text as it is: never as markup, and never wrapped, so that a path or a command can be copied."""
-    for line in printable(text).split("\n"):
+    for line in printable(redact(text)).split("\n"):
         shown = Text(" " * indent + line if line else "", style or _DIFF_STYLES.get(diff_side(line), ""))
         console.print(shown, soft_wrap=True)
 

@@ -1,6 +1,7 @@
 """One difference between two pods, and how it reads in a failure."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -8,6 +9,7 @@ from typing import Any
 
 from podconform.core.documents import Location
 from podconform.core.pods.schema import FieldPath, builtin_schema
+from podconform.core.redaction import is_credential, mask_variables
 from podconform.core.text import one_line
 
 _MAX_LINES = 250
@@ -78,11 +80,20 @@ def describe(changes: Sequence[Change]) -> list[str]:
         note = "in the order " if change.kind == Kind.REORDERED else ""
         for sign, value in (("-", change.before), ("+", change.after)):
             if value is not None:
-                rows.setdefault((sign, one_line(change.path)), note + one_line(json.dumps(value), _MAX_VALUE))
+                rows.setdefault((sign, one_line(change.path)), note + _shown(change.path, value))
     shown = list(rows.items())[:_MAX_LINES]
     width = min(max((len(path) for (_, path), _ in shown), default=0), _MAX_COLUMN)
     lines = [f"  {sign} {path:<{width}}   {value}" for (sign, path), value in shown]
-    return lines + [f"  and {len(rows) - len(shown)} more"] * (len(rows) > len(shown))
+    if len(rows) > len(shown):
+        lines.append(f"  and {len(rows) - len(shown)} more")
+    return lines
+
+
+def _shown(path: str, value: Any) -> str:
+    variable = re.search(r"\[([^][]+)\]\.value$", path)
+    if variable and is_credential(variable[1]):
+        value = mask_variables({"name": variable[1], "value": value})["value"]
+    return one_line(json.dumps(mask_variables(value)), _MAX_VALUE)
 
 
 def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:

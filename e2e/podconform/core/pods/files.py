@@ -9,6 +9,7 @@ from podconform.core.documents import Document, Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
 from podconform.core.pods.schema import SERVER_METADATA, builtin_schema
+from podconform.core.redaction import mask_variables
 
 _MAX_PODS = 100
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
@@ -35,7 +36,7 @@ def named_pods(paths: list[Path]) -> dict[str, Json]:
             named[f"pod {number} of {path}" if len(pods) > 1 else f"the pod in {path}"] = pod
     if len(named) > _MAX_PODS:
         raise CannotTell(
-            f"--pod gave {len(named)} pods, more than the limit of {_MAX_PODS}; one of each sort is enough"
+            f"--pod gave {len(named)} pods, more than the limit of {_MAX_PODS}; one of each variant is enough"
         )
     return named
 
@@ -76,6 +77,7 @@ def _named_after(workload: Json, template: Json) -> Json:
 def _checked(source: Json, path: Path, document: Document, at: Location) -> Json:
     pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}}
     pod = copy.deepcopy(pod | {key: source[key] for key in ("metadata", "spec") if source.get(key) is not None})
+    mask_variables(pod)  # registers them, since a webhook or the API server may quote one
     for location, problem in builtin_schema().mismatches(pod):
         where = ".".join(map(str, location))
         raise CannotTell(f"{path}:{document.line_of((*at, *location))}: {where!r} {problem}")
