@@ -17,24 +17,39 @@ from typing import NamedTuple
 ROOT = Path(__file__).parent.parent
 SUITE_TABLE = ROOT / "e2e/podconform/core/pods/pod_fields.tsv"
 FIXTURE_TABLE = ROOT / "fixtures/podconform_fixtures/webhooks/pod_types.json"
-SCALARS = {"string": "string", "bool": "boolean", "int32": "integer", "int64": "integer", "UID": "string"}
+SCALARS = {"string": "string", "bool": "boolean", "UID": "string"}
 SCALARS |= {"Quantity": "quantity", "IntOrString": "int-or-string", "Time": "time"}
+INTEGERS = {"int32": ("integer", "32"), "int64": ("integer", "64"), "int-or-string": ("int-or-string", "32")}
 
 
 class Row(NamedTuple):
     go_type: str
     required: bool = False
     merge_key: str = ""
+    server: bool = False  # whether only the server sets it
 
 
-# The types that live in apimachinery, less the metadata that only the server sets.
+# The types that live in apimachinery.
 SHARED = {
-    "Pod": {"apiVersion": Row("string"), "kind": Row("string"), "metadata": Row("ObjectMeta"), "spec": Row("PodSpec")},
+    "Pod": {
+        **dict.fromkeys(["apiVersion", "kind"], Row("string")),
+        "metadata": Row("ObjectMeta"),
+        "spec": Row("PodSpec"),
+        "status": Row("PodStatus", server=True),
+    },
     "ObjectMeta": {
         **dict.fromkeys(["name", "generateName", "namespace"], Row("string")),
         **dict.fromkeys(["labels", "annotations"], Row("map[string]string")),
         "ownerReferences": Row("[]OwnerReference", merge_key="uid"),
         "finalizers": Row("[]string"),
+        **dict.fromkeys(["uid", "resourceVersion", "selfLink"], Row("string", server=True)),
+        **dict.fromkeys(["generation", "deletionGracePeriodSeconds"], Row("int64", server=True)),
+        **dict.fromkeys(["creationTimestamp", "deletionTimestamp"], Row("Time", server=True)),
+        "managedFields": Row("[]ManagedFieldsEntry", server=True),
+    },
+    "ManagedFieldsEntry": {
+        **dict.fromkeys(["manager", "operation", "apiVersion", "fieldsType", "subresource"], Row("string")),
+        "time": Row("*Time"),
     },
     "OwnerReference": {
         **dict.fromkeys(["apiVersion", "kind", "name", "uid"], Row("string", required=True)),
@@ -81,10 +96,10 @@ class Release:
             return *self.resolve(re.sub(r"\w+\.", "", self._aliases[name]))[:2], choices[:3]
         return "one", SCALARS.get(name, name), []
 
-    def walk(self, owner: str = "Pod", at: str = "") -> Iterator[tuple[str, str, str, Row]]:
+    def walk(self, owner: str = "Pod", at: str = "", server: bool = False) -> Iterator[tuple[str, str, str, Row]]:
         for name, row in self.fields(owner).items():
-            yield f"{at}.{name}", owner, name, row
-            yield from self.walk(self.resolve(row.go_type)[1], f"{at}.{name}")
+            yield f"{at}.{name}", owner, name, row._replace(server=server or row.server)
+            yield from self.walk(self.resolve(row.go_type)[1], f"{at}.{name}", server or row.server)
 
 
 def read_releases(clone: str, following: list[str]) -> dict[int, Release]:
@@ -103,16 +118,21 @@ def main(clone: str, *following: str) -> None:
     first_seen = {path: minor for minor in reversed(releases) for path, *_ in releases[minor].walk()}
     rows: dict[tuple[str, str], tuple[int, Row]] = {}
     for path, owner, name, row in newest.walk():
-        rows[owner, name] = min(rows.get((owner, name), (first_seen[path], row)), (first_seen[path], row))
+        # Of a type that both spec and status use, the spec's row counts.
+        found = first_seen[path], row
+        rows[owner, name] = min(rows.get((owner, name), found), found, key=lambda item: (item[1].server, item[0]))
 
-    lines = ["owner\tfield\tshape\ttype\tpointer\trequired\tmerge_key\tchoices\tsince"]
+    lines = ["owner\tfield\tshape\ttype\tpointer\trequired\tmerge_key\tchoices\tsince\tbits\tset_by"]
     types: dict[str, dict[str, str]] = {}
     for (owner, name), (since, row) in sorted(rows.items(), key=lambda item: item[0][0]):
         shape, kind, choices = newest.resolve(row.go_type)
-        pointer = row.go_type.startswith("*")
-        flags = ["pointer" * pointer, "required" * row.required]
-        lines.append("\t".join([owner, name, shape, kind, *flags, row.merge_key, ",".join(choices), str(since)]))
-        types.setdefault(owner, {})[name] = f"{since} {'*' * pointer}{'map' if shape == 'map' else kind}"
+        kind, bits = INTEGERS.get(kind, (kind, ""))
+        pointer = "*" if row.go_type.startswith("*") else ""
+        flags = ["pointer" if pointer else "", "required" if row.required else "", row.merge_key, ",".join(choices)]
+        set_by = "server" if row.server else "client"
+        lines.append("\t".join([owner, name, shape, kind, *flags, str(since), bits, set_by]))
+        if not row.server:
+            types.setdefault(owner, {})[name] = f"{since} {pointer}{'map' if shape == 'map' else kind}"
     SUITE_TABLE.write_text("\n".join(lines) + "\n")
     FIXTURE_TABLE.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(types[name])}' for name in types) + "\n}\n")
 

@@ -33,6 +33,11 @@ FAULTS = {
     "wrong-uid": ("protocol", "response.uid"),
     "wrong-version": ("protocol", "v1beta1"),
     "no-patch-type": ("protocol", "response.patchType"),
+    "code-as-text": ("protocol", "response.status.code"),
+    "number-in-warnings": ("protocol", "response.warnings[0]"),
+    "number-in-audit-annotations": ("protocol", "response.auditAnnotations.labels"),
+    "overflows-int32": ("protocol", "must fit in an int32"),
+    "word-in-timestamp": ("protocol", "must be a time"),
 }
 UNPROVEN = {
     "denies": "Refused pod 1: no pods today",
@@ -43,7 +48,10 @@ UNPROVEN = {
 
 
 def test_every_broken_behaviour_is_tried():
-    assert {*FAULTS, *UNPROVEN, "hangs"} == set(BROKEN)  # a hang needs a connection: see test_command.py
+    in_make_faults = {"short-body", "crashes-in-kube-system", "copies-annotation", "adds-too-much"}
+    assert {*FAULTS, *UNPROVEN, *in_make_faults, "hangs"} == set(
+        BROKEN
+    )  # a hang needs a connection: see test_command.py
 
 
 @pytest.mark.parametrize("name", CORRECT)

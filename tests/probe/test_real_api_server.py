@@ -1,17 +1,31 @@
-"""The generator, the schema's table and the patch rules, against a real API server."""
+"""The generator, the schema's table and the reading of answers, against a real API server."""
+
+import base64
+import contextlib
+import json
+import ssl
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.waiting import eventually
+from podconform.cluster.webhook_client import CallFailed, WebhookClient
+from podconform.core.errors import CannotTell
 from podconform.core.generation.coverage import Coverage
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.generation.samples import field_samples
-from podconform.core.patching import BadPatch, apply_patch
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.schema import builtin_schema, schema_from_openapi
+from podconform.core.review import Admitted, Denied, read_answer, review_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of
+from support.loopback import running
+from support.webhook_answers import CASES
 
 pytestmark = pytest.mark.cluster
 (VERSION,) = select_versions(DEFAULT_VERSION, "embedded")
@@ -37,6 +51,7 @@ def test_the_table_dates_its_fields_as_the_server_has_them(schema):
     table = builtin_schema()
     by_then = {path for path, _ in table.walk() if max(_minors(table, path)) <= VERSION.minor}
     assert by_then == {path for path, _ in schema.walk()}
+    assert {(path, field.bits) for path, field in schema.walk()} <= {(path, field.bits) for path, field in table.walk()}
 
 
 def _minors(table, path):
@@ -63,25 +78,100 @@ def test_the_probes_own_pods_are_valid(api):
         assert api.create(pod, dry_run=True)["metadata"]["uid"], words
 
 
-@pytest.mark.parametrize(
-    "operation",
-    [
-        {"op": "replace", "path": "/metadata/finalizers", "value": []},
-        {"op": "remove", "path": "/metadata/finalizers"},
-        {"op": "add", "path": "/metadata/finalizers/-", "value": "a.io/b"},
-        {"op": "replace", "path": "/spec/containers/1", "value": {}},
-        {"op": "replace", "path": "/spec/containers/-1/image", "value": "other"},
-        {"op": "add", "path": "/metadata/finalizers"},
-        {"op": "test", "path": "/spec/hostname", "value": None},
-    ],
-)
-def test_patches_apply_where_the_server_applies_them(api, operation):
-    def applies(patch, error):
-        try:
-            return bool(patch())
-        except error:
-            return False
+class Scripted(BaseHTTPRequestHandler):
+    """Gives the answer whose number is the pod's name."""
 
-    stored = api.apply(BASE)
-    theirs = applies(lambda: api.patch(stored, [operation], style="json"), ApiError)
-    assert applies(lambda: apply_patch(stored, [operation]), BadPatch) == theirs
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
+        self.server.pod = request["object"]
+        self.wfile.write(CASES[int(request["name"])].http(request["uid"]))
+
+
+def with_only_a_common_name(ca):
+    """trustme always adds a SAN, so its certificate is signed again without one."""
+    issued = ca.issue_cert("localhost", common_name="localhost")
+    old = x509.load_pem_x509_certificate(issued.cert_chain_pems[0].bytes())
+    validity = old.not_valid_before_utc, old.not_valid_after_utc
+    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), old.serial_number, *validity)
+    new = builder.sign(serialization.load_pem_private_key(ca.private_key_pem.bytes(), None), hashes.SHA256())
+    return trustme.LeafCert(issued.private_key_pem.bytes(), new.public_bytes(serialization.Encoding.PEM), [])
+
+
+@contextlib.contextmanager
+def scripted_webhook(api, folder, name, version, issue=lambda ca: ca.issue_cert("localhost")):
+    """Called for the pods with the label `name`. Yields its server, and a client of ours."""
+    ca, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.cert_pem.write_to_path(folder / "ca.crt")
+    issue(ca).configure_cert(tls)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Scripted)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    with running(server) as port:
+        url = f"https://localhost:{port}/"
+        webhook = {
+            "name": "scripted.example.com",
+            "clientConfig": {"url": url, "caBundle": base64.b64encode(ca.cert_pem.bytes()).decode()},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+            "objectSelector": {"matchLabels": {"webhook": name}},
+            "admissionReviewVersions": [version],
+            "sideEffects": "None",
+        }
+        kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
+        api.create(kind | {"metadata": {"name": name}, "webhooks": [webhook]})
+        refused = next(n for n, case in enumerate(CASES) if (case.outcome, case.version) == ("refused", version))
+        eventually("the webhook is called", lambda: _assert_refused(api, pod_for(name, refused)))
+        yield server, WebhookClient(url, folder / "ca.crt", 10)
+
+
+def _assert_refused(api, pod):
+    assert by_the_server(api, pod)[0] == "refused"
+
+
+def pod_for(webhook, case):
+    metadata = {"name": str(case), "namespace": "default", "labels": {"webhook": webhook}}
+    spec = {"containers": [{"name": "app", "image": "a"}], "automountServiceAccountToken": False}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def by_the_server(api, pod):
+    try:
+        return "admitted", api.create(pod, dry_run=True)
+    except ApiError as error:
+        # A pod that was decoded and then found invalid says nothing about decoding.
+        return "denied" if "denied the request" in str(error) else "refused" if error.status >= 500 else "?", str(error)
+
+
+def by_us(client, pod, version):
+    try:
+        body = client.post(json.dumps(review_of(pod, "default", "1", version)).encode())
+    except CallFailed as error:
+        return "refused", str(error)
+    answer = read_answer(body, pod, "1", version)
+    if isinstance(answer, Admitted):
+        return "admitted", answer.pod
+    return "denied" if isinstance(answer, Denied) else "refused", answer.reason
+
+
+def _patched_parts(pod):
+    containers = [(c["name"], c.get("args"), c.get("workingDir")) for c in pod["spec"]["containers"]]
+    return containers, pod["spec"].get("hostname"), pod["spec"].get("subdomain")
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta1"])
+def test_answers_are_read_as_the_server_reads_them(api, tmp_path, version):
+    differences = []
+    with scripted_webhook(api, tmp_path, version, version) as (server, client):
+        for number, case in enumerate(CASES):
+            if case.version == version:
+                theirs, stored = by_the_server(api, pod_for(version, number))
+                ours, patched = by_us(client, server.pod, version)
+                same = theirs == ours == case.outcome
+                if not same or (ours == "admitted" and _patched_parts(stored) != _patched_parts(patched)):
+                    differences.append(f"{number} {case!s:.400}\n  server: {theirs} {stored}\n  we: {ours} {patched}")
+    assert not differences, "\n".join(differences)
+
+
+def test_a_certificate_with_only_a_common_name_is_refused(api, tmp_path):
+    with scripted_webhook(api, tmp_path, "no-san", "v1", with_only_a_common_name) as (_, client):
+        assert "Common Name" in by_the_server(api, pod_for("no-san", 0))[1]
+        with pytest.raises(CannotTell, match="has no subject alternative name"):
+            client.post(b"{}")

@@ -1,10 +1,14 @@
 """Posts to one webhook directly, with a limit on the time and the size of each answer."""
 
 import contextlib
+import gzip
 import http.client
+import io
+import re
 import socket
 import ssl
 import threading
+import zlib
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -13,7 +17,14 @@ from podconform.core.errors import CannotTell
 from podconform.core.text import one_line
 
 MAX_ANSWER_BYTES = 16 * 2**20
-_HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "podconform"}
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "application/json, */*",
+    "Accept-Encoding": "gzip",
+    "User-Agent": "podconform",
+}
+_WORD = r"[\w!#$%&'*+.^`|~-]+"
+_MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
 _NAME_MISMATCH = (62, 64)  # OpenSSL's codes for a host name and for an address
 
 
@@ -39,7 +50,7 @@ class WebhookClient:
         self._url, self._ca, self._timeout = url, ca, timeout
         self._tls = _tls_context(ca) if parts.scheme == "https" else None
         self._port = port if port is not None else 443 if self._tls else 80
-        self._path = quote((parts.path or "/") + f"?{parts.query}" * bool(parts.query), safe="/?&=%:@+,;")
+        self._path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%:@+,;")
         self._connection = http.client.HTTPConnection(self._host, self._port)
         self._connection.auto_open = 0
 
@@ -48,6 +59,9 @@ class WebhookClient:
         reused = self._connection.sock is not None
         try:
             response, answer = self._exchange(body)
+        except (CallFailed, CannotTell):
+            self.close()
+            raise
         except (OSError, ValueError, http.client.HTTPException) as error:
             self.close()
             if reused:  # a server may close an idle connection at any time
@@ -59,7 +73,10 @@ class WebhookClient:
             raise CallFailed(f"HTTP {response.status}, a redirect to {location}; give the final URL")
         if not 200 <= response.status <= 206:
             text = " ".join(answer[:200].decode(errors="replace").split())
-            raise CallFailed(f"HTTP {response.status}" + f": {text}" * bool(text))
+            raise CallFailed(f"HTTP {response.status}: {text}" if text else f"HTTP {response.status}")
+        # The API server reads the body whatever its type, but the header must be well formed.
+        if not _MEDIA_TYPE.fullmatch(content_type := response.headers.get("Content-Type", "").strip()):
+            raise CallFailed(f"the answer's Content-Type is malformed: {content_type[:100]}")
         return answer
 
     def close(self) -> None:
@@ -76,7 +93,7 @@ class WebhookClient:
             if hasattr(socket, "TCP_QUICKACK"):  # else a server that writes headers and body apart costs 40 ms a call
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             with self._connection.getresponse() as response:
-                answer = response.read(MAX_ANSWER_BYTES + 1)
+                answer = _read_body(response)
         finally:
             watchdog.cancel()
             if late.is_set():
@@ -101,8 +118,8 @@ class WebhookClient:
         try:
             sock = tls.wrap_socket(plain, server_hostname=self._host)
         except ssl.SSLCertVerificationError as error:
-            if error.verify_code in _NAME_MISMATCH and forwarded:
-                tls.check_hostname = False  # a port-forward serves the Service's certificate: see below
+            if error.verify_code in _NAME_MISMATCH:
+                tls.check_hostname = False  # the chain is still verified, and the names are judged below
                 return self._connect()
             trust = f"the CA in {self._ca}" if self._ca else "the system's CAs (give its own with --ca)"
             raise CannotTell(
@@ -113,10 +130,19 @@ class WebhookClient:
         except OSError as error:
             reason = one_line(str(getattr(error, "reason", None) or error))
             raise CannotTell(f"the TLS handshake with {self._url} failed ({reason}); does it speak https?") from None
-        if not tls.check_hostname and not _names_a_service(sock):
-            sock.close()
-            raise CannotTell(f"the certificate of {self._url} is neither for {self._host} nor for a Service")
-        return sock
+        if tls.check_hostname:
+            return sock
+        names = [str(name[1]) for name in (sock.getpeercert() or {}).get("subjectAltName", ())]
+        if forwarded and any(name.endswith(".svc") for name in names):  # as a port-forward serves it
+            return sock
+        sock.close()
+        if not names:
+            problem = "has no subject alternative name (SAN); the API server ignores the Common Name, and refuses it"
+        elif forwarded:
+            problem = f"is neither for {self._host} nor for a Service"
+        else:
+            problem = f"is not for {self._host}, but for {one_line(', '.join(names))}"
+        raise CannotTell(f"the certificate of {self._url} {problem}")
 
     def _too_slow(self) -> CannotTell:
         return CannotTell(
@@ -130,14 +156,47 @@ def _cut_off(sock: socket.socket, late: threading.Event) -> None:
         socket.socket.shutdown(sock, socket.SHUT_RDWR)  # below TLS, which another thread is reading
 
 
-def _names_a_service(sock: ssl.SSLSocket) -> bool:
-    names = (sock.getpeercert() or {}).get("subjectAltName", ())
-    return any(name[0] == "DNS" and str(name[1]).endswith(".svc") for name in names)
+def _read_body(response: http.client.HTTPResponse) -> bytes:
+    """Up to one byte past the limit. http.client alone takes cut and badly framed bodies, which Go refuses."""
+    lengths = {length.strip() for length in response.headers.get_all("Content-Length", [])}
+    if len(lengths) > 1 or not all(length.isdecimal() for length in lengths):
+        raise CallFailed("the answer's Content-Length is not one number")
+    if [coding.lower() for coding in response.headers.get_all("Transfer-Encoding", ["chunked"])] != ["chunked"]:
+        raise CallFailed("the answer's Transfer-Encoding is not chunked")
+    try:
+        body = _read_chunks(response.fp) if response.chunked else response.read(MAX_ANSWER_BYTES + 1)
+        if len(body) > MAX_ANSWER_BYTES:
+            return body
+        if response.length:
+            raise CallFailed("the answer is shorter than its Content-Length")
+        if response.headers.get("Content-Encoding", "").lower() == "gzip":
+            return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_ANSWER_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:  # not retried: the webhook has had the request
+        raise CallFailed(f"the answer's body cannot be read ({error})") from None
+    return body
+
+
+def _read_chunks(stream: io.BufferedIOBase) -> bytes:
+    body = bytearray()
+    while header := re.fullmatch(rb"([0-9a-fA-F]{1,16})(;.*|[ \t]*)\r\n", stream.readline(4096)):
+        if not (size := int(header[1], 16)):
+            while (trailer := stream.readline(4096)).strip():
+                pass
+            if trailer.endswith(b"\n"):
+                return bytes(body)
+            break
+        body += stream.read(min(size, MAX_ANSWER_BYTES + 1 - len(body)))
+        if len(body) > MAX_ANSWER_BYTES:
+            return bytes(body)
+        if stream.read(2) != b"\r\n":
+            break
+    raise CallFailed("the answer's chunks are cut short or malformed")
 
 
 def _tls_context(ca: Path | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the API server trusts any certificate of a caBundle
+    context.hostname_checks_common_name = False
     if ca is None:
         context.load_default_certs()
         return context

@@ -1,14 +1,42 @@
 """The AdmissionReview protocol, as the API server speaks it and holds a webhook to it."""
 
-import base64
+import codecs
 import json
 from dataclasses import dataclass
-from typing import Any, NoReturn
 
+from podconform.core.decoding import Undecodable, decode, parse
 from podconform.core.objects import Json, dig
-from podconform.core.patching import BadPatch, apply_patch
+from podconform.core.patching import MAX_PATCH_BYTES, BadPatch, apply_patch
 
-_TYPE = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+
+def _strings(names: str) -> Json:
+    return dict.fromkeys(names.split(), "string")
+
+
+_STATUS = _strings("apiVersion kind status message reason") | {
+    "code": "int32",
+    "metadata": _strings("selfLink resourceVersion continue") | {"remainingItemCount": "*int64"},
+    "details": _strings("name group kind uid")
+    | {"causes": [_strings("reason message field")], "retryAfterSeconds": "int32"},
+}
+# Many webhooks send the request back, and the API server decodes that too.
+_REQUEST = {
+    **_strings("uid subResource requestSubResource name namespace operation"),
+    **dict.fromkeys(("kind", "requestKind"), _strings("group version kind")),
+    **dict.fromkeys(("resource", "requestResource"), _strings("group version resource")),
+    "userInfo": _strings("username uid") | {"groups": ["string"], "extra": {"*": ["string"]}},
+    "dryRun": "*boolean",
+}
+_RESPONSE = {
+    "uid": "string",
+    "allowed": "boolean",
+    "status": _STATUS,
+    "patch": "bytes",
+    "patchType": "*string",
+    "auditAnnotations": {"*": "string"},
+    "warnings": ["string"],
+}
+_REVIEW = _strings("apiVersion kind") | {"request": _REQUEST, "response": _RESPONSE}
 
 
 @dataclass(frozen=True)
@@ -38,7 +66,7 @@ class Violation:
 Answer = Admitted | Denied | Unanswered | Violation
 
 
-def review_of(pod: Json, namespace: str, uid: str) -> Json:
+def review_of(pod: Json, namespace: str, uid: str, version: str = "v1") -> Json:
     """A dry run, so that a webhook with side effects holds them back."""
     kind = {"group": "", "version": "v1", "kind": "Pod"}
     resource = {"group": "", "version": "v1", "resource": "pods"}
@@ -58,66 +86,64 @@ def review_of(pod: Json, namespace: str, uid: str) -> Json:
     }
     if name := dig(pod, "metadata", "name"):
         request["name"] = name
-    return {**_TYPE, "request": request}
+    return {**_type_of(version), "request": request}
 
 
-def read_answer(body: bytes, pod: Json, uid: str) -> Answer:
+def read_answer(body: bytes, pod: Json, uid: str, version: str = "v1") -> Answer:
+    """`version` is that of the request: `v1`, or `v1beta1`, for which the API server checks less."""
     try:
-        review = _parse(body)
-    except ValueError:
-        return Unanswered(f"the answer is not JSON: {_excerpt(body)}" if body else "the answer is empty")
-    response = dig(review, "response")
-    if not isinstance(response, dict):
-        return Violation("the answer has no response")
-    for key, wanted in _TYPE.items():
-        if review.get(key) != wanted:
-            return Violation(f"the answer's {key} is {json.dumps(review.get(key))}, not the request's {wanted}")
-    if response.get("uid") != uid:
-        return Violation("response.uid is not the request's uid")
-    if problem := _wrong_type(response):
-        return Violation(problem)
-    if not response.get("allowed"):
-        return Denied(str(dig(response, "status", "message") or dig(response, "status", "reason") or "no reason given"))
-    return _apply(response.get("patch"), response.get("patchType"), pod)
-
-
-def _wrong_type(response: Json) -> str:
-    for key, wanted, words in (
-        ("allowed", bool, "true or false"),
-        ("patch", str, "base64 text"),
-        ("status", dict, "an object"),
-        ("warnings", list, "a list"),
-        ("auditAnnotations", dict, "an object"),
-    ):
-        if not isinstance(response.get(key), wanted | None):
-            return f"response.{key} is not {words}"
-    return ""
-
-
-def _apply(encoded: str | None, patch_type: Any, pod: Json) -> Answer:
-    if not encoded:
-        return Admitted(pod) if patch_type is None else Violation("response.patchType is set, but there is no patch")
-    if patch_type != "JSONPatch":
-        return Violation(f'response.patchType is {json.dumps(patch_type)}, not "JSONPatch"')
-    try:
-        operations = _parse(base64.b64decode(encoded.replace("\n", "").replace("\r", ""), validate=True))
-    except ValueError:
-        return Violation("response.patch is not JSON in base64")
-    try:
-        return Admitted(apply_patch(pod, [] if operations is None else operations))
-    except BadPatch as error:
+        response = _response_in(body, version)
+        patch, patch_type = response.get("patch"), response.get("patchType")
+        if version == "v1":
+            if response.get("uid") != uid:
+                return Violation("response.uid is not the request's uid")
+            if not patch and patch_type is not None:
+                return Violation("response.patchType is set, but there is no patch")
+            if patch and not patch_type:
+                return Violation("response.patchType is missing, but there is a patch")
+        if not response.get("allowed"):
+            reason = dig(response, "status", "message") or dig(response, "status", "reason") or "no reason given"
+            return Denied(reason[:2000])
+        if not patch or (operations := _operations_in(patch)) in (None, []):
+            return Admitted(pod)
+        if version == "v1" and patch_type != "JSONPatch":
+            return Violation(f'response.patchType is {_quoted(patch_type)}, not "JSONPatch"')
+        return Admitted(apply_patch(pod, operations))
+    except (Undecodable, BadPatch) as error:
         return Violation(str(error))
+    except ValueError:
+        excerpt = " ".join(body[:120].decode(errors="replace").split())
+        return Unanswered(f"the answer is not JSON: {excerpt}" if body else "the answer is empty")
 
 
-def _parse(raw: bytes) -> Any:
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(constant)
+def _type_of(version: str) -> dict[str, str]:
+    return {"apiVersion": f"admission.k8s.io/{version}", "kind": "AdmissionReview"}
 
+
+def _response_in(body: bytes, version: str) -> Json:
+    pairs = parse(body.removeprefix(codecs.BOM_UTF8), "the answer", objects=tuple)
+    review = decode(pairs, _REVIEW) if isinstance(pairs, tuple) else {}
+    response: Json | None = review.get("response")
+    if response is None:
+        raise Undecodable("the answer has no response")
+    for key, wanted in _type_of(version).items():
+        # The type to decode into is picked by these keys in any case, and is the request's if they are empty.
+        stated = [decode(value, "string", name) for name, value in pairs if name.lower() == key.lower()]
+        picked = next((value for value in reversed(stated) if value is not None), "") or wanted
+        for value in (picked, review.get(key)) if version == "v1" else (picked,):
+            if value != wanted:
+                raise Undecodable(f"the answer's {key} is {_quoted(value)}, not the request's {wanted}")
+    return response
+
+
+def _operations_in(patch: bytes) -> object:
+    if len(patch) > MAX_PATCH_BYTES:
+        raise BadPatch(f"the patch is past the limit of {MAX_PATCH_BYTES // 2**20} MiB")
     try:
-        return json.loads(raw.decode(errors="replace"), parse_constant=refuse)
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
+        return parse(patch, "the patch")
+    except ValueError:
+        raise BadPatch("response.patch is not JSON in base64") from None
 
 
-def _excerpt(body: bytes) -> str:
-    return " ".join(body[:120].decode(errors="replace").split())
+def _quoted(text: str | None) -> str:
+    return json.dumps(text and text[:100])

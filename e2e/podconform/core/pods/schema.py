@@ -1,6 +1,6 @@
 """What a Pod can hold: from the built-in table, or from a cluster's OpenAPI document.
 
-Only what a client can set is in it: no `status`, and none of the metadata that the server writes.
+Only `stored_schema` has `status` and the metadata that the server writes. The others have what a client can set.
 """
 
 import csv
@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from podconform.core.decoding import scalar_problem
 from podconform.core.documents import Location
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
-from podconform.core.pods.quantities import amount_of
 
 FieldPath = tuple[str, ...]  # field names from the Pod down, with no list indexes
 
@@ -22,15 +22,6 @@ SERVER_METADATA = (
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
 )
 _SPECIAL_TYPES = {"Quantity": "quantity", "IntOrString": "int-or-string", "Time": "time", "MicroTime": "time"}
-_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
-    "string": (str,),
-    "time": (str,),
-    "boolean": (bool,),
-    "integer": (int,),
-    "number": (int, float),
-    "int-or-string": (int, str),
-    "quantity": (int, float, str),
-}
 
 
 @dataclass(frozen=True)
@@ -42,11 +33,12 @@ class Field:
     merge_key: str = ""
     choices: tuple[str, ...] = ()
     since: int | None = None  # the first minor with this field; None when it is newer than the table
+    bits: int = 64  # of an integer
 
     @property
     def item(self) -> "Field":
         """One item of this list, or one value of this map."""
-        return Field(self.type, choices=self.choices, since=self.since)
+        return Field(self.type, choices=self.choices, since=self.since, bits=self.bits)
 
 
 POD = Field("Pod")
@@ -87,20 +79,12 @@ class PodSchema:
 
     def mismatches(self, value: Any, field: Field = POD, at: Location = ()) -> Iterator[tuple[Location, str]]:
         """Where a pod has a value of the wrong type. Unknown fields may hold anything."""
-        types: tuple[type, ...]
-        if field.shape == "list":
-            types, wanted = (list,), "a list"
-        elif field.shape == "map" or field.type in self.types:
-            types, wanted = (dict,), "a map"
-        elif field.type in _PYTHON_TYPES:
-            types, wanted = _PYTHON_TYPES[field.type], f"of type {field.type}"
+        if field.shape == "one" and field.type not in self.types:
+            if problem := scalar_problem(value, field.type, field.bits):
+                yield at, problem
+        elif not isinstance(value, list if field.shape == "list" else dict):
+            yield at, "must be a list" if field.shape == "list" else "must be a map"
         else:
-            return
-        if type(value) not in types:
-            yield at, f"must be {wanted}"
-        elif (field.type, field.shape) == ("quantity", "one") and amount_of(value) is None:
-            yield at, "must be a quantity, such as 500m or 1Gi"
-        elif isinstance(value, list | dict):
             for step, child in value.items() if isinstance(value, dict) else enumerate(value):
                 if child is not None or isinstance(value, list) or field.type == "quantity":
                     yield from self.mismatches(child, self.child(field, step), (*at, step))
@@ -109,9 +93,21 @@ class PodSchema:
 @cache
 def builtin_schema() -> PodSchema:
     """The newest Pod that this release knows. `tools/pod_field_table.py` writes its table."""
+    return _read_table(server_fields=False)
+
+
+@cache
+def stored_schema() -> PodSchema:
+    """With the fields that the server writes, which a patch can reach too."""
+    return _read_table(server_fields=True)
+
+
+def _read_table(*, server_fields: bool) -> PodSchema:
     types: dict[str, dict[str, Field]] = {}
     with Path(__file__).with_name("pod_fields.tsv").open(encoding="utf-8", newline="") as table:
         for row in csv.DictReader(table, delimiter="\t"):
+            if row["set_by"] == "server" and not server_fields:
+                continue
             types.setdefault(row["owner"], {})[row["field"]] = Field(
                 type=row["type"],
                 shape=row["shape"],
@@ -120,6 +116,7 @@ def builtin_schema() -> PodSchema:
                 merge_key=row["merge_key"],
                 choices=tuple(filter(None, row["choices"].split(","))),
                 since=int(row["since"]),
+                bits=int(row["bits"] or 64),
             )
     return PodSchema(types)
 
@@ -151,7 +148,9 @@ def schema_from_openapi(document: Json) -> PodSchema:
         if reference := spec.get("allOf", [spec])[0].get("$ref"):
             full_name = reference.rpartition("/")[2]
             name = full_name.rpartition(".")[2]
-            return Field(_SPECIAL_TYPES[name]) if name in _SPECIAL_TYPES else read(definitions[full_name], name)
+            if name in _SPECIAL_TYPES:
+                return Field(_SPECIAL_TYPES[name], bits=32 if name == "IntOrString" else 64)
+            return read(definitions[full_name], name)
         if spec.get("type") == "array":
             return replace(read(spec["items"], name), shape="list")
         if isinstance(spec.get("additionalProperties"), dict):
@@ -160,7 +159,8 @@ def schema_from_openapi(document: Json) -> PodSchema:
             if name not in types:
                 define(name, spec)
             return Field(name)
-        return Field(spec.get("type", "string"), choices=tuple(filter(None, spec.get("enum", []))))
+        choices = tuple(filter(None, spec.get("enum", [])))
+        return Field(spec.get("type", "string"), choices=choices, bits=32 if spec.get("format") == "int32" else 64)
 
     define("Pod", definitions["io.k8s.api.core.v1.Pod"])
     return PodSchema(types)
