@@ -4,6 +4,7 @@ import random
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,8 @@ from podconform.cluster.embedded.ports import LOOPBACK
 from podconform.core.objects import Json, dig, labels_of, name_of
 
 Address = tuple[str, int]
+# A real cluster goes on routing to a pod that is stopping: kube-proxy updates its rules at most once a second.
+ENDPOINT_LAG_SECONDS = 1
 
 
 def ready_endpoints(service: Json, slices: Iterable[Json], port: int) -> list[Address]:
@@ -29,6 +32,18 @@ def ready_endpoints(service: Json, slices: Iterable[Json], port: int) -> list[Ad
     ]
 
 
+def served_ports(slices: Iterable[Json], ip: str) -> dict[tuple[str, str], int]:
+    """The ports on which this pod serves, by the names of the Service and of its port."""
+    return {
+        (labels_of(piece).get("kubernetes.io/service-name", ""), target.get("name", "")): target["port"]
+        for piece in slices
+        for endpoint in piece.get("endpoints") or []
+        if ip in endpoint["addresses"] and dig(endpoint, "conditions", "serving", default=True)
+        for target in piece.get("ports") or []
+        if "port" in target
+    }
+
+
 class Network:
     """Only loopback ports in `routes` are ever dialled."""
 
@@ -36,6 +51,7 @@ class Network:
         self.routes: dict[str, dict[int, int]] = {}  # podIP to containerPort to loopback port
         self._services, self._slices = services, slices
         self._forwarders: dict[tuple[str, str, int], int] = {}
+        self._stale: dict[str, tuple[float, str, dict[tuple[str, str], int]]] = {}  # podIP to end, namespace, ports
         self._lock = threading.Lock()
 
     def serve_egress(self) -> None:
@@ -49,13 +65,30 @@ class Network:
                 in_background(_accept, listener, partial(self._forward, namespace, name, port))
             return self._forwarders[namespace, name, port]
 
+    def begin_dropping(self, namespace: str, ip: str) -> float:
+        """Call it before a pod is told to stop. Returns the moment from which its Services no longer lead to it."""
+        if not (ports := served_ports(self._slices.within(namespace), ip)):
+            return 0
+        end = time.monotonic() + ENDPOINT_LAG_SECONDS
+        self._stale[ip] = end, namespace, ports
+        return end
+
+    def route(self, address: Address) -> Address:
+        """A stale endpoint gets all its Service's new connections, so that a missing drain shows in every run."""
+        for ip, (end, namespace, ports) in self._stale.copy().items():
+            if time.monotonic() < end:
+                for name, port in served_ports(self._slices.within(namespace), address[0]).items():
+                    if port == address[1] and name in ports:
+                        return ip, ports[name]
+        return address
+
     def _tunnel(self, client: socket.socket) -> None:
         head = b""
         while not head.endswith(b"\r\n\r\n") and (chunk := client.recv(4096)):
             head += chunk
         asked = re.match(rb"CONNECT ([0-9.]+):([0-9]{1,5}) ", head)
         try:
-            upstream = self._dial((asked[1].decode(), int(asked[2])) if asked else ("", 0))
+            upstream = self._dial(self.route((asked[1].decode(), int(asked[2]))) if asked else ("", 0))
         except OSError as error:  # the API server quotes this line in its own error
             client.sendall(f"HTTP/1.1 502 {error.strerror or error}\r\n\r\n".encode())
             return

@@ -31,6 +31,7 @@ class Pod:
         self._reported: Json = {}
         self._stamped: Json = {}
         self._stopping_since = math.inf
+        self._routed_until = 0.0
         self._programs, self._address = programs, address
 
     def update(self, pod: Json, gone: bool) -> None:
@@ -100,7 +101,9 @@ class Pod:
                 return
 
     def _stop_containers(self, pod: Json) -> None:
-        self._stopping_since = min(self._stopping_since, time.monotonic())
+        if self._stopping_since == math.inf:
+            self._stopping_since = time.monotonic()
+            self._routed_until = self._host.network.begin_dropping(pod["metadata"]["namespace"], self._address)
         grace = pod["metadata"].get("deletionGracePeriodSeconds", pod["spec"]["terminationGracePeriodSeconds"])
         active = [container for container in self._containers.values() if container.active]
         # Sidecars outlive the other containers, and then stop last to first.
@@ -125,6 +128,7 @@ class Pod:
 
     def _remove(self, pod: Json) -> None:
         """By uid, since a StatefulSet gives the next pod the same name."""
+        time.sleep(max(0, self._routed_until - time.monotonic()))  # a pod that is gone gets no traffic
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
         self._host.api.request("DELETE", self._host.api.path_of(pod), options)
 
