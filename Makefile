@@ -4,8 +4,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 DOCKER ?= docker
-BIN := $(VENV)/bin
-READY := $(VENV)/.installed
+# Both make and the shell read a space that has a backslash as part of the path.
+ESCAPED_VENV := $(subst $() ,\ ,$(VENV))
+BIN := $(ESCAPED_VENV)/bin
+READY := $(ESCAPED_VENV)/.installed
 DIST := dist
 SERVERS := webhook/linstor_scheduler
 PLACEHOLDER_IMAGE := registry.example/linstor-scheduler
@@ -15,7 +17,7 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hash
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(tool("$(1)"))')"
 
-.PHONY: e2e gate test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
+.PHONY: e2e gate check test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
 	push-image push-chart
 
 e2e: $(READY)
@@ -25,8 +27,12 @@ e2e: $(READY)
 gate: $(READY)
 	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)
 
+check: lint
+	$(BIN)/pytest --quiet --numprocesses=auto --dist=worksteal -m 'not cluster and not slow'
+
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --dist=loadfile -m 'not cluster'
+	$(BIN)/pytest -m cluster
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -56,13 +62,13 @@ $(READY): requirements.lock pyproject.toml
 	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed; name one with PYTHON=" >&2; exit 2; }
 	@echo "Installing podconform into $(VENV)"
-	@$(PYTHON) -m venv --without-pip $(VENV)
+	@$(PYTHON) -m venv --without-pip $(ESCAPED_VENV)
 	@{ $(BIN)/python -m pip --version || $(BIN)/python -m ensurepip --default-pip || \
 		$(PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
 		{ echo "$(PYTHON) cannot put pip in $(VENV); on Debian or Ubuntu, install python3-venv" >&2; exit 2; }
 	@$(PIP_INSTALL) --require-hashes -r requirements.lock
 	@$(PIP_INSTALL) --no-deps --no-build-isolation -e .
-	@touch $@
+	@touch $(READY)
 
 # Steps of the workflows
 

@@ -32,7 +32,7 @@ def execute(*command, **variables):
 @pytest.fixture
 def venv(tmp_path):
     """An installed environment whose `podconform` prints its arguments."""
-    program = tmp_path / "podconform-venv" / "bin" / "podconform"
+    program = tmp_path / "a folder" / "podconform-venv" / "bin" / "podconform"
     program.parent.mkdir(parents=True)
     program.write_text("#!/bin/sh\nprintf '%s\\n' \"$@\"\nexit ${CODE:-0}\n")
     program.chmod(0o755)

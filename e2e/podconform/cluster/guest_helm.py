@@ -1,4 +1,4 @@
-"""Helm as a guest in someone's cluster: it takes nothing over, confines what it installs, and takes it all away."""
+"""Helm for a shared cluster: it adopts no existing object, confines what it installs, and removes all of it."""
 
 import json
 import sys
@@ -66,12 +66,13 @@ class GuestHelm(Helm):
             return [f"--post-renderer={sys.executable}", *(f"--post-renderer-args={word}" for word in arguments)]
         # From Helm 4 on, a post-renderer is a plugin.
         plugin = {"apiVersion": "v1", "type": "postrenderer/v1", "name": _PLUGIN, "version": "1.0.0"}
-        command = {"platformCommand": [{"command": sys.executable, "args": arguments}]}
+        # Helm splits the command on spaces before it expands variables, and the path may have one.
+        command = {"platformCommand": [{"command": "${PODCONFORM_PYTHON}", "args": arguments}]}
         (plugins / _PLUGIN).mkdir()
         (plugins / _PLUGIN / "plugin.yaml").write_text(
             json.dumps(plugin | {"runtime": "subprocess", "runtimeConfig": command})
         )
-        self._environment["HELM_PLUGINS"] = str(plugins)
+        self._environment |= {"HELM_PLUGINS": str(plugins), "PODCONFORM_PYTHON": sys.executable}
         return [f"--post-renderer={_PLUGIN}"]
 
     def _bring_definitions(self, name: str, namespace: str, chart: Chart) -> None:
@@ -103,7 +104,8 @@ class GuestHelm(Helm):
         for obj in (*manifest, *hooks):
             if confinement.is_foreign(obj, manifest, self._run_id):
                 left_out = f"The chart's objects in {obj['metadata']['namespace']} are left out, as it is not ours."
-                self._cluster.simulated += [left_out] * (left_out not in self._cluster.simulated)
+                if left_out not in self._cluster.simulated:
+                    self._cluster.simulated.append(left_out)
             elif self._is_cluster_wide(obj) and self._api.path_of(obj) not in self._brought:
                 if self._exists(obj):
                     raise CannotTell(f"the chart's {title_of(obj)} is in the cluster already; give it another name")
