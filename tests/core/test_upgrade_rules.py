@@ -1,4 +1,4 @@
-from podconform.core.footprint import unaccounted
+from podconform.core.footprint import is_added, is_kept, mentions, unaccounted
 from podconform.core.pods.mounts import mismatches, mounts_of, mounts_twice
 
 BY_HELM = {"meta.helm.sh/release-name": "a"}
@@ -38,6 +38,24 @@ def test_what_running_pods_made_is_in_use_but_what_helm_made_must_be_in_the_char
 
 def test_the_same_name_in_another_namespace_is_left_over():
     assert left([obj("RoleBinding", "a", namespace="kube-system")], [obj("RoleBinding", "a")]) == ["RoleBinding a"]
+
+
+def test_a_role_is_new_by_its_uid_and_never_by_its_age():
+    role = obj("ClusterRole", "a", creationTimestamp="2000-01-01T00:00:00Z")
+
+    assert is_added(role, {"ClusterRole b"})
+    assert not is_added(role, {"ClusterRole a"})
+    assert not is_added(obj("APIService", "a", labels={"kube-aggregator.kubernetes.io/automanaged": "true"}), set())
+
+
+def test_a_namespace_is_not_mentioned_by_one_with_a_longer_number():
+    assert mentions(obj("ClusterRole", "hook.run-2"), "run-2")
+    assert not mentions(obj("ClusterRole", "hook.run-21"), "run-2")
+
+
+def test_keep_is_read_as_helm_reads_it():
+    assert is_kept(obj("Secret", "a", annotations={"helm.sh/resource-policy": " Keep"}))
+    assert not is_kept(obj("Secret", "a", annotations=BY_HELM))
 
 
 def test_the_token_is_the_same_mount_in_every_pod_and_must_stay():

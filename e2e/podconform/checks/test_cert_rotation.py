@@ -4,6 +4,7 @@ from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
 from podconform.harness.availability.load import steady_load
 from podconform.harness.examples import Examples
+from podconform.harness.findings import Findings
 from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.needs import requires
 
@@ -32,9 +33,9 @@ def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples) ->
 
 
 @requires(Feature.CERT_ROTATION)
-def test_bad_pairs_under_load(rotation: Rotation, admission: Admission) -> None:
+def test_bad_pairs_under_load(rotation: Rotation, admission: Admission, findings: Findings) -> None:
     """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
-    with steady_load(admission):
+    with steady_load(admission, findings):
         rotation.rotate_through_bad_pairs()
 
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

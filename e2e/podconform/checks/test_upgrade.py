@@ -1,6 +1,7 @@
 """The life of a release. An upgrade that Helm calls a success may still lose pods, or leave the old layout running."""
 
 from podconform.core.errors import Unsupported
+from podconform.core.objects import title_of
 from podconform.core.pods.mounts import mounts_of, mounts_twice
 from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
@@ -8,6 +9,7 @@ from podconform.harness.admission import Admission
 from podconform.harness.availability.load import steady_load
 from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
+from podconform.harness.findings import Findings
 from podconform.harness.lifecycle import upgrades
 from podconform.harness.lifecycle.footprint import Footprint
 from podconform.harness.release import Release
@@ -15,15 +17,18 @@ from podconform.harness.sandbox import Sandbox
 from podconform.plugin.needs import requires
 
 
-def test_same_values_keep_the_ca(admission: Admission, release: Release) -> None:
+def test_same_values_keep_the_ca(admission: Admission, release: Release, findings: Findings) -> None:
     """An upgrade with the same values MUST keep the webhook's CA, and MUST miss no pod."""
     before = upgrades.trusted_cas(release)
 
-    with release.disturbed(), steady_load(admission):
-        release.upgrade()
+    with release.disturbed(), steady_load(admission, findings) as load:
+        for _ in range(5):  # one upgrade may be over before it has met enough pods
+            release.upgrade()
 
-        after = upgrades.trusted_cas(release)
-        assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
+            after = upgrades.trusted_cas(release)
+            assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
+            if load.has_enough:
+                break
 
 
 def test_helm_template(release: Release) -> None:
@@ -49,13 +54,16 @@ def test_volumes_follow_the_chart(release: Release, target: Target) -> None:
 
 
 @requires(Variant.DISABLED)
-def test_admission_off_and_on(environment: Environment, release: Release, sandbox: Sandbox, examples: Examples) -> None:
+def test_admission_off_and_on(
+    environment: Environment, release: Release, sandbox: Sandbox, examples: Examples, findings: Findings
+) -> None:
     """Switching admission off MUST leave nothing of it behind, and switching it on again MUST mutate pods."""
     footprint = Footprint(environment.cluster, release, sandbox)
 
     with release.disturbed():
         release.upgrade(environment.target.variants[Variant.DISABLED])
         assert not release.webhooks(), "with admission off, a webhook is still called for pods"
+        upgrades.note_kept(release, findings)
         footprint.expect_only_the_chart()
 
         release.upgrade()
@@ -63,11 +71,11 @@ def test_admission_off_and_on(environment: Environment, release: Release, sandbo
 
 
 @requires(Feature.HIGH_AVAILABILITY, Variant.EXTRA_MOUNTS)
-def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Target) -> None:
+def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Target, findings: Findings) -> None:
     """An upgrade that replaces the webhook's pods, and its rollback, MUST keep the CA and miss no pod."""
     before = upgrades.trusted_cas(release)
 
-    with release.disturbed(), steady_load(admission), upgrades.replacing_backends(admission):
+    with release.disturbed(), steady_load(admission, findings), upgrades.replacing_backends(admission):
         release.upgrade(target.variants[Variant.EXTRA_MOUNTS])
         after = upgrades.trusted_cas(release)
         assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
@@ -75,17 +83,20 @@ def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Ta
         release.rollback()
 
 
-def test_uninstall(environment: Environment, release: Release, sandbox: Sandbox) -> None:
-    """An uninstall MUST leave nothing behind, in the release's namespace or outside it."""
+def test_uninstall(environment: Environment, release: Release, sandbox: Sandbox, findings: Findings) -> None:
+    """An uninstall MUST leave no webhook, and nothing else in any namespace that the chart does not mark to be kept."""
     footprint = Footprint(environment.cluster, release, sandbox)
 
     environment.uninstall(release)
 
+    kept_webhooks = [title_of(obj) for obj in release.kept if obj.get("webhooks")]
+    assert not kept_webhooks, f"the chart keeps {', '.join(kept_webhooks)}, which then calls a webhook that is gone"
+    upgrades.note_kept(release, findings)
     footprint.expect_nothing()
 
 
 @requires(Variant.DISABLED)
-def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples) -> None:
+def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples, findings: Findings) -> None:
     """Rolling back the upgrade that switched admission on MUST leave nothing of it behind."""
     release = environment.install(environment.target.variants[Variant.DISABLED])
     release.upgrade()
@@ -95,10 +106,13 @@ def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples
     release.rollback()
 
     assert not release.webhooks(), "after the rollback, a webhook is still called for pods"
+    upgrades.note_kept(release, findings)
     footprint.expect_only_the_chart()
 
 
-def test_from_earlier_charts(environment: Environment, sandbox: Sandbox, examples: Examples) -> None:
+def test_from_earlier_charts(
+    environment: Environment, sandbox: Sandbox, examples: Examples, findings: Findings
+) -> None:
     """An earlier chart MUST upgrade with no manual step, mutate pods afterwards, and leave nothing of its layout."""
     if not environment.target.upgrade_from:
         raise Unsupported("the target names no earlier chart (`upgradeFrom`)")
@@ -113,4 +127,5 @@ def test_from_earlier_charts(environment: Environment, sandbox: Sandbox, example
             Admission(environment, release, sandbox).mutate(examples.pod("plain"))
             new_mounts = mounts_of(upgrades.rendered(release))
             upgrades.expect_mounts(release, present=new_mounts, absent=old_mounts - new_mounts)
+            upgrades.note_kept(release, findings)
             footprint.expect_only_the_chart()

@@ -1,9 +1,13 @@
 """Which of a release's objects its chart accounts for, and which are left over."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Sequence, Set
 
 from podconform.core.objects import Json, dig, labels_of, name_of
+
+# On the API server's own roles, and on the APIService that it adds for a CRD.
+_MADE_BY_KUBERNETES = {"kubernetes.io/bootstrapping", "kube-aggregator.kubernetes.io/automanaged"}
 
 
 def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
@@ -18,6 +22,20 @@ def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
 
 def is_made_by_helm(obj: Json) -> bool:
     return any("helm.sh/" in key for key in dig(obj, "metadata", "annotations", default={}))
+
+
+def is_kept(obj: Json) -> bool:
+    """Whether the chart tells Helm never to delete it."""
+    return str(dig(obj, "metadata", "annotations", "helm.sh/resource-policy")).strip().lower() == "keep"
+
+
+def is_added(obj: Json, uids_before: Set[str]) -> bool:
+    return _uid(obj) not in uids_before and not _MADE_BY_KUBERNETES & labels_of(obj).keys()
+
+
+def mentions(obj: Json, namespace: str) -> bool:
+    """The suite's namespaces are a random name and a number, so what mentions one belongs to its release."""
+    return bool(re.search(rf"{re.escape(namespace)}(?!\d)", json.dumps(obj)))
 
 
 def unaccounted(found: Sequence[Json], chart: Sequence[Json], home: str) -> list[Json]:

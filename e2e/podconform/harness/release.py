@@ -6,16 +6,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from podconform.cluster.api import Api, kind_of
+from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import Json, dig, merge_values, name_of
+from podconform.core.footprint import is_kept, is_listed
+from podconform.core.objects import Json, dig, merge_values, name_of, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
 from podconform.core.webhook_rules import sees_new_pods
 from podconform.core.workloads import WORKLOAD_KINDS
+from podconform.harness.lifecycle.discovery import policy_uids
 from podconform.harness.workloads import pods_of, wait_until_rolled_out
 
-# A request from this field manager passes the target's webhooks by, so a control pod is the very same pod.
+# A request from this field manager bypasses the target's webhooks, so a control pod is the very same pod.
 CONTROL_MANAGER = "podconform-control"
 CONTROL_CONDITION = {
     "name": "podconform.io/not-a-control",
@@ -34,6 +37,8 @@ class Release:
         self.pristine = False
         self.only_rotated = False  # as installed but for its certificate, so another rotation may reuse it
         self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
+        self.kept: list[Json] = []  # what any of its revisions told Helm never to delete
+        self.uids_before_install: set[str] | None = None  # unknown in a shared cluster, where others add objects too
 
     def mark_dirty(self) -> None:
         self.pristine = self.only_rotated = False
@@ -52,6 +57,8 @@ class Release:
         return replace(chart, values=placeholders.fill(merge_values(chart.values, values or {}), self.known))
 
     def install(self, values: Json | None = None, chart: Chart | None = None) -> None:
+        if not isinstance(self.helm, GuestHelm):
+            self.uids_before_install = policy_uids(self.api)
         self.helm.install(self.name, self.namespace, self.chart_with(values, chart))
         self._settle()
 
@@ -66,8 +73,18 @@ class Release:
         self._settle()
 
     def uninstall(self) -> None:
+        """Also deletes what the chart keeps: a cluster-wide object of this release would block the next install."""
         self.mark_dirty()
         self.helm.uninstall(self.name, self.namespace)
+        for obj in self.kept:
+            self.api.delete(obj)
+
+        def gone() -> None:
+            for obj in self.kept:
+                found = self.api.find(kind_of(obj), name_of(obj), obj["metadata"]["namespace"])
+                expect(not found, f"{title_of(obj)} is still there")
+
+        eventually("the objects that the chart keeps to be deleted", gone, timeout=90)
 
     @cached_property
     def manifest(self) -> list[Json]:
@@ -132,6 +149,10 @@ class Release:
     def _settle(self) -> None:
         self.__dict__.pop("manifest", None)
         self.was_awaited = False
+        for obj in filter(is_kept, self.manifest):
+            placed = merge_values(obj, {"metadata": {"namespace": dig(obj, "metadata", "namespace") or self.namespace}})
+            if not is_listed(placed, self.kept, self.namespace):
+                self.kept.append(placed)
         self.wait_until_ready()
 
 

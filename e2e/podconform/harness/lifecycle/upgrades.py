@@ -13,6 +13,7 @@ from podconform.core.pods.mounts import Mount, mismatches
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.admission import Admission
+from podconform.harness.findings import Findings
 from podconform.harness.release import Release
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.workloads import expect_none_stopping
@@ -41,6 +42,11 @@ def essentials(manifest: list[Json]) -> set[str]:
 def expect_mounts(release: Release, *, present: Set[Mount], absent: Set[Mount] = frozenset()) -> None:
     wrong = list(mismatches(release.pods(), present, absent))
     expect(not wrong, "\n  ".join(["after the upgrade:", *wrong]))
+
+
+def note_kept(release: Release, findings: Findings) -> None:
+    if titles := ", ".join(map(title_of, release.kept)):
+        findings.note(f"not counted as left behind, because of `helm.sh/resource-policy: keep`: {titles}")
 
 
 @contextmanager
