@@ -2,7 +2,7 @@
 
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import eventually
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import title_of
 from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
@@ -78,16 +78,18 @@ def test_survives_bad_requests(
         assert not restarts.since_then(), f"these pods restarted: {restarts.since_then()}"
 
 
-def test_burst(admission: Admission) -> None:
+def test_burst(admission: Admission, findings: Findings) -> None:
     """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
-    burst(admission, pods=1000, concurrency=50)
+    burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
 @requires(Feature.HIGH_AVAILABILITY)
-def test_rolling_restart(environment: Environment, admission: Admission) -> None:
+def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
-    with steady_load(admission):
-        Outages(environment.cluster, admission.release).restart_webhook()
+    outages = Outages(environment.cluster, admission.release)
+
+    with steady_load(admission, findings):
+        outages.restart_webhook()
 
 
 @requires(Capability.API_RESTART)
@@ -104,7 +106,9 @@ def test_api_server_restart(environment: Environment, admission: Admission) -> N
         environment.cluster.restart_api_server()
         advance_extensions()
 
-    eventually("the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90)
+    eventually(
+        "the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90, retry_on=(Inconclusive,)
+    )
     advance_extensions()
 
 
@@ -134,7 +138,7 @@ def test_no_deadlock_when_failing_closed(environment: Environment, target: Targe
 
 
 @requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
-def test_rotation_of_own_secret(environment: Environment) -> None:
+def test_rotation_of_own_secret(environment: Environment, findings: Findings) -> None:
     """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
     release = install_with_own_secret(environment)
     admission, rotation = (
@@ -142,14 +146,16 @@ def test_rotation_of_own_secret(environment: Environment) -> None:
         Rotation(environment.cluster, release),
     )
 
-    with steady_load(admission):
+    with steady_load(admission, findings):
         rotation.rotate_through_bad_pairs()
 
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
 @requires(Feature.CERT_ROTATION, Variant.CERT_MANAGER)
-def test_rotation_by_cert_manager(environment: Environment, target: Target, cert_manager: None) -> None:
+def test_rotation_by_cert_manager(
+    environment: Environment, target: Target, cert_manager: None, findings: Findings
+) -> None:
     """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
     release = environment.install(target.variants[Variant.CERT_MANAGER])
     admission, rotation = (
@@ -158,7 +164,7 @@ def test_rotation_by_cert_manager(environment: Environment, target: Target, cert
     )
     renewal = Renewal(release, rotation)
 
-    with steady_load(admission):
+    with steady_load(admission, findings):
         renewal.renew()
         renewal.renew()
         with renewal.stalled():

@@ -11,7 +11,7 @@ import allure
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
-from podconform.core.errors import Inconclusive
+from podconform.core.errors import Inconclusive, precondition
 from podconform.core.objects import Json, merge_values, name_of
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
@@ -146,8 +146,8 @@ def steady_load(admission: Admission, findings: Findings | None = None) -> Itera
     The block must not restart the API server, whose counters are the proof, nor call `admission` itself.
     """
     release = admission.release
-    # A call that is lost as an earlier check's pod ends must not be blamed on this event.
-    eventually("old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=90)
+    with precondition():  # a call that is lost as an earlier check's pod ends must not be blamed on this event
+        eventually("old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=90)
     load, numbers, done = Load(admission), itertools.count(), threading.Event()
 
     def keep_creating() -> None:
