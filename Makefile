@@ -27,12 +27,15 @@ e2e: $(READY)
 gate: $(READY)
 	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)
 
-check: lint
-	$(BIN)/pytest --quiet --numprocesses=auto --dist=worksteal -m 'not cluster and not slow'
+# The tests start Python hundreds of times. Without cached bytecode, each start compiles the suite again.
+check test: export PYTHONDONTWRITEBYTECODE :=
 
+check: lint
+	$(BIN)/pytest --quiet --numprocesses=auto --dist=worksteal -m 'not cluster and not slow' $(ARGS)
+
+# A file's tests share a control plane, and two workers mean at most two of those. ARGS=-n0 runs one at a time.
 test: lint
-	$(BIN)/pytest --numprocesses=auto --dist=loadfile -m 'not cluster'
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
