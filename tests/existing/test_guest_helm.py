@@ -1,9 +1,12 @@
+import sys
 from unittest.mock import Mock
 
 import pytest
 
 from podconform.cluster.api import Api, ApiError
-from podconform.cluster.guest_helm import await_definition
+from podconform.cluster.guest_helm import GuestHelm, await_definition
+from podconform.cluster.helm import objects_in
+from podconform_fixtures.faults.cases import TARGETS
 
 
 def definition(*versions):
@@ -32,3 +35,17 @@ def test_a_refusal_of_discovery_is_not_waited_out():
 
     with pytest.raises(ApiError, match="forbidden"):
         await_definition(api, definition({"name": "v1", "served": True}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_the_post_renderer_runs_from_a_path_with_a_space(version, tmp_path, monkeypatch):
+    (tmp_path / "a venv").symlink_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "a venv/bin/python"))
+    monkeypatch.setenv("PODCONFORM_HELM_VERSION", version)
+    helm = GuestHelm(Mock(kubeconfig=tmp_path / "none"), "0a1b2c3d", {})
+
+    manifest = helm._run("template", str(TARGETS / "sidecar-injector/chart"), *helm._post_renderer(tmp_path))
+
+    [webhook] = [hook for obj in objects_in(manifest) for hook in obj.get("webhooks", [])]
+    assert "0a1b2c3d" in webhook["matchConditions"][0]["expression"]
