@@ -14,6 +14,8 @@ from podconform.core.errors import CannotTell
 from podconform.core.images import Build, Image
 from support.kind_site import DOCKER, PODMAN, kind_site
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):

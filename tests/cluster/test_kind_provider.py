@@ -16,6 +16,7 @@ from podconform.core.images import Build, Image
 from podconform.core.versions import select_versions
 from support.kind_site import DOCKER, kind_site
 
+pytestmark = pytest.mark.slow
 POD = {"metadata": {"name": "p", "namespace": "n"}}
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from podconform.core.catalogue import catalogue
 
+pytestmark = pytest.mark.slow
 PRELUDE = """
 import os, pytest, trustme, allure
 from podconform.cluster.base import Capability

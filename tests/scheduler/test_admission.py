@@ -83,6 +83,7 @@ def test_claim_volume_and_class_ahead_of_the_watch_are_read_live(api, webhook):
     assert webhook.routes(pod("b"))
 
 
+@pytest.mark.slow
 def test_burst_of_new_claims_misses_no_pod(api, webhook):
     def create(number):
         api.put(claim(f"burst-{number}", "replicated"), announce=False)
@@ -237,6 +238,7 @@ specs = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 def test_patch_touches_the_scheduler_name_or_nothing(webhook):
     patched = []
 

@@ -22,6 +22,8 @@ from support.loopback import write_kubeconfig
 from support.scheduler_servers import Extender, Webhook, clean_environment, server_tls, simulator, until
 from support.storage_objects import bound_claim, claim, pod, review, storage_class
 
+pytestmark = pytest.mark.slow
+
 
 def served_by(webhook):
     """The certificate of a new connection, as PEM."""
