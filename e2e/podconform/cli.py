@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from podconform.core.errors import CannotTell
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of
+from podconform.reporting.stale import DEFAULT_OUT, remove_reports, remove_reports_named_in
 
 _EXIT_CODES = "Exit codes: 0 all that was asked for passed, 1 something failed, 2 could not tell."
 
@@ -28,7 +29,7 @@ class _Version(argparse.Action):
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        code = _dispatch(_parser().parse_args(argv))
+        code = _dispatch(_parse(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except CannotTell as error:
         return _refuse(str(error))
@@ -42,6 +43,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return _refuse(f"internal error, {error!r}; PODCONFORM_DEBUG=1 shows where")
     return code
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Also removes the last reports from `--out`, before anything can go wrong or be interrupted."""
+    try:
+        options = _parser().parse_args(arguments)
+    except CannotTell:
+        if "gate" not in arguments[:1]:  # it only reads reports
+            remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
+        raise
+    if getattr(options, "out", None) is not None:
+        remove_reports(Path(options.out))
+    return options
 
 
 def _refuse(cause: str) -> int:

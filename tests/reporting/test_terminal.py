@@ -48,7 +48,7 @@ def test_gaps_are_shown_with_their_reasons():
     assert "Simulated\n  LINSTOR [1.34]" in text
     assert "image-volumes/mounted: needs a kubelet [1.34]" in text
     assert ["image-volumes", "1/2", "error"] in [line.split() for line in text.splitlines()]
-    assert "example: incomplete (1 passed, 2 not run)" in text
+    assert "example: incomplete (1 warned, 2 not run)" in text
 
 
 def test_webhook_text_is_neither_markup_nor_escape_codes():

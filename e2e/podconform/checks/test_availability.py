@@ -42,7 +42,7 @@ def test_pods_are_restricted(
     """The chart's pods SHOULD meet the Pod Security level `restricted`, so that any namespace can take them."""
     sandbox = environment.new_sandbox(WARN_UNLESS_RESTRICTED)
     if not security_violations(sandbox, examples.pod("plain")):
-        raise Unsupported("the cluster's Pod Security admission is off, or exempts us")
+        raise Inconclusive("the cluster's Pod Security admission is off, or exempts us")
 
     for workload in release.workloads():
         for violation in security_violations(sandbox, workload["spec"]["template"]):

@@ -77,5 +77,5 @@ def test_job_completes(admission: Admission, examples: Examples) -> None:
         expect("Complete" in conditions, f"with {admission.webhook} in the path, its status is {status}")
 
     with admission.answering():
-        admission.sandbox.create(job | {"spec": {"backoffLimit": 0, "template": template}})
+        admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
         eventually("the Job to complete", completed, timeout=60)

@@ -54,11 +54,12 @@ def test_autoscaler_counts_one_workload(release: Release) -> None:
 
     for autoscaler in autoscalers:
         scaled = autoscaler["spec"]["scaleTargetRef"]
+        wanted = f"{scaled['kind']} {scaled['name']}"
+        assert wanted in pod_owners.pods, f"{title_of(autoscaler)} scales {wanted}, which the chart does not have"
         # The autoscaler's controller finds its pods in just this way.
         scale = api.request("GET", api.path(scaled["kind"], scaled["name"], release.namespace) + "/scale").json()
         counted = pod_owners.owners_of(api.list("Pod", release.namespace, labels=scale["status"]["selector"]))
 
-        wanted = f"{scaled['kind']} {scaled['name']}"
         assert counted == [wanted], f"{title_of(autoscaler)} scales {wanted}, and counts the pods of {counted}"
 
 

@@ -5,10 +5,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from podconform.core.report import CheckResult, Outcome, Report
+from podconform.core.report import CheckResult, Report
 from podconform.reporting.terminal import print_text
 
-_STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red"}
+_STYLES = {"passed": "green", "warned": "yellow", "failed": "bold red", "inconclusive": "bold yellow"}
 
 
 class Display:
@@ -49,9 +49,9 @@ class Display:
 
     def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
         self._bar.update(self._task, advance=1, description="checking")
-        if result.outcome in _STYLES:  # the summary gives the reasons for the others, once each
+        if result.shown_as in _STYLES:  # the summary gives the reasons for the others, once each
             self.has_checked = True
-            print_text(self._console, f"[{version}] {result.outcome} {result.id}", _STYLES[result.outcome])
+            print_text(self._console, f"[{version}] {result.shown_as} {result.id}", _STYLES[result.shown_as])
 
     def pytest_podconform_finished(self, report: Report) -> None:
         self.report = report

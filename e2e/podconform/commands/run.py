@@ -28,7 +28,7 @@ _CLUSTER_COST = {"embedded": (1, 1.5 * _GIB), "kind": (2, 3 * _GIB), "existing":
 
 
 def run(options: Namespace) -> int:
-    clear_reports(Path(options.out))  # first, so that no stale pass outlives a bad target or version
+    clear_reports(Path(options.out))
     set_timeout_scale(options.timeout_scale)
     plan = make_plan(options)
     options.provider = plan.provider.provider  # chosen once, for every worker

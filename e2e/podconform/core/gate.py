@@ -7,7 +7,7 @@ from podconform.core.catalogue import catalogue
 from podconform.core.errors import CannotTell
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Run, TargetIdentity
 from podconform.core.text import abridged
-from podconform.core.verdict import tally
+from podconform.core.verdict import ONLY_ADVICE, only_advice_passed, tally, totals_of
 from podconform.core.versions import minor_of, versions_of
 
 
@@ -21,6 +21,7 @@ class StoredReport:
     suite_version: str = ""
     check_ids: list[str] = field(default_factory=list)
     defects: list[str] = field(default_factory=list)
+    left_out: str = ""  # `probe` or `audit`, if that command wrote it
 
 
 @dataclass
@@ -60,8 +61,10 @@ def required_versions(wanted: str, allow_embedded: bool) -> list[str]:
 
 def decide(reports: Sequence[StoredReport], required: Sequence[str] | None, allow_embedded: bool) -> Decision:
     """Without `required`, every minor that the reports hold is required."""
+    left_out = [f"{r.source}: the gate leaves out reports of `{r.left_out}`" for r in reports if r.left_out]
     runs = [(report.source, run) for report in reports for run in report.runs]
     decision = Decision(sorted({run.version for _, run in runs}) if required is None else list(required))
+    decision.ignored = left_out
     decision.failures = [
         f"{check.id} [{run.label}] in {source}"
         for source, run in runs
@@ -93,7 +96,7 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     counts = tally(run.checks)
     if counts[Outcome.FAILED]:
         return "a check failed"
-    if run.error:
+    if run.error and run.error != ONLY_ADVICE:
         return "set-up failed or was cut short: " + run.error.strip().partition("\n")[0]
     if deselected := [check.id for check in run.checks if check.deselected]:
         return f"checks were deselected: {abridged(deselected)}"
@@ -103,7 +106,9 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
         return "nothing shows that it ran on real nodes"
     if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
         named = [f"{check.id} ({check.cause or 'no cause given'})" for check in missed]
-        return f"checks did not run: {abridged(named)}"
+        return f"checks {'could not tell' if all(c.inconclusive for c in missed) else 'did not run'}: {abridged(named)}"
+    if run.error or only_advice_passed(run):
+        return ONLY_ADVICE
     return "" if counts[Outcome.PASSED] else "no check passed"
 
 
@@ -116,9 +121,7 @@ def _excused(run: Run, check: CheckResult) -> bool:
 
 
 def _summary(run: Run) -> str:
-    counts = tally(run.checks)
-    words = {Outcome.PASSED: "passed", Outcome.UNSUPPORTED: "unsupported", Outcome.NOT_RUN: "not run (no kubelet)"}
-    return ", ".join(f"{counts[outcome]} {word}" for outcome, word in words.items() if counts[outcome])
+    return totals_of(run.checks).replace("not run", "not run (no kubelet)")
 
 
 def _disagreements(reports: Sequence[StoredReport]) -> Iterator[str]:

@@ -7,6 +7,8 @@ from podconform.core.versions import minor_of
 
 SCHEMA = 1
 REPORT_FILE = "conformance.json"
+# The providers of reports that `run` did not write.
+OTHER_COMMANDS = ("probe", "audit")
 
 
 class Outcome(StrEnum):
@@ -43,6 +45,17 @@ class CheckResult:
     def deselected(self) -> bool:
         return self.outcome == Outcome.NOT_RUN and self.cause == NotRunCause.DESELECTED
 
+    @property
+    def inconclusive(self) -> bool:
+        return self.outcome == Outcome.NOT_RUN and self.cause == NotRunCause.INCONCLUSIVE
+
+    @property
+    def shown_as(self) -> str:
+        """The outcome as people read it."""
+        if self.outcome == Outcome.PASSED and self.warnings:
+            return "warned"
+        return "inconclusive" if self.inconclusive else self.outcome.replace("-", " ")
+
 
 @dataclass
 class Run:
@@ -62,7 +75,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return f"{self.version}, {self.provider}"
+        return f"{self.version}, {self.provider}" if self.kubernetes else self.provider
 
 
 @dataclass

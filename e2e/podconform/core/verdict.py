@@ -1,13 +1,16 @@
 """What one report amounts to: its verdict, its exit code and the reasons for both."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
 
+from podconform.core.catalogue import catalogue
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
 
 # The user chose these gaps, by naming a provider or a selection. Any other gap is an accident.
 _CHOSEN_GAPS = {NotRunCause.NEEDS_KUBELET, NotRunCause.PROVIDER, NotRunCause.DESELECTED}
+ONLY_ADVICE = "only SHOULDs passed, so no requirement was shown to hold"
 
 
 class Verdict(StrEnum):
@@ -41,15 +44,36 @@ def doubt_of(run: Run) -> str:
     counts = tally(run.checks)
     if run.error:
         return "set-up failed or was cut short"
-    if lost := sum(map(was_lost, run.checks)):
-        return f"{lost} of {len(run.checks)} checks could not run"
+    if lost := [check for check in run.checks if was_lost(check)]:
+        fate = "could not tell" if all(check.inconclusive for check in lost) else "could not run"
+        return f"{len(lost)} of {len(run.checks)} checks {fate}"
+    if only_advice_passed(run):
+        return ONLY_ADVICE
     return "" if counts[Outcome.PASSED] or counts[Outcome.FAILED] else "no check passed"
 
 
+def only_advice_passed(run: Run) -> bool:
+    judged = [check for check in run.checks if check.outcome in (Outcome.PASSED, Outcome.FAILED)]
+    return bool(judged) and all(check.outcome == Outcome.PASSED and _is_advice(check) for check in judged)
+
+
+def _is_advice(check: CheckResult) -> bool:
+    """A report with only the fixed keys states no requirements, so ours are looked up."""
+    requirement = check.requirement or next((known.requirement for known in catalogue() if known.id == check.id), "")
+    words = set(re.findall(r"\w+", requirement))
+    return "MUST" not in words and ("SHOULD" in words or bool(check.warnings))
+
+
 def was_lost(check: CheckResult) -> bool:
-    """Whether the check should have run, and did not."""
+    """Whether the check should have given an answer, and did not."""
     return check.outcome == Outcome.NOT_RUN and check.cause not in _CHOSEN_GAPS
 
 
 def tally(checks: Iterable[CheckResult]) -> Counter[Outcome]:
     return Counter(Outcome(check.outcome) for check in checks)
+
+
+def totals_of(checks: Iterable[CheckResult]) -> str:
+    counts = Counter(check.shown_as for check in checks)
+    order = ("passed", "warned", "failed", "inconclusive", "unsupported", "not run")
+    return ", ".join(f"{counts[word]} {word}" for word in sorted(counts, key=order.index)) or "no checks"

@@ -1,6 +1,6 @@
 """Evictions, and what the disruption budgets make of them."""
 
-from podconform.cluster.api import Api, ApiError, has_status
+from podconform.cluster.api import Api, ApiError
 from podconform.cluster.waiting import eventually
 from podconform.core.objects import Json, dig, name_of, title_of
 
@@ -13,8 +13,8 @@ def evict(api: Api, pod: Json) -> list[str]:
     def allowed() -> None:
         _request_eviction(api, pod, dry_run=False)
 
-    # 429 also means that the budget's controller is not done counting.
-    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10, retry_if=has_status(429))
+    # 429 also means that the budget's controller is not done counting. 500 is the answer to overlapping budgets.
+    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10, retry_if=_is_refusal)
 
     # The charge is cleared within moments, so it is read from the budgets' history, up to a mark of our own.
     mark = {"podconform.io/evicted": name_of(pod)}
@@ -36,6 +36,10 @@ def wait_until_evictable(api: Api, pod: Json) -> None:
 
     # A refusal may only mean that the budget's controller is not done counting.
     eventually(f"the budgets to let a drain evict {name_of(pod)}", evict, timeout=10, retry_on=(ApiError,))
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and error.status in (429, 500)
 
 
 def _request_eviction(api: Api, pod: Json, *, dry_run: bool) -> None:

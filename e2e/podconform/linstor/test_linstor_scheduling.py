@@ -88,7 +88,7 @@ def test_stateful_set(storage: Storage, admission: Admission, examples: Examples
     template = {"spec": {"template": {"spec": storage.pod("database")["spec"]}}}
 
     with admission.answering():
-        admission.sandbox.create(merge_values(examples.load("storage/stateful-set")[0], template))
+        admission.store(merge_values(examples.load("storage/stateful-set")[0], template))
         nodes = [storage.node_of(f"database-{ordinal}") for ordinal in range(len(homes))]
 
     assert nodes == homes, f"the pods were bound to {nodes}, and their data is on {homes}"

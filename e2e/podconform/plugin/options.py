@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from podconform.core.versions import DEFAULT_VERSION
+from podconform.reporting.stale import DEFAULT_OUT
 
 DEFAULT_TARGET = "package:podconform_fixtures/targets/linstor-scheduler.yaml"
 # pytest-kind owns pytest's --kubeconfig, so under pytest the option goes by this name.
@@ -39,7 +40,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "default": DEFAULT_TARGET,
         "help": "the target file of the webhook to test (default: linstor-scheduler)",
     },
-    "--out": {"metavar": "DIR", "default": "reports", "help": "where the reports go (default: reports)"},
+    "--out": {"metavar": "DIR", "default": DEFAULT_OUT, "help": f"where the reports go (default: {DEFAULT_OUT})"},
     "--keep": {"action": "store_true", "help": "leave the cluster running, and say how to reach it"},
     "--node-image": {"metavar": "IMAGE", "help": "kind's node image, for one version"},
     "--base-image": {"metavar": "IMAGE", "help": "the base of every image that the suite builds"},

@@ -1,12 +1,13 @@
 """Turns each phase of a pytest test into one of the four outcomes, in the process that ran it."""
 
 import dataclasses
+import inspect
 from collections.abc import Generator
 from typing import Any
 
 import pytest
+from _pytest.skipping import xfailed_key
 
-from podconform.cluster.api import ApiError
 from podconform.cluster.base import NotRun
 from podconform.core.errors import CannotTell, Inconclusive, Unsupported
 from podconform.core.redaction import redact, redacted
@@ -17,13 +18,25 @@ from podconform.plugin.needs import ensure_met
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.plugin.session import PLAN, id_of, version_of
 
-_EXPECTED = (AssertionError, ApiError, CannotTell, Inconclusive, NotRun, Unsupported)
+_ASSERTIONS = (AssertionError, pytest.fail.Exception)
+_SKIPS = (pytest.skip.Exception, pytest.xfail.Exception)
+_EXPECTED = (*_ASSERTIONS, *_SKIPS, CannotTell, Inconclusive, NotRun, Unsupported)  # their words need no traceback
 
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
 def pytest_runtest_setup(item: pytest.Item) -> None:
     needs = [need for marker in item.iter_markers("requires") for need in marker.args]
     ensure_met(needs, version_of(item), item.config.stash[PLAN])
+    function = getattr(item, "function", None)
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise Inconclusive("a check cannot be `async`")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    yield
+    if item.stash.get(xfailed_key, None):
+        raise Inconclusive("it passed, but is marked xfail; remove the mark")
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)  # innermost, so that Allure sees the corrected report
@@ -46,7 +59,7 @@ def pytest_runtest_makereport(
         result = _result_of(item, error, in_check=call.when == "call")
         if error and not isinstance(error, _EXPECTED):
             result.evidence["traceback"] = report.longreprtext
-        if environment and result.outcome == Outcome.FAILED:
+        if environment and (result.outcome == Outcome.FAILED or result.inconclusive):
             result.evidence |= environment.evidence()
         result = redacted(result)
         allure_results.attach(result)
@@ -76,19 +89,22 @@ def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool
         result.outcome = Outcome.UNSUPPORTED
     elif isinstance(error, NotRun):
         result.outcome, result.cause = Outcome.NOT_RUN, error.cause
-    elif isinstance(error, Inconclusive):
-        result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.INCONCLUSIVE
-    elif in_check and isinstance(error, Exception) and not isinstance(error, CannotTell):
+    elif in_check and isinstance(error, _ASSERTIONS) and not isinstance(error, pytest.xfail.Exception):
         result.outcome = Outcome.FAILED
-        result.again = item.config.stash[PLAN].command_to_repeat(version_of(item), check_id)
+    elif in_check or isinstance(error, (Inconclusive, *_SKIPS)):
+        result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.INCONCLUSIVE
     else:
         result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.SETUP_FAILED
-        if isinstance(error, CannotTell) and error.details:
-            result.evidence["set-up"] = error.details
+    if isinstance(error, CannotTell) and error.details:
+        result.evidence["set-up"] = error.details
+    if result.outcome == Outcome.FAILED or result.inconclusive:
+        result.again = item.config.stash[PLAN].command_to_repeat(version_of(item), check_id)
     return result
 
 
 def _message_of(error: BaseException) -> str:
+    if isinstance(error, _SKIPS):
+        return f"it was skipped, or is expected to fail: {error}"
     if not isinstance(error, _EXPECTED):
         return f"{type(error).__name__}: {error}"
     # After an assertion's own words, pytest adds the expression, and indents those words' later lines.

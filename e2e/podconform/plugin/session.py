@@ -33,6 +33,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "requires(*needs): the features, variants and capabilities that a check needs")
     config.addinivalue_line("markers", "runs_after(id): the check that this one follows")
+    # Each of these would be a pass, or a lost check, with only a warning.
+    for warning in ("PytestReturnNotNoneWarning", "PytestCollectionWarning"):
+        config.addinivalue_line("filterwarnings", f"error::pytest.{warning}")
     if config.option.help:
         return
     is_worker = hasattr(config, "workerinput")

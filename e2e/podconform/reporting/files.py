@@ -8,21 +8,26 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from podconform.core.errors import CannotTell
+from podconform.core.objects import Json
 from podconform.core.redaction import redacted
 from podconform.core.report import REPORT_FILE, SCHEMA, Report
-from podconform.core.verdict import verdict
+from podconform.core.verdict import ONLY_ADVICE, doubt_of, verdict
 from podconform.reporting.html import render_html
 from podconform.reporting.junit import render_junit
 from podconform.reporting.markdown import render_markdown
+from podconform.reporting.stale import ALLURE_FOLDER, remove_reports
 
-ALLURE_FOLDER = "allure-results"
-_ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment*", "environment.properties", "categories.json")
+__all__ = ["ALLURE_FOLDER", "clear_reports", "render_json", "write_reports"]
 
 
 def render_json(report: Report) -> str:
-    document = {"schema": SCHEMA, "verdict": verdict(report), **dataclasses.asdict(report)}
+    document: Json = {"schema": SCHEMA, "verdict": verdict(report), **dataclasses.asdict(report)}
     # Lets the gate notice a run that has lost some of its checks.
     document["check_ids"] = list(dict.fromkeys(check.id for check in report.results))
+    for run, entry in zip(report.runs, document["runs"], strict=True):
+        # An older gate takes any pass for proof, but refuses a run with an error or with deselected checks.
+        if doubt_of(run) == ONLY_ADVICE and not any(check.deselected for check in run.checks):
+            entry["error"] = ONLY_ADVICE
     return json.dumps(document, indent=2) + "\n"
 
 
@@ -44,14 +49,7 @@ def write_reports(report: Report, out: Path) -> None:
 def clear_reports(out: Path) -> None:
     """Make the folder, and remove what an earlier run left in it, so that a stale pass cannot stand for this run."""
     with _output_folder(out):
-        for name in _RENDERERS:
-            (out / name).unlink(missing_ok=True)
-        allure = out / ALLURE_FOLDER
-        for pattern in _ALLURE_FILES:
-            for path in list(allure.glob(pattern)):
-                path.unlink(missing_ok=True)
-        if allure.is_dir() and not allure.is_symlink() and not any(allure.iterdir()):
-            allure.rmdir()
+        remove_reports(out)
 
 
 @contextmanager

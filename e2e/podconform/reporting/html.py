@@ -27,15 +27,16 @@ def render_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    failures = overview.failures(report)
+    problems = overview.failures(report) + overview.inconclusive(report)
     sections = overview.sections(report)
+    sections.pop("Inconclusive", None)  # they are among the problems, with their evidence
     if notes := overview.remarks(report, lambda run: (f"{c.id}: {note}" for c in run.checks for note in c.notes)):
         sections["Notes"] = notes
     page = environment.get_template("report.html").render(
         report=report,
         verdict=verdict(report),
         grid=_grid(report),
-        failures=failures,
+        problems=problems,
         sections=sections,
         tools=sorted({name for run in report.runs for name in run.tools}),
         overview=overview,

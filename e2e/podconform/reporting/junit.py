@@ -39,6 +39,8 @@ def _case(run: Run, check: CheckResult) -> Element:
     case = Element("testcase", classname=check.group, name=f"{check.id} [{run.label}]", time=f"{check.seconds:.3f}")
     if check.outcome == Outcome.FAILED:
         _add_result(case, "failure", check.message + (f"\nAgain: {check.again}" if check.again else ""))
+    elif check.inconclusive:
+        _add_result(case, "error", f"inconclusive: {reason(check)}")
     elif was_lost(check):
         _add_result(case, "error", run.error or reason(check))
     elif check.outcome != Outcome.PASSED:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
-from podconform.core.verdict import doubts, tally, was_lost
+from podconform.core.verdict import doubts, tally, totals_of, was_lost
 
 _CAUSES = {
     NotRunCause.NEEDS_KUBELET: "needs a kubelet",
@@ -49,8 +49,8 @@ def cell(run: Run, group: str) -> Cell:
     share = f"{counts[Outcome.PASSED]}/{len(checks) - counts[Outcome.UNSUPPORTED]}"
     if counts[Outcome.FAILED]:
         return Cell(Outcome.FAILED, f"{counts[Outcome.FAILED]} failed")
-    if any(map(was_lost, checks)):
-        return Cell("error", "error")
+    if lost := [check for check in checks if was_lost(check)]:
+        return Cell("error", "inconclusive" if all(check.inconclusive for check in lost) else "error")
     if counts[Outcome.PASSED]:
         return Cell("partial" if counts[Outcome.NOT_RUN] else Outcome.PASSED, share)
     if counts[Outcome.UNSUPPORTED]:
@@ -62,9 +62,12 @@ def failures(report: Report) -> list[tuple[Run, CheckResult]]:
     return [(run, check) for run in report.runs for check in run.checks if check.outcome == Outcome.FAILED]
 
 
+def inconclusive(report: Report) -> list[tuple[Run, CheckResult]]:
+    return [(run, check) for run in report.runs for check in run.checks if check.inconclusive]
+
+
 def totals(report: Report) -> str:
-    counts = tally(report.results)
-    return ", ".join(f"{counts[o]} {o.replace('-', ' ')}" for o in Outcome if counts[o]) or "no checks"
+    return totals_of(report.results)
 
 
 def caveats(report: Report) -> list[str]:
@@ -85,6 +88,7 @@ def diff_side(line: str) -> str:
 def sections(report: Report) -> dict[str, list[Remark]]:
     """All that qualifies the table of outcomes, by heading."""
     lines: dict[str, Callable[[Run], Iterable[str]]] = {
+        "Inconclusive": lambda run: (f"{c.id}: {reason(c)}" for c in run.checks if c.inconclusive),
         "Warnings": lambda run: (f"{c.id}: {warning}" for c in run.checks for warning in c.warnings),
         "Simulated": lambda run: run.simulated,
         "Unsupported": _unsupported,
@@ -108,7 +112,7 @@ def _unsupported(run: Run) -> Iterable[str]:
 def _not_run(run: Run) -> Iterable[str]:
     by_reason: dict[str, list[CheckResult]] = {}
     for check in run.checks:
-        if check.outcome == Outcome.NOT_RUN:
+        if check.outcome == Outcome.NOT_RUN and not check.inconclusive:
             # A failed set-up is told once, by the run, and not again by each of its checks.
             brief = check.deselected or (run.error and was_lost(check))
             by_reason.setdefault(_CAUSES[check.cause] if brief else reason(check), []).append(check)

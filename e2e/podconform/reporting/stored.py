@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from podconform.core.gate import StoredReport
-from podconform.core.objects import Json
-from podconform.core.report import REPORT_FILE, SCHEMA, CheckResult, NotRunCause, Outcome, Run, TargetIdentity
+from podconform.core.objects import Json, dig
+from podconform.core.report import (
+    OTHER_COMMANDS,
+    REPORT_FILE,
+    SCHEMA,
+    CheckResult,
+    NotRunCause,
+    Outcome,
+    Run,
+    TargetIdentity,
+)
 from podconform.core.versions import minor_of
 
 T = TypeVar("T")
@@ -101,6 +110,9 @@ def _fill(report: StoredReport, document: Any) -> None:
         raise _Defect(f"unknown schema {_shown(document['schema'])}; this podconform reads schema {SCHEMA}")
     if not (runs := _value(document, "runs", list)):
         raise _Defect("the report is empty: it has no runs")
+    if all(dig(entry, "provider") in OTHER_COMMANDS for entry in runs):
+        report.left_out = runs[0]["provider"]
+        return
     for index, entry in enumerate(runs):
         try:
             report.runs.append(run := _run(entry))
@@ -139,7 +151,10 @@ def _check(entry: Any) -> CheckResult:
     if (outcome := _value(entry, "outcome", str)) not in list(Outcome):
         raise _Defect(f"unknown outcome {_shown(outcome)}")
     cause = next((known for known in NotRunCause if known == entry.get("cause")), None)
-    return CheckResult(_value(entry, "id", str), _value(entry, "group", str), Outcome(outcome), cause=cause)
+    check = CheckResult(_value(entry, "id", str), _value(entry, "group", str), Outcome(outcome), cause=cause)
+    if check.outcome == Outcome.PASSED:
+        check.requirement, check.warnings = _value(entry, "requirement", str, ""), _value(entry, "warnings", list, [])
+    return check
 
 
 def _value(entry: Any, key: str, kind: type[T], default: T | None = None) -> T:

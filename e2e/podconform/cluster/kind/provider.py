@@ -21,7 +21,7 @@ from podconform.cluster.kind.node import Node, load_images
 from podconform.cluster.reaper import Reaper
 from podconform.cluster.tools import tool, tool_version
 from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
-from podconform.core.errors import CannotTell
+from podconform.core.errors import CannotTell, precondition
 from podconform.core.images import Image, ImageReference
 from podconform.core.objects import Json, dig, is_ready, name_of
 from podconform.core.versions import Version, minor_of
@@ -94,6 +94,7 @@ class KindProvider(Cluster):
         place = pod["metadata"]["uid"], "secret" if "secret" in volume else "projected", volume["name"], path
         return next(filter(None, (node.volume_file(*place) for node in self._nodes)), None)
 
+    @precondition()
     def restart_api_server(self) -> None:
         node = next(node for node in self._nodes if node.name.endswith("-control-plane"))
         old = node.api_servers()

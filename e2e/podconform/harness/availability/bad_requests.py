@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive
 from podconform.core.objects import Json, dig
 from podconform.core.review import Admitted, read_answer, review_of
 from podconform.harness.tls.certificates import Backend
@@ -58,7 +58,7 @@ class DirectCaller:
         eventually("a handshake", lambda: self._backend.served(self._cluster), timeout=10, retry_on=(OSError,))
         reasons = (self.why_not_admitted(pod, namespace) for _ in range(_TRIES))
         if all(reasons):
-            raise Unsupported("the webhook answers only the API server")
+            raise Inconclusive("the webhook answers only the API server")
 
     def why_not_admitted(self, pod: Json, namespace: str) -> str | None:
         uid = str(uuid.uuid4())

@@ -8,7 +8,7 @@ import allure
 
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json, dig, name_of, title_of
 from podconform.core.workloads import scheduler_alone, spec_for_running
 from podconform.harness.release import Release
@@ -23,7 +23,8 @@ class Outages:
         self.webhook_workloads = [
             workload for workload in release.workloads() if backends & set(map(name_of, pods_of(self._api, workload)))
         ]
-        expect(self.webhook_workloads, "no workload of the release owns the webhook's pods")
+        if not self.webhook_workloads:
+            raise Inconclusive("no workload of the release owns the webhook's pods")
 
     def restart_webhook(self) -> None:
         """As `kubectl rollout restart`. It returns once the old pods are gone, since their end is when calls fail."""

@@ -3,7 +3,7 @@
 import re
 
 from podconform.cluster.api import Api, ApiError
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive
 from podconform.core.objects import Json
 from podconform.harness.sandbox import Sandbox
 
@@ -27,6 +27,6 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
         if "webhook" in str(error):
             return str(error)
         if error.status in (400, 403, 404, 422):
-            raise Unsupported(f"the target's trigger is not valid in {namespace}: {error}") from None
+            raise Inconclusive(f"the target's trigger is not valid in {namespace}: {error}") from None
         raise
     return None

@@ -10,7 +10,7 @@ from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import eventually, expect
 from podconform.core import best_practices
 from podconform.core.best_practices import Finding, Level, Rule
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.admission import Admission, AdmissionResult
@@ -42,7 +42,7 @@ class Configuration:
     def expect_certificates_verified(self) -> None:
         webhooks = self._webhooks(with_ca=True)
         if not all(map(_has_service, webhooks)):
-            raise Unsupported("a webhook is called by URL, so the pods that serve its certificate are unknown")
+            raise Inconclusive("a webhook is called by URL, so the pods that serve its certificate are unknown")
         self._judge(
             (webhook, found)
             for webhook in webhooks
@@ -87,7 +87,7 @@ class Configuration:
             self._findings.warn(advice)
         expect(not lines[Level.MUST], "\n".join(lines[Level.MUST]))
         if lines[Level.UNCHECKED]:
-            raise Unsupported(f"could not check {'; '.join(lines[Level.UNCHECKED])}")
+            raise Inconclusive(f"could not check {'; '.join(lines[Level.UNCHECKED])}")
 
 
 def submit_as_mirror_pod(admission: Admission, pod: Json) -> list[AdmissionResult]:

@@ -3,7 +3,7 @@
 from podconform.cluster.api import Api
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive
 from podconform.core.forbidden import Refusal, refusals_in
 from podconform.core.objects import Json, dig, name_of
 from podconform.core.text import one_line
@@ -28,7 +28,7 @@ def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str
 
     errors = eventually(f"{name_of(until_scheduled)} to be scheduled", settled, timeout=45)
     if not errors and Capability.DISPOSABLE not in cluster.capabilities and not any(_logs(admission).values()):
-        raise Unsupported("this cluster shows no log of the release's pods")
+        raise Inconclusive("this cluster shows no log of the release's pods")
     return errors
 
 

@@ -1,7 +1,7 @@
 """The two ways in which a webhook meets its own output. All are dry runs, so that a pod can keep its name."""
 
 from podconform.cluster.waiting import expect
-from podconform.core.errors import Unsupported
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json, merge_values
 from podconform.core.pods.changes import Change
 from podconform.core.pods.diff import diff_pods
@@ -27,7 +27,7 @@ def changes_on_reinvocation(admission: Admission, pod: Json) -> list[Change]:
             for action in (Action.NOTHING, Action.NOTHING, Action.ANNOTATION)
         )
         if twice.calls.made == once.calls.made > 1:
-            raise Unsupported("the webhook is reinvoked even with no neighbour, so no pod shows a single call")
+            raise Inconclusive("the webhook is reinvoked even with no neighbour, so no pod shows a single call")
         expect(twice.calls.made > once.calls.made, f"{admission.webhook} was not reinvoked: {twice.calls}")
         # The neighbour's annotations differ, and so may a time or an id that the webhook writes.
         expected = {

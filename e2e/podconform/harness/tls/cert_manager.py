@@ -9,7 +9,7 @@ import allure
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect, scaled
-from podconform.core.errors import CannotTell
+from podconform.core.errors import CannotTell, precondition
 from podconform.core.objects import Json, labels_of, merge_values
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.environment import Environment
@@ -72,7 +72,8 @@ class Renewal:
             expect(self._rotation.stored() != old, "the Secret has not changed")
             expect(not stand_in.is_issuing(self._certificate()), "the Certificate is still being issued")
 
-        eventually("cert-manager to issue a certificate", replaced, timeout=60)
+        with precondition():
+            eventually("cert-manager to issue a certificate", replaced, timeout=60)
         self._rotation.hurry_the_kubelet()
         self._rotation.wait_until_served(self._rotation.stored())
 

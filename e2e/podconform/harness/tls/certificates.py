@@ -10,6 +10,7 @@ from cryptography import x509
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import expect, scaled
 from podconform.core import selectors
+from podconform.core.errors import Inconclusive
 from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
 
 
@@ -44,8 +45,10 @@ class Backend:
 
 def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
     reference = dig(webhook, "clientConfig", "service")
-    expect(reference, f"{webhook['name']} is called by URL, so the pods behind it are unknown")
-    service = cluster.api.get("Service", reference["name"], reference["namespace"])
+    if not reference:
+        raise Inconclusive(f"{webhook['name']} is called by URL, so the pods behind it are unknown")
+    service = cluster.api.find("Service", reference["name"], reference["namespace"]) or {}
+    expect(service, f"{webhook['name']} calls the Service {reference['name']}, which does not exist")
     ports = [port["targetPort"] for port in service["spec"]["ports"] if port["port"] == reference["port"]]
     expect(ports, f"Service {name_of(service)} has no port {reference['port']}, which {webhook['name']} is called on")
     selector = selectors.pod_selector_of(service)

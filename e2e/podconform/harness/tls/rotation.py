@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.waiting import consistently, eventually, expect, scaled
+from podconform.core.errors import Inconclusive, precondition
 from podconform.core.objects import Json, dig, name_of
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.release import Release
@@ -128,8 +129,9 @@ class Rotation:
                 # The webhook gives no sign of having read a pair that it refuses, so it gets longer than it ever took.
                 seconds = max(scaled(_LEAST_RELOAD), 1.5 * self._slowest_reload)
                 mounted = partial(self._is_mounted, pair)
-                if not eventually(f"the {flaw} pair", mounted, timeout=120, retry_on=(OSError,)):
-                    seconds += scaled(_KUBELET_PERIOD)
+                with precondition():
+                    if not eventually(f"the {flaw} pair", mounted, timeout=120, retry_on=(OSError,)):
+                        seconds += scaled(_KUBELET_PERIOD)
                 try:
                     consistently(partial(self.expect_served, good), seconds=seconds)
                 except (AssertionError, OSError) as error:
@@ -171,7 +173,7 @@ class Rotation:
             keys = [entry for entry in ordered if _is_key_of(entries[entry], served)]
             if certificates and keys:
                 return secret, certificates[0], keys[0]
-        raise AssertionError(f"{name_of(backend.pod)} serves a certificate that is in none of the Secrets it mounts")
+        raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in none of the Secrets it mounts")
 
 
 def _secret_mounts(pod: Json) -> list[tuple[Json, Json]]:
