@@ -1,4 +1,4 @@
-"""The Kubernetes API as raw JSON, on the official client's transport and kubeconfig handling."""
+"""The Kubernetes API as raw JSON."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -8,16 +8,13 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
-from kubernetes.client.api_client import ApiClient
-from kubernetes.client.configuration import Configuration
-from kubernetes.config.kube_config import load_kube_config
 
+from podconform.cluster.connection import Connection
+from podconform.cluster.kubeconfig import read_kubeconfig
 from podconform.cluster.waiting import scaled
-from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig, name_of
 
 FIELD_MANAGER = "podconform"
-_CONNECTIONS = 64  # above the concurrency of any burst
 _GROUP_VERSIONS = {
     "v1": "ConfigMap Endpoints Event Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate Secret "
     "Service ServiceAccount",
@@ -63,18 +60,10 @@ class Reply:
 class Api:
     """Kinds are named as `Pod`, or as `cert-manager.io/v1/Certificate` when they are not built in."""
 
-    def __init__(self, kubeconfig: Path) -> None:
-        configuration = Configuration()
-        try:
-            load_kube_config(str(kubeconfig), client_configuration=configuration, persist_config=False)
-        except Exception as error:  # the loader raises whatever its parser and credential plugins do
-            cause = " ".join(str(error).split("\n")[0].split())
-            raise CannotTell(f"cannot use the kubeconfig {kubeconfig}: {cause}") from None
-        configuration.connection_pool_maxsize = _CONNECTIONS
-        configuration.retries = 0  # a retried POST could create twice
-        # As kubectl does, never send loopback through the proxy that HTTPS_PROXY names.
-        configuration.no_proxy = ",".join(filter(None, [configuration.no_proxy, "localhost,127.0.0.0/8,::1"]))
-        self._client = ApiClient(configuration)
+    def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
+        config = read_kubeconfig(kubeconfig, context)
+        self.namespace = config.namespace  # the context's; no request uses it unasked
+        self._connection = Connection(config)
         self._resources: dict[str, dict[str, Json]] = {}
 
     def request(
@@ -184,15 +173,13 @@ class Api:
         headers: dict[str, str],
         timeout: float | None,
     ) -> urllib3.BaseHTTPResponse:
-        configuration = self._client.configuration
-        credentials = {auth["key"]: auth["value"] for auth in configuration.auth_settings().values() if auth["value"]}
         parameters = urlencode({key: value for key, value in (query or {}).items() if value})
         try:
-            response: urllib3.BaseHTTPResponse = self._client.rest_client.pool_manager.request(
+            response = self._connection.request(
                 method,
-                configuration.host + path + (f"?{parameters}" if parameters else ""),
+                path + (f"?{parameters}" if parameters else ""),
                 body=None if body is None else json.dumps(body).encode(),
-                headers=headers | credentials,
+                headers=headers,
                 timeout=urllib3.Timeout(connect=scaled(10), read=timeout and scaled(timeout)),
                 preload_content=False,
             )
@@ -200,7 +187,7 @@ class Api:
                 raise _refusal(response.status, response.data)
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", error)
-            raise ApiError(0, f"the API server at {configuration.host} did not answer: {cause}") from None
+            raise ApiError(0, f"the API server at {self._connection.server} did not answer: {cause}") from None
         return response
 
 

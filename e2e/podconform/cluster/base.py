@@ -40,6 +40,7 @@ class ClusterOptions:
     kubeconfig: Path | None = None
     progress: Callable[[str], None] = field(default=lambda _: None)
     cert_manager: tuple[Json, ...] = ()  # the objects that install the real one
+    context: str | None = None  # of `kubeconfig`, in place of its current one
 
 
 class Cluster(ABC):

@@ -2,8 +2,8 @@
 
 import re
 import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -11,6 +11,7 @@ from tempfile import mkdtemp
 from podconform.cluster import port_forward
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
+from podconform.cluster.kubeconfig import read_kubeconfig
 from podconform.cluster.reaper import Reaper
 from podconform.cluster.source_images import SourceImages
 from podconform.cluster.tools import tool
@@ -35,9 +36,9 @@ class Survey:
     capabilities: frozenset[Capability]
 
 
-def survey(kubeconfig: Path) -> Survey:
+def survey(kubeconfig: Path, context: str | None = None) -> Survey:
     """What the cluster is. Only reads."""
-    api = Api(kubeconfig)
+    api = Api(kubeconfig, context)
     try:
         reported = api.server_version()
         capabilities = _capabilities_of(api)
@@ -65,23 +66,29 @@ class ExistingCluster(Cluster):
     def __init__(self, version: Version, options: ClusterOptions) -> None:
         super().__init__(version, options)
         assert options.kubeconfig
-        self.kubeconfig = options.kubeconfig.absolute()
+        self.kubeconfig = self._named = options.kubeconfig
+        self._reaper: Reaper | None = None
         self._sources = SourceImages(options.base_image)
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
-        self.api = Api(self.kubeconfig)
+        self.api = Api(self._named, self.options.context)
         try:
             self.capabilities = _capabilities_of(self.api)
             self._expect_permissions()
             self._expect_match_conditions()
         except ApiError as error:
-            raise CannotTell(f"cannot use the cluster of {self.kubeconfig}: {error}") from None
+            raise CannotTell(f"cannot use the cluster of {self._named}: {error}") from None
         if Capability.KUBELET not in self.capabilities:
             self.simulated.append("Not every node of this cluster has a container runtime, so none counts as real.")
+        folder = Path(mkdtemp(prefix="podconform-"))
+        self._reaper = Reaper(folder=folder)  # the copy holds credentials, so it goes even if we are killed
+        self.kubeconfig = read_kubeconfig(self._named, self.options.context).write(folder)
         return self.add_images(images)
 
     def stop(self) -> None:
         """The cluster is the user's. `Environment` removes what the run put in it."""
+        if self._reaper:
+            self._reaper.reap()
 
     def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         return {
@@ -99,18 +106,12 @@ class ExistingCluster(Cluster):
         except ApiError:  # it has not started, or its node has no kubelet
             return ""
 
-    @contextmanager
-    def connect(self, pod: Json, port: int) -> Iterator[socket.socket]:
+    def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
         if Capability.KUBELET not in self.capabilities:
             raise NotRun("the cluster has no kubelet to forward a port to a pod", NotRunCause.NEEDS_KUBELET)
         kubectl = tool("kubectl", progress=self.options.progress)
-        scratch = Path(mkdtemp(prefix="podconform-"))
-        reaper = Reaper(folder=scratch)
-        try:
-            with port_forward.connect(kubectl, self.kubeconfig, pod, port, reaper.group, scratch) as connection:
-                yield connection
-        finally:
-            reaper.reap()
+        assert self._reaper
+        return port_forward.connect(kubectl, self.kubeconfig, pod, port, self._reaper.group)
 
     def _expect_permissions(self) -> None:
         for group, resources in _NEEDED.items():
@@ -118,7 +119,7 @@ class ExistingCluster(Cluster):
                 attributes = {"group": group, "resource": resource, "verb": verb}
                 review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
                 if not self.api.create(review | {"spec": {"resourceAttributes": attributes}})["status"]["allowed"]:
-                    raise CannotTell(f"the user of {self.kubeconfig} may not {verb} {resource} in the whole cluster")
+                    raise CannotTell(f"the user of {self._named} may not {verb} {resource} in the whole cluster")
 
     def _expect_match_conditions(self) -> None:
         """With their gate off they are dropped in silence, and the target's webhooks would see everyone's pods."""
