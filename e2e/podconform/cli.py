@@ -79,7 +79,9 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "audit":
             from podconform.commands.audit import audit
 
-            return audit(options.kubeconfig, options.namespace, options.pod, options.timeout_scale)
+            return audit(
+                options.kubeconfig, options.namespace, options.pod, options.timeout_scale, context=options.context
+            )
         case "gate":
             from podconform.commands.gate import gate
 
@@ -126,6 +128,7 @@ def _parser() -> _Parser:
 
     audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")
     audit.add_argument("--kubeconfig", required=True, type=Path, metavar="FILE", help="the cluster; no other is used")
+    audit.add_argument("--context", **RUN_OPTIONS["--context"])
     audit.add_argument(
         "--namespace", metavar="NS", help="audit only this one (default: as many as it takes to reach every webhook)"
     )

@@ -101,14 +101,16 @@ def environment(cluster, unchanged, target_file):
 def start_run(kubeconfig, target_file, *arguments):
     command = [sys.executable, "-m", "podconform", "run", f"--kubeconfig={kubeconfig}", f"--target={target_file}"]
     command += [f"--out={target_file.parent / 'out'}", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def test_a_run_passes_and_leaves_the_cluster_as_it_was(cluster, unchanged, target_file):
-    run = start_run(
-        cluster.kubeconfig, target_file, "-k", "pod-fields/kept-on-mutated-pod or earlier-sidecar or is-mounted"
-    )
-    out, _ = run.communicate(timeout=240)
+    """The kubeconfig comes through a pipe and has no current context, so helm too depends on our copy."""
+    config = json.loads(cluster.kubeconfig.read_text())
+    context = config.pop("current-context")
+    selection = "pod-fields/kept-on-mutated-pod or earlier-sidecar or is-mounted"
+    run = start_run("/dev/stdin", target_file, f"--context={context}", "-k", selection)
+    out, _ = run.communicate(json.dumps(config), timeout=240)
 
     (report,) = json.loads((target_file.parent / "out/conformance.json").read_text())["runs"]
     checks = {check["id"]: check for check in report["checks"]}

@@ -24,6 +24,7 @@ def python(*arguments, cwd=ROOT, **environment):
         (["--provider=embedded", "--k8s="], "has no Kubernetes ''"),
         (["--provider=kind", "--k8s=1.29"], "choose from 1.31"),
         (["--provider=existing"], "needs --kubeconfig"),
+        (["--context=staging"], "--context needs --kubeconfig"),
         (["--provider=embedded", "--kubeconfig=config"], "--kubeconfig is for --provider existing"),
         (["--provider=kind", "--k8s=1.33,1.34", "--node-image=node"], "--node-image holds one Kubernetes version"),
         (["--provider=embedded", "--kube-scheduler-image=host:5000/name"], "must be NAME:TAG"),

@@ -48,6 +48,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "--cert-manager-manifest": {"metavar": "FILE", "help": "install this cert-manager on kind, in place of a stand-in"},
     "--timeout-scale": TIMEOUT_SCALE,
     PYTEST_KUBECONFIG: {"metavar": "FILE", "help": "the cluster for --provider existing; no other is ever used"},
+    "--context": {"metavar": "NAME", "help": "a context of that kubeconfig (default: its current one)"},
 }
 
 

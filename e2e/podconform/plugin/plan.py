@@ -50,9 +50,11 @@ def make_plan(options: Namespace) -> Plan:
     kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
     target = options.target
     loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
+    if options.context and not kubeconfig:
+        raise CannotTell("--context needs --kubeconfig FILE; the ambient kubeconfig is never used")
     provider = _choose_provider(options.provider, kubeconfig)
     if kubeconfig:
-        found = survey(kubeconfig)
+        found = survey(kubeconfig, options.context)
         versions, capabilities = [_agreed(found.version, options.k8s)], found.capabilities
         expect_prebuilt(loaded.images)
     else:
@@ -70,7 +72,12 @@ def make_plan(options: Namespace) -> Plan:
         target=loaded,
         out=Path(options.out).absolute(),
         cluster_options=ClusterOptions(
-            options.keep, options.node_image, options.base_image, kubeconfig, cert_manager=cert_manager
+            options.keep,
+            options.node_image,
+            options.base_image,
+            kubeconfig,
+            cert_manager=cert_manager,
+            context=options.context,
         ),
         kube_scheduler=_prebuilt(options.kube_scheduler_image) if options.kube_scheduler_image else None,
         flags=_flags_to_repeat(options),
