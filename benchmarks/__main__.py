@@ -5,7 +5,15 @@ import importlib
 import tempfile
 from pathlib import Path
 
-NAMES = ("review_cost", "cache_growth", "extender_growth", "admission_rate", "time_to_verdict", "steadiness")
+NAMES = (
+    "probe_memory",
+    "review_cost",
+    "cache_growth",
+    "extender_growth",
+    "admission_rate",
+    "time_to_verdict",
+    "steadiness",
+)
 
 
 def main() -> int:
