@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from podconform.cluster.webhook_client import MAX_ANSWER_BYTES, CallFailed, WebhookClient
+from podconform.cluster.webhook_client import MAX_ANSWER_BYTES, MAX_KEPT_BYTES, CallFailed, WebhookClient
 from podconform.core.errors import CannotTell
 from podconform.core.review import Admitted, Denied, Unanswered, Violation, read_answer
 from support.loopback import running
@@ -119,6 +119,14 @@ def test_a_cut_answer_on_a_kept_connection_is_not_hidden_by_a_retry():
         assert client.post(b"") == b"{}"
         with pytest.raises(CallFailed, match="shorter than its Content-Length"):
             client.post(b"")
+
+
+def test_no_further_call_is_made_once_too_much_is_kept():
+    with client_of((b"Content-Length: 2", b"{}")) as client:
+        kept = client.post(b"") * (MAX_KEPT_BYTES * 3 // 4)
+        with pytest.raises(CannotTell, match="so far take more than the limit of 80 MiB"):
+            client.post(b"")
+        del kept
 
 
 def test_the_limit_holds_for_what_gzip_unpacks_to():

@@ -12,11 +12,16 @@ import zlib
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+import psutil
+
 from podconform.core.documents import read_text
 from podconform.core.errors import CannotTell
 from podconform.core.text import one_line
 
 MAX_ANSWER_BYTES = 16 * 2**20
+# Callers keep patched pods and their diffs, and a short patch can make a large pod, so the process is measured.
+# With the program itself and the costliest single answer, this makes 256 MiB.
+MAX_KEPT_BYTES = 80 * 2**20
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept": "application/json, */*",
@@ -53,9 +58,14 @@ class WebhookClient:
         self._path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%:@+,;")
         self._connection = http.client.HTTPConnection(self._host, self._port)
         self._connection.auto_open = 0
+        self._process = psutil.Process()
+        self._memory_at_start = self._process.memory_info().rss
 
     def post(self, body: bytes) -> bytes:
         """The body of a successful answer. Raises CannotTell when further calls would be pointless."""
+        if self._process.memory_info().rss - self._memory_at_start > MAX_KEPT_BYTES:
+            limit = f"{MAX_KEPT_BYTES // 2**20} MiB"
+            raise CannotTell(f"the pods and the answers of {self._url} so far take more than the limit of {limit}")
         reused = self._connection.sock is not None
         try:
             response, answer = self._exchange(body)
