@@ -35,12 +35,12 @@ WEBHOOKS: dict[str, Behaviour] = {
     "5,000 copies of 100 kB": copies_annotation,
     "a patch of 4 million {}": _raw_patch(lambda: "[" + "{}," * 4_000_000 + "{}]"),
     "a million levels": _raw_patch(lambda: "[" * 10**6 + "]" * 10**6),
-    "6,000 moves of 100,000 {}": lambda request: answer(request, [add("/a", [{}] * 100_000), *_MOVES * 3000]),
+    "6,000 moves of 49,000 {}": lambda request: answer(request, [add("/a", [{}] * 49_000), *_MOVES * 3000]),
     "4 million {} beside the patch": lambda request: answer(request, []) | {"a": [{}] * 4_000_000},
     "16 MB of wide text": lambda request: denial(request, "a" * 16_000_000 + "\N{GRINNING FACE}"),
     "many denials of 2 MiB": lambda request: denial(request, "a" * 2**21),
-    "many patches of 190,000 {}": _raw_patch(lambda: "[" + "{}," * 190_000 + "{}]"),
-    "many patches of 190,000 volumes": lambda request: answer(request, [add("/spec/volumes", [{}] * 190_000)]),
+    "many patches of 49,000 {}": _raw_patch(lambda: "[" + "{}," * 49_000 + "{}]"),
+    "many patches of 49,000 volumes": lambda request: answer(request, [add("/spec/volumes", [{}] * 49_000)]),
     "many patches of 3 MB": _raw_patch(lambda: json.dumps("a" * 3_000_000)),
 }
 

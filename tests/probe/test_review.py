@@ -20,7 +20,7 @@ SINKING = [{"op": "add", "path": "/a", "value": {}}] + [
     {"op": "add", "path": "/b", "value": {}},
     {"op": "move", "from": "/a", "path": "/b/a"},
     {"op": "move", "from": "/b", "path": "/a"},
-] * 2000
+] * 100
 
 
 def answer_with(operations=None, **response):
@@ -83,6 +83,7 @@ def test_json_with_no_response(body):
         ({"operations": [{"op": "add", "path": "/a", "value": json.loads("[" * 99 + "]" * 99)}]}, "past the limit"),
         ({"operations": DOUBLING}, "what the patch copies is past the limit"),
         ({"operations": COPIES}, "what the patch copies is past the limit"),
+        ({"operations": [{"op": "add", "path": "/a", "value": [0] * 50_000}]}, "what the patch adds is past the limit"),
         ({"operations": SINKING}, "64 levels"),
         ({"operations": [{"op": "add", "path": "/a", "value": [{}] * 200_000}]}, "the patch is past the limit of 200"),
         ({"operations": [{"op": "add", "path": "/a", "value": "a" * 2**22}]}, "the patch is past the limit of 3 MiB"),

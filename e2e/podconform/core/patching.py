@@ -13,6 +13,7 @@ from podconform.core.objects import Json
 from podconform.core.pods.schema import stored_schema
 
 MAX_OPERATIONS = 10_000
+MAX_ADDED_VALUES = 50_000  # each may become a change in the diff, which costs far more than the value
 MAX_PATCH_BYTES = 3 * 2**20  # the API server's own limit for a request, and for all that a patch copies
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 _ZEROS = {"string": "", "integer": 0, "quantity": "0"}
@@ -34,7 +35,8 @@ def apply_patch(pod: Json, operations: Any) -> Json:
         except (jsonpatch.JsonPatchException, JsonPointerException, *_MALFORMED):
             step = f"{operation.get('op')} {operation.get('path')}"
             raise BadPatch(f"the patch does not apply: {step[:300]}") from None
-    _check_size(patched.root)
+    if _size(patched.root) - _size(pod) > MAX_ADDED_VALUES:
+        raise BadPatch(f"what the patch adds is past the limit of {MAX_ADDED_VALUES:,} values")
     return _decoded(patched.root)
 
 
@@ -106,7 +108,7 @@ def _key(parent: Any, step: str, inserting: bool = False) -> str | int:
     return index
 
 
-def _check_size(value: Any) -> None:
+def _size(value: Any) -> int:
     count, level = 0, [value]
     for _ in range(MAX_DEPTH + 1):
         count += len(level)
@@ -117,7 +119,7 @@ def _check_size(value: Any) -> None:
             for child in (parent.values() if isinstance(parent, dict) else parent)
         ]
         if not level and count <= MAX_VALUES:
-            return
+            return count
     raise BadPatch(f"the patched pod is past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels")
 
 
