@@ -139,7 +139,7 @@ def test_two_calls_however_many_volumes(api, linstor, extender, count):
     assert linstor.calls == calls + 4
 
 
-@pytest.mark.parametrize("fault", ["errors", "down", "slow"])
+@pytest.mark.parametrize("fault", ["errors", "down", "slow", "endless"])
 def test_without_linstor_every_node_is_kept(linstor, extender, fault):
     unavailable = extender.metric("extender_decisions_total", decision="linstor-unavailable")
     linstor.replace(parse_state(STATE | {"fault": fault}))
@@ -148,7 +148,67 @@ def test_without_linstor_every_node_is_kept(linstor, extender, fault):
     assert extender.metric("extender_decisions_total", decision="linstor-unavailable") == unavailable + 2
 
     linstor.replace(parse_state(STATE))
-    until(lambda: extender.kept(pod("local"), EVERY_NODE) == ONLINE)
+    until(lambda: has_both_answers(extender))
+
+
+def has_both_answers(extender):
+    applied = extender.metric("extender_decisions_total", decision="applied")
+    extender.scores(pod("local"), ONLINE)
+    return extender.metric("extender_decisions_total", decision="applied") > applied
+
+
+@pytest.mark.parametrize(
+    ("failing", "kept", "highest"), [("/v1/view/resources", ONLINE, ONLINE), ("/v1/nodes", ["node-c"], ["node-c"])]
+)
+def test_the_call_that_answered_is_used(linstor, extender, failing, kept, highest):
+    partly = extender.metric("extender_decisions_total", decision="partly-applied")
+    linstor.replace(parse_state(STATE | {"fault": "errors", "fault_path": failing}))
+    assert extender.kept(pod("local", annotations=LOCAL_ONLY), EVERY_NODE) == kept
+    assert best(extender.scores(pod("local"), ONLINE)) == highest
+    assert extender.metric("extender_decisions_total", decision="partly-applied") == partly + 2
+
+
+def test_the_view_is_asked_only_for_a_flagged_candidate(linstor, extender):
+    linstor.replace(parse_state(STATE | {"nodes": CASES["nodes"] | {"node-a": {"flags": ["EVACUATE"]}}}))
+    calls = linstor.calls
+    assert extender.kept(pod("second"), ["node-b"]) == ["node-b"]
+    assert linstor.calls == calls + 1
+    assert extender.kept(pod("replicated"), ONLINE) == ONLINE
+    assert extender.post("/filter", {"Pod": pod("second"), "NodeNames": ONLINE})["FailedAndUnresolvableNodes"] == {
+        "node-a": "node(s) are flagged EVACUATE in LINSTOR and take no new resource"
+    }
+
+
+@pytest.mark.parametrize(
+    ("form", "victim"), [("NodeNameToMetaVictims", {"UID": "u-1"}), ("NodeNameToVictims", {"metadata": {"uid": "u-1"}})]
+)
+@pytest.mark.parametrize(("claims", "kept"), [(["local"], ONLINE), ([], EVERY_NODE)])
+def test_preemption_keeps_what_the_filter_would(extender, form, victim, claims, kept):
+    offered = {name: {"Pods": [victim], "NumPDBViolations": 1} for name in EVERY_NODE}
+    sent = {"Pod": pod(*claims), "NodeNameToVictims": None, "NodeNameToMetaVictims": None} | {form: offered}
+    victims = {"Pods": [{"UID": "u-1"}], "NumPDBViolations": 1}
+    assert extender.post("/preempt", sent) == {"NodeNameToMetaVictims": dict.fromkeys(kept, victims)}
+
+
+@pytest.mark.parametrize(
+    "victims", [None, [], {"": {}}, {"a": {"Pods": [{}]}}, {"a": {"NumPDBViolations": "1"}}], ids=str
+)
+def test_malformed_preemption_gets_400(extender, victims):
+    assert extender.request("POST", "/preempt", json={"Pod": {}, "NodeNameToMetaVictims": victims}).status == 400
+
+
+@pytest.mark.parametrize(
+    ("sent", "names", "reason"),
+    [
+        (pod(), ["a"] * 20_001, b"more than 20,000 nodes"),
+        (pod(), ["a." * 128], b"longer than 255"),
+        (pod(*["local"] * 1001), ["a"], b"more than 1,000 claims"),
+    ],
+    ids=["nodes", "name", "claims"],
+)
+def test_request_past_a_limit_is_refused(extender, sent, names, reason):
+    response = extender.request("POST", "/filter", json={"Pod": sent, "NodeNames": names})
+    assert (response.status, reason in response.data) == (400, True)
 
 
 @pytest.mark.parametrize("path", ["/filter", "/prioritize"])

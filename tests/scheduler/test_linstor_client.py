@@ -1,6 +1,7 @@
-"""Fail-over, time-outs and credentials of the LINSTOR client."""
+"""Fail-over, time-outs, credentials and limits of the LINSTOR client."""
 
 import asyncio
+import gzip
 import ssl
 from contextlib import aclosing
 
@@ -9,9 +10,11 @@ import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from linstor_scheduler.errors import Unavailable
+from linstor_scheduler.errors import CannotStart, Unavailable
 from linstor_scheduler.extender.controllers import find_controllers
 from linstor_scheduler.extender.linstor import Linstor
+from linstor_scheduler.extender.nodes import Node
+from linstor_scheduler.extender.replicas import VolumeId
 from podconform_fixtures.linstor_simulator.state import parse_state
 from support.loopback import free_port
 from support.scheduler_servers import server_tls, simulator
@@ -45,7 +48,7 @@ async def test_after_a_time_out_the_wait_is_short_until_an_answer_comes():
                 with pytest.raises(Unavailable, match=reason):
                     await linstor.report([])
             controller.replace(parse_state(HEALTHY))
-            await asyncio.gather(*linstor._asking)
+            await asyncio.gather(*linstor._nodes._asking.values())
             controller.replace(parse_state(HEALTHY | {"fault": "slow"}))
             with pytest.raises(Unavailable, match="no answer in time"):
                 await linstor.report([])
@@ -93,4 +96,128 @@ async def test_nonsense_is_not_taken_for_an_empty_cluster(body):
 
     async with RawTestServer(answer) as server, client(str(server.make_url(""))) as linstor:
         with pytest.raises(Unavailable, match="not a list of named objects"):
+            await linstor.report([])
+
+
+async def test_a_slow_view_backs_off_by_itself_with_one_call_at_a_time():
+    with simulator() as controller:
+        controller.replace(parse_state(HEALTHY | {"fault": "slow", "fault_path": "/v1/view/resources"}))
+        async with client(controller.address, seconds=0.3) as linstor:
+            with pytest.raises(Unavailable, match=r"resources: .* no answer in time"):
+                await linstor.copies([VolumeId("data")])
+            assert (await linstor.satellites()).of(Node("node-a"))
+            for _ in range(3):  # the nodes' answer has not brought the full wait back
+                with pytest.raises(Unavailable, match="resources: still no answer"):
+                    await linstor.copies([VolumeId("data")])
+            assert len(linstor._view._asking) <= 1
+
+
+async def test_callers_at_one_time_share_a_call_for_the_nodes():
+    with simulator() as controller:
+        async with client(controller.address) as linstor:
+            await asyncio.gather(*(linstor.satellites() for _ in range(20)))
+        assert controller.calls == 1
+
+
+@pytest.mark.parametrize("trusted", ["root", "intermediate", "another intermediate"])
+async def test_the_ca_need_not_be_a_root(trusted):
+    root = trustme.CA()
+    issuer = root.create_child_ca()
+    ca = {"root": root, "intermediate": issuer}.get(trusted) or root.create_child_ca()
+    with simulator(server_tls(issuer)) as controller:
+        controller.replace(parse_state(HEALTHY))
+        async with client(controller.address, LS_ROOT_CA=ca.cert_pem.bytes().decode()) as linstor:
+            if ca in (root, issuer):
+                assert (await linstor.report([])).nodes
+            else:
+                with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+                    await linstor.report([])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+async def test_redirect_to_https_with_credential_files_as_people_save_them(tmp_path, encoding):
+    ca = trustme.CA()
+    user = ca.issue_cert("extender.example")
+    texts = {
+        "LS_ROOT_CA_FILE": "# Zertifikat für LINSTOR\n" + ca.cert_pem.bytes().decode(),
+        "LS_USER_CERTIFICATE_FILE": user.cert_chain_pems[0].bytes().decode(),
+        "LS_USER_KEY_FILE": user.private_key_pem.bytes().decode(),
+        "LS_BEARER_TOKEN_FILE": '{\n  "token": "secret"\n}\n',
+    }
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text, encoding, newline="\r\n")
+    with simulator(server_tls(ca), token="secret") as secure, simulator(https_port=secure.port) as plain:
+        secure.replace(parse_state(HEALTHY))
+        async with client(f"http://{plain.address}", **{name: str(tmp_path / name) for name in texts}) as linstor:
+            for _ in range(2):
+                assert [entry["name"] for entry in (await linstor.report(["data"])).resources] == ["data"]
+        assert (plain.calls, secure.calls) == (2, 4)
+
+
+@pytest.mark.parametrize("content", ['{"token": "secret', '{"Token": "secret"}', '{"token": ["secret"]}'])
+def test_json_without_a_token_is_explained_without_its_secret(tmp_path, content):
+    (tmp_path / "token").write_text(content)
+    with pytest.raises(CannotStart, match="a token file that is JSON must be") as failure:
+        find_controllers({"LS_BEARER_TOKEN_FILE": str(tmp_path / "token")})
+    assert "secret" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("http://localhost:{port}/v1/nodes", "redirects to 'http://localhost', which LS_CONTROLLERS does not name"),
+        ("//localhost:{port}/v1/nodes", "redirects to 'http://localhost'"),
+        ("https://127.0.0.1@localhost:{port}/", "redirects to 'https://localhost'"),
+        ("/v1/nodes", "redirects more than once"),
+        ("http://[", "IPv6"),
+    ],
+)
+async def test_no_other_host_is_called(location, message):
+    async def redirect(_):
+        return web.Response(status=302, headers={"Location": location.format(port=other.port)})
+
+    with simulator() as other:
+        async with RawTestServer(redirect) as server, client(str(server.make_url("")), LS_USERNAME="user") as linstor:
+            with pytest.raises(Unavailable, match=message):
+                await linstor.report([])
+        assert other.calls == 0
+
+
+async def test_a_redirect_may_not_leave_tls():
+    async def redirect(_):
+        return web.Response(status=302, headers={"Location": f"http://{plain.address}/v1/nodes"})
+
+    ca, server = trustme.CA(), RawTestServer(redirect)
+    await server.start_server(ssl=server_tls(ca))
+    with simulator() as plain:
+        async with server, client(str(server.make_url("")), LS_ROOT_CA=ca.cert_pem.bytes().decode()) as linstor:
+            with pytest.raises(Unavailable, match="redirects to 'http://"):
+                await linstor.report([])
+        assert plain.calls == 0
+
+
+async def test_an_endless_reply_is_cut_off():
+    with simulator() as controller:
+        controller.replace(parse_state({"fault": "endless"}))
+        async with client(controller.address) as linstor:
+            with pytest.raises(Unavailable, match="larger than 8 MiB"):
+                await linstor.report([])
+        assert controller.endless_replies == {"begun": 1, "read_to_the_end": 0}
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "message"),
+    [
+        (b'[{"name": "a", "flags": [' + b"[]," * 500_000 + b"0]}]", {}, "more than 400,000 values"),
+        (b"[" + b'{"name": "a"},' * 20_000 + b"{}]", {}, "more than 20,000 entries"),
+        (gzip.compress(b"[]" + b" " * 2**20), {"Content-Encoding": "gzip"}, "not a list"),
+    ],
+    ids=["many values", "many entries", "compressed unasked"],
+)
+async def test_a_small_reply_that_would_grow_is_refused(body, headers, message):
+    async def answer(_):
+        return web.Response(body=body, headers=headers)
+
+    async with RawTestServer(answer) as server, client(str(server.make_url(""))) as linstor:
+        with pytest.raises(Unavailable, match=message):
             await linstor.report([])

@@ -3,8 +3,8 @@
 import pytest
 
 from linstor_scheduler.extender.nodes import Node, Place, Satellite, Satellites
-from linstor_scheduler.extender.placement import Layout, score
-from linstor_scheduler.extender.replicas import VolumeId, holders
+from linstor_scheduler.extender.placement import Layout, judge, score
+from linstor_scheduler.extender.replicas import Copies, VolumeId, copies, holders
 from linstor_scheduler.storage import StorageClass, pick_default
 
 
@@ -64,6 +64,8 @@ def drbd(*states, **fields):
         ("data", {"layer_object": {"type": "LUKS", "children": [{"type": "STORAGE"}]}}, True),
         ("data", {"layer_object": {"type": "NVME"}, "flags": ["DISKLESS", "NVME_INITIATOR"]}, False),
         ("data", {"layer_object": {"type": "STORAGE"}, "flags": ["INACTIVE"]}, False),
+        ("data", drbd("UpToDate", flags=["EVACUATE"]), False),
+        ("data", {"layer_object": {"type": "STORAGE"}, "flags": ["EVACUATE"]}, True),
         ("other", drbd("UpToDate"), False),
     ],
 )
@@ -97,3 +99,53 @@ def test_replica_on_an_offline_node_attracts_nothing():
 
 def test_one_more_local_volume_wins_among_many():
     assert scores([Node("a"), Node("b")], *[{"a", "b"}] * 99, {"b"}) == [9, 10]
+
+
+def kept(nodes, found, *, local_only=False, all_provisioned=True, offered="ab"):
+    satellites = None if nodes is None else Satellites.parse(nodes)
+    rejected = judge([*map(Node, offered)], satellites, found, local_only=local_only, all_provisioned=all_provisioned)
+    return "".join(name for name in offered if name not in rejected)
+
+
+def a_flagged(*flags):
+    return [
+        {"name": "a", "connection_status": "ONLINE", "flags": [*flags]},
+        {"name": "b", "connection_status": "ONLINE"},
+    ]
+
+
+@pytest.mark.parametrize("flag", ["EVACUATE", "DELETE", "EVICTED"])
+@pytest.mark.parametrize(
+    ("on_a", "expected"),
+    [
+        ({"one": [], "two": ["EVACUATE"]}, "ab"),
+        ({"one": ["DISKLESS", "TIE_BREAKER"], "two": ["INACTIVE"]}, "ab"),
+        ({"one": []}, "b"),
+        ({"one": [], "two": ["DELETE"]}, "b"),
+    ],
+)
+def test_a_flagged_node_stays_only_with_every_resource_on_it(flag, on_a, expected):
+    view = [{"name": name, "node_name": "A", "flags": flags} for name, flags in on_a.items()]
+    found = copies([VolumeId("one"), VolumeId("two")], view)
+    assert kept(a_flagged(flag), found) == expected
+    assert kept(a_flagged(flag), found, all_provisioned=False) == "b"
+
+
+def test_other_node_flags_close_nothing():
+    assert kept(a_flagged("QIGNORE", "NEWER"), []) == "ab"
+
+
+def test_without_the_view_a_flagged_node_is_the_last_resort():
+    assert kept(a_flagged("EVACUATE"), None) == "b"
+    assert kept(a_flagged("EVACUATE"), None, offered="a") == "a"
+    assert kept(a_flagged("EVACUATE"), None, offered="a", all_provisioned=False) == ""
+    assert kept([{"name": "a", "connection_status": "OFFLINE"}], None, offered="a") == ""
+
+
+def test_without_the_nodes_only_a_recognised_replica_narrows_the_choice():
+    def on(name):
+        return [Copies(frozenset({name}), frozenset({name}))]
+
+    assert kept(None, on("a"), local_only=True) == "a"
+    assert kept(None, on("known-by-address"), local_only=True) == "ab"
+    assert kept(None, on("a")) == "ab"

@@ -1,11 +1,13 @@
 """The simulator as a process, read by LINBIT's own client."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
 
 import linstor
 import pytest
+import trustme
 import urllib3
 import yaml
 
@@ -17,17 +19,25 @@ CASES = yaml.safe_load((Path(__file__).parent / "cases" / "extender.yaml").read_
 STATE = {"nodes": CASES["nodes"], "resources": CASES["resources"]}
 
 
-@pytest.fixture(scope="module")
-def url():
+@contextlib.contextmanager
+def started(*flags):
     address = f"127.0.0.1:{free_port()}"
     # With -S no installed package can be imported, as in the simulator's image.
-    command = [sys.executable, "-S", "-m", "podconform_fixtures.linstor_simulator", "--listen", address]
+    command = [sys.executable, "-S", "-m", "podconform_fixtures.linstor_simulator", "--listen", address, *flags]
     environment = clean_environment(PYTHONPATH=Path(podconform_fixtures.__file__).parents[1])
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline()
-        yield f"http://{address}"
-        process.terminate()
+        try:
+            assert process.stdout.readline()
+            yield f"http://{address}"
+        finally:
+            process.terminate()
         assert process.wait(30) == 0
+
+
+@pytest.fixture(scope="module")
+def url():
+    with started() as url:
+        yield url
 
 
 def put(url, state):
@@ -71,7 +81,40 @@ def test_calls_are_counted_and_a_fault_spares_the_controls(url):
     assert urllib3.request("GET", f"{url}/simulator/calls").json() == {"calls": before + 1}
 
 
-@pytest.mark.parametrize("state", [[], {"node": {}}, {"fault": "typo"}, {"resources": {"r": {"n": "UpToDate"}}}])
+@pytest.mark.parametrize(
+    "state",
+    [
+        [],
+        {"node": {}},
+        {"fault": "typo"},
+        {"fault_path": "/v1"},
+        {"nodes": {"n": {"flags": "EVACUATE"}}},
+        {"resources": {"r": {"n": "UpToDate"}}},
+    ],
+)
 def test_bad_state_is_refused_and_changes_nothing(url, client, state):
     assert put(url, state) == 400
     assert len(client.node_list_raise().nodes) == len(CASES["nodes"])
+
+
+def test_node_flags(url, client):
+    put(url, {"nodes": {"a": {"flags": ["EVACUATE"]}, "b": {"flags": ["EVICTED"]}, "c": "ONLINE"}})
+    assert [node.flags for node in client.node_list_raise().nodes] == [["EVACUATE"], ["DELETE", "EVICTED"], []]
+
+
+def test_a_fault_can_be_on_one_call(url, client):
+    put(url, STATE | {"fault": "errors", "fault_path": "/v1/view/resources"})
+    assert client.node_list_raise().nodes
+    assert client.resource_list()[0].is_error()
+
+
+def test_https_with_a_token_and_a_redirect_that_drops_the_query(tmp_path):
+    ca, port = trustme.CA(), free_port()
+    ca.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "tls.pem")
+    https = urllib3.PoolManager(ca_cert_data=ca.cert_pem.bytes().decode())
+    with started(f"--https-port={port}", f"--tls-file={tmp_path / 'tls.pem'}", "--token=secret") as plain:
+        redirect = urllib3.request("GET", f"{plain}/v1/nodes?nodes=a", redirect=False)
+        location = redirect.headers["Location"]
+        assert (redirect.status, location) == (302, f"https://127.0.0.1:{port}/v1/nodes")
+        assert https.request("GET", location).status == 401
+        assert https.request("GET", location, headers={"Authorization": "Bearer secret"}).json() == []

@@ -33,6 +33,7 @@ class FakeApi(socketserver.ThreadingTCPServer):
         self.refusals = {}  # a status by (verb, plural)
         self.hanging = set()  # verbs
         self.calls = []  # (verb, plural)
+        self.patches = []  # (path, content type, body)
         self.store = {plural: {} for plural in PLURALS.values()}
         self.events = []  # an event's resourceVersion is its place here, from 1
         self.interruptions = []
@@ -111,6 +112,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self._list(plural, query)
         found = api.store[plural].get((parts[-3] if parts[-4] == "namespaces" else None, parts[-1]))
         return self._reply(200, found) if found else self._reply(404, {"message": "not found"})
+
+    def do_PATCH(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.patches.append((self.path, self.headers["Content-Type"], body))
+        self._reply(self.server.refusals.get(("patch", "pods"), 200), {})
 
     def _list(self, plural, query):
         with self.server.changed:

@@ -36,11 +36,10 @@ def clean_environment(**variables):
 
 
 @contextlib.contextmanager
-def simulator(tls=None):
-    server = Simulator("127.0.0.1", 0)
-    if tls:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
+def simulator(tls=None, **options):
+    server = Simulator("127.0.0.1", 0, tls=tls, **options)
     with running(server) as port:
+        server.port = port
         server.address = f"127.0.0.1:{port}"
         yield server
 

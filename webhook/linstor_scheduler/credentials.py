@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import json
 import logging
 import ssl
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from linstor_scheduler import tls
 from linstor_scheduler.errors import describe
+from linstor_scheduler.raw import text
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +44,25 @@ class Credentials:
 
     def _headers(self) -> dict[str, str]:
         if (content := _read(self.token)) is not None:
-            token = content.decode("utf-8-sig", errors="replace").strip()
-            if not (token and token.isascii() and token.isprintable()):
-                raise ValueError("the token must be one line of ASCII text")
-            return {"Authorization": f"Bearer {token}"}
+            return {"Authorization": f"Bearer {_token(content)}"}
         if self.user_and_password:
             return {"Authorization": "Basic " + base64.b64encode(":".join(self.user_and_password).encode()).decode()}
         return {}
+
+
+def _token(content: bytes) -> str:
+    """The token alone, or in the JSON that LINSTOR writes to auth.json."""
+    token = tls.as_text(content).strip()
+    if token.startswith("{"):
+        try:
+            token = text(json.loads(token), "token")
+        except (ValueError, RecursionError):
+            token = ""
+        if not token:
+            raise ValueError('a token file that is JSON must be {"token": "..."}')
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError("the token must be one line of ASCII text")
+    return token
 
 
 def _read(source: Source) -> bytes | None:

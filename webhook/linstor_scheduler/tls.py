@@ -1,5 +1,6 @@
 """Loading PEM text into TLS contexts."""
 
+import json
 import os
 import ssl
 import sys
@@ -9,10 +10,15 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 
+def as_text(content: bytes) -> str:
+    """A credential file as editors save it: UTF-8 or UTF-16, with or without a byte order mark."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     """Raises ValueError unless both parts are whole and belong together."""
     try:
-        with _as_file(certificate) as certificate_path, _as_file(key) as key_path:
+        with _as_file(_pem(certificate)) as certificate_path, _as_file(_pem(key)) as key_path:
             context.load_cert_chain(certificate_path, key_path, password=_refuse_to_prompt)
     except ssl.SSLError as error:
         cause = error.reason or "incomplete or not PEM"
@@ -22,11 +28,12 @@ def load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 def client_context(ca: bytes | None, certificate: bytes | None, key: bytes | None) -> ssl.SSLContext:
     """Trusts only `ca`, or the system's roots when there is none. Raises ValueError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, a trusted certificate need not be a root
     if ca is None:
         context.load_default_certs()
     else:
         try:
-            context.load_verify_locations(cadata=ca.decode("ascii", errors="ignore"))
+            context.load_verify_locations(cadata=_pem(ca).decode())
         except (ssl.SSLError, ValueError) as error:
             raise ValueError("the CA is not a PEM certificate") from error
     if (certificate is None) != (key is None):
@@ -34,6 +41,10 @@ def client_context(ca: bytes | None, certificate: bytes | None, key: bytes | Non
     if certificate is not None and key is not None:
         load_pair(context, certificate, key)
     return context
+
+
+def _pem(content: bytes) -> bytes:
+    return as_text(content).encode("ascii", errors="ignore")  # only comments can hold anything else
 
 
 def _refuse_to_prompt() -> NoReturn:

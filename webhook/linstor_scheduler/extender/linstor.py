@@ -1,25 +1,26 @@
 """A client of LINSTOR's REST API that fails over, and never keeps the scheduler waiting for long."""
 
 import asyncio
+import functools
 import logging
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-import aiohttp
-import orjson
-from prometheus_client import Counter
-
-from linstor_scheduler.errors import Unavailable, describe
+from linstor_scheduler.errors import Unavailable
+from linstor_scheduler.extender import replicas
 from linstor_scheduler.extender.controllers import Controllers
-from linstor_scheduler.raw import Json, text
+from linstor_scheduler.extender.nodes import Satellites
+from linstor_scheduler.extender.transport import ANSWERED as ANSWERED
+from linstor_scheduler.extender.transport import FAILED as FAILED
+from linstor_scheduler.extender.transport import Query, Transport
+from linstor_scheduler.raw import Json
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 MAX_QUERY_LENGTH = 6000  # HTTP servers commonly stop at 8 KiB of headers
 IMPATIENT_SHARE = 0.1
-
-_CALLS = Counter("linstor_scheduler_linstor_calls", "Calls to LINSTOR controllers", ["result"])
-ANSWERED, FAILED = _CALLS.labels("answered"), _CALLS.labels("failed")
+PARALLEL_CALLS = 2  # to one path, which bounds the replies in memory
 
 
 class Report(NamedTuple):
@@ -28,44 +29,84 @@ class Report(NamedTuple):
 
 
 class Linstor:
+    """Every failure is raised as Unavailable.
+
+    The view of resources asks satellites with thin pools live, and can hang while the list of nodes stays quick.
+    So each path fails over and backs off by itself.
+    """
+
     def __init__(self, controllers: Controllers, seconds: float) -> None:
-        self._urls = controllers.urls  # the one that answered last comes first
-        self._credentials = controllers.credentials
-        self._seconds = seconds
-        self._session = aiohttp.ClientSession(headers={"User-Agent": "linstor-scheduler"})
-        self._hanging = False
-        self._asking: set[asyncio.Task[Report | str]] = set()
+        self.seconds = seconds
+        self._transport = Transport(controllers.credentials)
+        self._nodes = _Endpoint(self._transport, controllers.urls, "/v1/nodes", seconds)
+        self._view = _Endpoint(self._transport, controllers.urls, "/v1/view/resources", seconds)
 
     async def aclose(self) -> None:
-        for task in self._asking:
-            task.cancel()
-        await self._session.close()
+        self._nodes.cancel()
+        self._view.cancel()
+        await self._transport.aclose()
+
+    async def satellites(self) -> Satellites:
+        return await self._nodes.ask((), Satellites.parse)
+
+    async def copies(self, volumes: Sequence[replicas.VolumeId], seconds: float | None = None) -> list[replicas.Copies]:
+        """Where each volume is. `seconds` shortens the wait."""
+        if not volumes:
+            return []
+        query = _query({volume.resource for volume in volumes})
+        return await self._view.ask(query, functools.partial(replicas.copies, volumes), seconds)
 
     async def report(self, resources: Collection[str]) -> Report:
-        """All nodes and the named resources, in at most two calls to a controller. Raises Unavailable.
+        """All nodes and the named resources, as LINSTOR sent them."""
+        nodes = await self._nodes.ask((), list)
+        return Report(nodes, await self._view.ask(_query(resources), list) if resources else [])
+
+
+class _Endpoint:
+    """One path of the API, on whichever controller answers it."""
+
+    def __init__(self, transport: Transport, urls: list[str], path: str, seconds: float) -> None:
+        self._transport, self._path, self._seconds = transport, path, seconds
+        self._urls = urls  # the one that answered last comes first
+        self._hanging = False
+        self._slots = asyncio.Semaphore(PARALLEL_CALLS)
+        self._asking: dict[object, asyncio.Task[Any]] = {}
+
+    def cancel(self) -> None:
+        for task in self._asking.values():
+            task.cancel()
+
+    async def ask(self, query: Query, parse: Callable[[list[Json]], T], seconds: float | None = None) -> T:
+        """Only what `parse` makes of the reply outlives the call. Callers that ask the same share one call.
 
         The scheduler places one pod at a time, so a full wait for each would stall its queue. After a time-out we
-        wait only briefly, but let the calls run on: the first that succeeds restores the full wait.
+        make one call at a time and wait only briefly, but let it run on: the first to succeed restores the full wait.
         """
-        task = asyncio.create_task(self._ask_in_turn(resources))
-        self._asking.add(task)
-        task.add_done_callback(self._asking.discard)
-        await asyncio.wait([task], timeout=IMPATIENT_SHARE * self._seconds if self._hanging else None)
-        outcome = task.result() if task.done() else "still no answer"
+        if self._hanging and self._asking:
+            raise Unavailable(f"{self._path}: still no answer")
+        key = (tuple(query), parse)
+        if key not in self._asking:
+            self._asking[key] = asyncio.create_task(self._ask_in_turn(query, parse))
+            self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
+        task = self._asking[key]
+        if self._hanging:
+            seconds = min(IMPATIENT_SHARE * self._seconds, self._seconds if seconds is None else seconds)
+        await asyncio.wait([task], timeout=seconds)
+        outcome: T | str = task.result() if task.done() else "still no answer"
         if isinstance(outcome, str):
-            raise Unavailable(outcome)
+            raise Unavailable(f"{self._path}: {outcome}")
         return outcome
 
-    async def _ask_in_turn(self, resources: Collection[str]) -> Report | str:
-        """A report, or why there is none."""
+    async def _ask_in_turn(self, query: Query, parse: Callable[[list[Json]], T]) -> T | str:
+        """An answer, or why there is none."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self._seconds
         urls, failures, timed_out = self._urls, [], False
         for index, url in enumerate(urls):
             share = 1 if index == len(urls) - 1 else 0.5  # one that hangs must leave time for the others
             try:
-                async with asyncio.timeout(share * (deadline - clock())):
-                    report = await self._ask(url, resources)
+                async with asyncio.timeout(share * (deadline - clock())), self._slots:
+                    answer = parse(await self._transport.get(url + self._path, query))
             except TimeoutError:
                 timed_out = True
                 failures.append(f"{url}: no answer in time")
@@ -73,43 +114,15 @@ class Linstor:
                 failures.append(f"{url}: {error}")
             else:
                 if failures:
-                    log.warning("Failed over to %s after %s", url, "; ".join(failures))
+                    log.warning("Failed over to %s%s after %s", url, self._path, "; ".join(failures))
                 self._urls, self._hanging = urls[index:] + urls[:index], False
-                return report
+                return answer
         if self._urls is urls:  # else a later call has had an answer since this one began
             self._hanging = timed_out
         return "; ".join(failures)
 
-    async def _ask(self, url: str, resources: Collection[str]) -> Report:
-        nodes = await self._get(f"{url}/v1/nodes", [])
-        if not resources:
-            return Report(nodes, [])
-        query = [("resources", name) for name in sorted(resources)]
-        fits = sum(len(f"&{key}={name}") for key, name in query) <= MAX_QUERY_LENGTH
-        return Report(nodes, await self._get(f"{url}/v1/view/resources", query if fits else []))
 
-    async def _get(self, url: str, query: list[tuple[str, str]]) -> list[Json]:
-        headers, tls = self._credentials.current()
-        counter = FAILED
-        try:
-            async with self._session.get(url, params=query, headers=headers, ssl=tls) as response:
-                entries = _entries(await response.read())
-            if response.status != 200:
-                reason = text(entries[0], "message") if entries else response.reason
-                raise Unavailable(f"HTTP {response.status}: {reason!r:.200}")
-            if entries is None or not all(text(entry, "name") for entry in entries):
-                raise Unavailable("the answer is not a list of named objects")
-            counter = ANSWERED
-            return entries
-        except (aiohttp.ClientError, OSError) as error:
-            raise Unavailable(describe(error)) from error
-        finally:
-            counter.inc()
-
-
-def _entries(body: bytes) -> list[Json] | None:
-    try:
-        document = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return None
-    return document if isinstance(document, list) else None
+def _query(resources: Collection[str]) -> Query:
+    """Asks for these resources, or for all when their names do not fit in a URL."""
+    query = [("resources", name) for name in sorted(resources)]
+    return query if sum(len(f"&{key}={name}") for key, name in query) <= MAX_QUERY_LENGTH else []

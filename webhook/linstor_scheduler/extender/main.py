@@ -11,6 +11,7 @@ from linstor_scheduler.extender import placement
 from linstor_scheduler.extender.controllers import find_controllers
 from linstor_scheduler.extender.linstor import Linstor
 from linstor_scheduler.extender.nodes import Node
+from linstor_scheduler.extender.requeue import RefusedPods
 from linstor_scheduler.extender.server import Extender
 from linstor_scheduler.kube.cache import StorageCache
 from linstor_scheduler.kube.client import NODES, Client
@@ -45,9 +46,12 @@ async def _serve(options: argparse.Namespace, score: placement.Score, lifetime: 
         cache, nodes = StorageCache(client), Mirror(client, NODES, Node.parse)
         mirrors = [*cache.mirrors, nodes]
         await start(process.in_background(follow_all(mirrors)))
-        extender = Extender(cache, nodes, linstor, score, options.driver, lookup_seconds)
+        refused = RefusedPods(client, linstor)
+        await start(process.in_background(refused.follow()))
+        extender = Extender(cache, nodes, linstor, score, options.driver, lookup_seconds, refused)
         routes = [
             json_endpoint("/filter", extender.filter, lifetime),
+            json_endpoint("/preempt", extender.preempt, lifetime),
             json_endpoint("/prioritize", extender.prioritize, lifetime),
         ]
         # The scheduler beside us does not wait for readiness, so serve from live reads while the cache fills.

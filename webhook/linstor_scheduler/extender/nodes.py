@@ -7,6 +7,11 @@ from typing import NamedTuple
 from linstor_scheduler.raw import Json, field, items, text
 
 PLACE_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone", "linstor/rack")
+MAX_NAME_LENGTH = 255  # LINSTOR's limit for a node; Kubernetes' is 253
+MAX_HOST_LABELS = 4  # of a name without its domain, which may itself be an IPv4 address
+MAX_ADDRESSES = 16  # of one satellite
+# LINSTOR places no new resource on a node with one of these. An evicted node has DELETE too.
+CLOSING_FLAGS = ("EVICTED", "DELETE", "EVACUATE")
 
 
 class Place(NamedTuple):
@@ -37,11 +42,15 @@ class Satellite(NamedTuple):
     name: str  # in lower case, since LINSTOR's names ignore case
     status: str
     addresses: tuple[str, ...] = ()
+    closed_by: str = ""  # the flag that keeps new resources off it
 
     @classmethod
     def parse(cls, node: Json) -> "Satellite":
-        addresses = tuple(text(interface, "address").lower() for interface in items(node, "net_interfaces"))
-        return cls(text(node, "name").lower(), text(node, "connection_status") or "UNKNOWN", addresses)
+        interfaces = items(node, "net_interfaces")[:MAX_ADDRESSES]
+        addresses = tuple(linstor_name(interface, "address") for interface in interfaces)
+        status = text(node, "connection_status")[:MAX_NAME_LENGTH] or "UNKNOWN"
+        closed_by = next((flag for flag in CLOSING_FLAGS if flag in items(node, "flags")), "")
+        return cls(linstor_name(node, "name"), status, addresses, closed_by)
 
     @property
     def online(self) -> bool:
@@ -53,6 +62,15 @@ class Satellites:
 
     def __init__(self, satellites: Iterable[Satellite]) -> None:
         self._by_name = {satellite.name: satellite for satellite in satellites}
+
+    @classmethod
+    def parse(cls, nodes: Iterable[Json]) -> "Satellites":
+        return cls(map(Satellite.parse, nodes))
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Changes when any satellite does."""
+        return hash(frozenset(self._by_name.values()))
 
     @cached_property
     def _by_short_name(self) -> dict[str, Satellite | None]:
@@ -78,12 +96,15 @@ class Satellites:
         return None
 
 
+def linstor_name(entry: object, key: str) -> str:
+    """In lower case, since LINSTOR's names ignore case."""
+    return text(entry, key)[:MAX_NAME_LENGTH].lower()
+
+
 def _without_domain(name: str) -> list[str]:
     """`a.b.c` gives `a.b` and `a`."""
-    shorter = []
-    while name := name.rpartition(".")[0]:
-        shorter.append(name)
-    return shorter
+    labels = name[:MAX_NAME_LENGTH].split(".")
+    return [".".join(labels[:count]) for count in range(min(len(labels) - 1, MAX_HOST_LABELS), 0, -1)]
 
 
 def _unambiguous(pairs: Iterable[tuple[str, Satellite]]) -> dict[str, Satellite | None]:

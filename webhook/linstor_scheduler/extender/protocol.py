@@ -1,11 +1,14 @@
 """kube-scheduler's extender protocol. Nodes come as names or as whole objects, and go back the same way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from linstor_scheduler.errors import BadRequest
-from linstor_scheduler.extender.nodes import Node
-from linstor_scheduler.raw import Json, text
+from linstor_scheduler.extender.nodes import MAX_NAME_LENGTH, Node
+from linstor_scheduler.raw import Json, field, items, text
+
+MAX_NODES = 20_000
+MAX_CLAIMS = 1000  # of one pod; each that the cache lacks costs a call to the API server
 
 
 @dataclass(frozen=True)
@@ -16,11 +19,13 @@ class Question:
 
     @classmethod
     def parse(cls, document: object) -> "Question":
-        # Go ignores the case of keys, and the scheduler has sent them both ways over the years.
-        arguments = {key.lower(): value for key, value in document.items()} if isinstance(document, dict) else {}
+        arguments = _arguments(document)
         pod, names, nodes = arguments.get("pod"), arguments.get("nodenames"), arguments.get("nodes")
         if not isinstance(pod, dict):
             raise BadRequest("Pod is missing")
+        volumes = items(pod, "spec", "volumes")
+        if sum(bool(field(it, "persistentVolumeClaim") or field(it, "ephemeral")) for it in volumes) > MAX_CLAIMS:
+            raise BadRequest(f"the pod has more than {MAX_CLAIMS:,} claims")
         objects = None
         if names is None:
             objects = (nodes.get("items") or []) if isinstance(nodes, dict) else None
@@ -29,6 +34,10 @@ class Question:
             names = [text(node, "metadata", "name") for node in objects]
         if not (isinstance(names, list) and all(isinstance(name, str) and name for name in names)):
             raise BadRequest("every node must have a name")
+        if len(names) > MAX_NODES:
+            raise BadRequest(f"there are more than {MAX_NODES:,} nodes")
+        if any(len(name) > MAX_NAME_LENGTH for name in names):
+            raise BadRequest(f"a node's name is longer than {MAX_NAME_LENGTH} characters")
         return cls(pod, names, objects)
 
     @property
@@ -49,3 +58,38 @@ class Question:
 
     def prioritize_reply(self, scores: Sequence[int]) -> list[Json]:
         return [{"Host": name, "Score": score} for name, score in zip(self.names, scores, strict=True)]
+
+
+@dataclass(frozen=True)
+class Preemption:
+    """The nodes on which the scheduler could make room for a pod, each with the pods that it would evict."""
+
+    question: Question
+    victims: dict[str, Json]  # as the reply has them: by UID alone
+
+    @classmethod
+    def parse(cls, document: object) -> "Preemption":
+        arguments = _arguments(document)
+        given = arguments.get("nodenametometavictims")
+        if given is None:  # without `nodeCacheCapable`, whole pods come
+            given = arguments.get("nodenametovictims")
+        if not isinstance(given, dict):
+            raise BadRequest("neither NodeNameToMetaVictims nor NodeNameToVictims is given")
+        question = Question.parse({"pod": arguments.get("pod"), "nodenames": list(given)})
+        return cls(question, {name: _meta_victims(_arguments(victims)) for name, victims in given.items()})
+
+    def reply(self, rejected: Collection[str]) -> Json:
+        return {"NodeNameToMetaVictims": {name: it for name, it in self.victims.items() if name not in rejected}}
+
+
+def _meta_victims(victims: Json) -> Json:
+    uids = [text(_arguments(pod), "uid") or text(pod, "metadata", "uid") for pod in items(victims, "pods")]
+    violations = victims.get("numpdbviolations") or 0
+    if not (all(uids) and isinstance(violations, int)):
+        raise BadRequest("every victim must have a UID, and NumPDBViolations must be a number")
+    return {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
+
+
+def _arguments(document: object) -> Json:
+    """Go ignores the case of keys, and the scheduler has sent them both ways over the years."""
+    return {key.lower(): value for key, value in document.items()} if isinstance(document, dict) else {}

@@ -1,14 +1,16 @@
 """Which LINSTOR volumes a pod uses, and which satellites hold their data."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from linstor_scheduler.extender.nodes import linstor_name
 from linstor_scheduler.raw import Json, field, items, text
 from linstor_scheduler.storage import Claim, Storage, Volume, volume_of
 
+_LEAVING = ("DELETE", "DRBD_DELETE", "EVICTED")
 # A replica with one of these flags has no data, cannot serve it, or is about to lose it.
-_UNUSABLE = ("DISKLESS", "DRBD_DISKLESS", "TIE_BREAKER", "DELETE", "DRBD_DELETE", "INACTIVE", "EVICTED", "EVACUATE")
+_UNUSABLE = ("DISKLESS", "DRBD_DISKLESS", "TIE_BREAKER", "INACTIVE", *_LEAVING)
 
 
 class VolumeId(NamedTuple):
@@ -21,22 +23,44 @@ class VolumeId(NamedTuple):
         return cls(resource, int(number) if number.isdecimal() else 0)
 
 
+class Copies(NamedTuple):
+    """Where one volume is, by the names of satellites."""
+
+    holders: frozenset[str]  # with an up-to-date replica
+    deployed: frozenset[str]  # with its resource, even a diskless one, so that an attach needs no new resource
+
+
 def linstor_volumes(pod: Json, storage: Storage, driver: str) -> list[Volume]:
     """The pod's volumes of this driver, including those that are yet to be provisioned."""
     volumes = (_volume(pod, entry, storage) for entry in items(pod, "spec", "volumes"))
     return list(dict.fromkeys(volume for volume in volumes if volume.driver == driver))
 
 
+def copies(volumes: Sequence[VolumeId], resources: Sequence[Json]) -> list[Copies]:
+    """Where each volume is, given LINSTOR's view of the resources."""
+    staying = _by_resource(resources, without=_LEAVING)
+    deployed = {name: frozenset(linstor_name(it, "node_name") for it in found) for name, found in staying.items()}
+    return [
+        Copies(frozenset(found), deployed.get(volume.resource, frozenset()))
+        for volume, found in zip(volumes, holders(volumes, resources), strict=True)
+    ]
+
+
 def holders(volumes: Iterable[VolumeId], resources: Iterable[Json]) -> list[set[str]]:
     """For each volume, the satellites with an up-to-date replica, given LINSTOR's view of the resources."""
-    usable = defaultdict(list)
-    for replica in resources:
-        if not any(flag in _UNUSABLE for flag in items(replica, "flags")):
-            usable[text(replica, "name").lower()].append(replica)
+    usable = _by_resource(resources, without=_UNUSABLE)
     return [
-        {text(replica, "node_name").lower() for replica in usable[resource] if _up_to_date(replica, number)}
+        {linstor_name(replica, "node_name") for replica in usable[resource] if _up_to_date(replica, number)}
         for resource, number in volumes
     ]
+
+
+def _by_resource(resources: Iterable[Json], *, without: tuple[str, ...]) -> defaultdict[str, list[Json]]:
+    grouped = defaultdict(list)
+    for replica in resources:
+        if not any(flag in without for flag in items(replica, "flags")):
+            grouped[linstor_name(replica, "name")].append(replica)
+    return grouped
 
 
 def _volume(pod: Json, entry: object, storage: Storage) -> Volume:
@@ -53,12 +77,15 @@ def _volume(pod: Json, entry: object, storage: Storage) -> Volume:
 
 def _up_to_date(replica: Json, number: int) -> bool:
     if not _has_drbd(replica.get("layer_object")):
-        return True  # plain LVM or ZFS has one copy, and no disk state
-    return any(
+        return True  # plain LVM or ZFS has one copy and no disk state, and an evacuation leaves it where it is
+    return "EVACUATE" not in items(replica, "flags") and any(
         (field(volume, "volume_number") or 0) == number and text(volume, "state", "disk_state") == "UpToDate"
         for volume in items(replica, "volumes")
     )
 
 
 def _has_drbd(layer: object) -> bool:
-    return text(layer, "type") == "DRBD" or any(map(_has_drbd, items(layer, "children")))
+    layers = [layer]
+    while layers and not any(text(each, "type") == "DRBD" for each in layers):
+        layers = [child for each in layers for child in items(each, "children")]
+    return bool(layers)

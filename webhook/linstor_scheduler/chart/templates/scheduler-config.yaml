@@ -24,6 +24,7 @@ data:
     extenders:
       - urlPrefix: http://127.0.0.1:8099
         filterVerb: filter
+        preemptVerb: preempt
         prioritizeVerb: prioritize
         weight: {{ required "extender.weight must be a number" .Values.extender.weight | int }}
         nodeCacheCapable: true

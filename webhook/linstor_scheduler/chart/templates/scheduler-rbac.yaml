@@ -6,7 +6,7 @@
 {{- if .Values.rbac.create }}
 {{- /*
 The cluster's own roles grow with each Kubernetes release, where a copy of their rules would go stale.
-They also cover what the extender reads: claims, volumes, classes and nodes.
+They also cover the extender, which reads claims, volumes, classes and nodes, and patches pods/status.
 */}}
 {{- range $role := list "kube-scheduler" "volume-scheduler" }}
 {{- $name := include "linstor-scheduler.clusterName" (dict "root" $ "suffix" $role) }}
