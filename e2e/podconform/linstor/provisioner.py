@@ -9,6 +9,7 @@ import allure
 from podconform import (
     CONTROL_MANAGER,
     Admission,
+    ApiError,
     Environment,
     Json,
     Sandbox,
@@ -117,6 +118,42 @@ class Storage:
         pod["spec"]["volumes"] = pod["spec"].get("volumes", []) + volumes
         return pod
 
+    @precondition()
+    def priority_class(self, value: int) -> str:
+        metadata = {"name": f"podconform-{secrets.token_hex(4)}"}
+        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        name = name_of(self._sandbox.create(kind | {"metadata": metadata, "value": value}))
+        trial = merge_values(self.pod("database"), {"spec": {"priorityClassName": name}})
+        eventually(
+            f"priority class {name} to take effect",
+            lambda: self._api.create(trial, self._sandbox.namespace, dry_run=True),
+            retry_on=(ApiError,),
+        )
+        return name
+
+    def fill(self, node: str, priority_class: str) -> Json:
+        """Put a pod on the node that requests all of its CPU."""
+        pod = merge_values(self.pod("database"), {"spec": {"nodeName": node, "priorityClassName": priority_class}})
+        cpu = self._api.get("Node", node)["status"]["capacity"]["cpu"]
+        pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu}}
+        return self._sandbox.create(pod | {"metadata": {"name": f"fills-{node}"}})
+
+    def is_evicted(self, pod: Json) -> bool:
+        found = self._api.find("Pod", name_of(pod), self._sandbox.namespace)
+        return not found or "deletionTimestamp" in found["metadata"]
+
+    def expect_refused(self, pod: Json, reason: str) -> None:
+        """Fails unless the scheduler has tried the pod and left it pending."""
+
+        def tried() -> Json:
+            found = self._sandbox.refresh(pod)
+            conditions = dig(found, "status", "conditions", default=[])
+            expect(any(it["type"] == "PodScheduled" for it in conditions), "no scheduler has taken it")
+            return found
+
+        node = dig(eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20), "spec", "nodeName")
+        expect(not node, f"the pod was bound to {node}, {reason}")
+
     def place(self, pod: Json) -> str:
         """The node that the target's scheduler binds the pod to, once the default one is seen to choose the decoy."""
         self.expect_decoy_by_default(pod)
@@ -175,6 +212,12 @@ class Storage:
             expect(phase == "Bound", f"it is {phase}")
 
         eventually(f"claim {name} to be bound", bound)
+
+
+def only_on(pod: Json, *nodes: str) -> Json:
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]} for node in nodes]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    return merge_values(pod, {"spec": {"affinity": affinity}})
 
 
 def claim_of(name: str, storage_class: str | None) -> Json:

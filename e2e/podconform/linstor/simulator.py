@@ -40,14 +40,19 @@ class Linstor:
         self._state["nodes"].update(statuses)
         self._send()
 
+    def flag_node(self, name: str, flag: str) -> None:
+        """The node is online, and has only this flag."""
+        self._state["nodes"][name] = {"flags": [flag]}
+        self._send()
+
     def set_replicas(self, resource: str, by_node: Mapping[str, Json]) -> None:
         self._state["resources"][resource] = dict(by_node)
         self._send()
 
     @contextmanager
-    def failing(self, fault: str) -> Iterator[None]:
-        """`errors`, `slow` or `down`."""
-        self._state["fault"] = fault
+    def failing(self, fault: str, path: str | None = None) -> Iterator[None]:
+        """`errors`, `slow`, `down` or `endless`, for every call or for those to one path."""
+        self._state |= {"fault": fault, "fault_path": path}
         self._send()
         try:
             yield
@@ -57,6 +62,11 @@ class Linstor:
 
     def calls(self) -> int:
         return int(self._api.request("GET", f"{self._proxy}/calls").json()["calls"])
+
+    def endless_replies(self) -> tuple[int, int]:
+        """How many were begun, and how many of them were still being read after 256 MiB."""
+        counts = self._api.request("GET", f"{self._proxy}/endless-replies").json()
+        return counts["begun"], counts["read_to_the_end"]
 
     @precondition()
     def _send(self) -> None:

@@ -1,11 +1,23 @@
 """Claims that change, and outages of LINSTOR and of the extender."""
 
-from podconform import Admission, Capability, Environment, Feature, Inconclusive, Outages, Release, requires, runs_after
+from podconform import (
+    Admission,
+    Capability,
+    Environment,
+    Feature,
+    Inconclusive,
+    Outages,
+    Release,
+    merge_values,
+    requires,
+    runs_after,
+)
 from podconform.linstor.claims import Claims
-from podconform.linstor.provisioner import NODE_A, Storage
+from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, Storage
 from podconform.linstor.simulator import UP_TO_DATE
 
 WITHIN_SECONDS = 15
+LOCAL_ONLY = {"metadata": {"annotations": {"stork.libopenstorage.org/preferLocalNodeOnly": "true"}}}
 
 
 @runs_after("availability/burst")
@@ -60,3 +72,36 @@ def test_scheduled_without_extender(environment: Environment, storage: Storage, 
 
     if storage.linstor.calls() > calls:
         raise Inconclusive("LINSTOR is still asked, so the suite did not manage to stop the extender")
+
+
+@runs_after("availability/scheduled-without-linstor")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_offline_node_avoided_with_slow_resources(storage: Storage) -> None:
+    """While only LINSTOR's view of resources is slow, a pod MUST NOT be bound to a node that it lists as offline."""
+    storage.linstor.set_nodes({DECOY: "OFFLINE"})
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    needs_both_calls = merge_values(storage.pod("database", "data"), LOCAL_ONLY)
+
+    with storage.linstor.failing("slow", "/v1/view/resources"):
+        node = storage.place(needs_both_calls)
+    storage.schedule_one("data", "with LINSTOR up again", timeout=WITHIN_SECONDS)
+
+    assert node in DATA_NODES, f"the pod was bound to {node}, where LINSTOR is offline"
+
+
+@runs_after("availability/scheduled-without-linstor")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_endless_reply_from_linstor(storage: Storage) -> None:
+    """The extender MUST hang up on an endless reply from LINSTOR before 256 MiB, and the pod still be scheduled."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    begun_before, read_before = storage.linstor.endless_replies()
+
+    with storage.linstor.failing("endless"):
+        storage.schedule_one("data", "with LINSTOR's replies endless", timeout=WITHIN_SECONDS)
+    begun, read = storage.linstor.endless_replies()
+
+    if begun == begun_before:
+        raise Inconclusive("LINSTOR was never asked, so its endless reply shows nothing")
+    assert read == read_before, "the extender read 256 MiB of one reply from LINSTOR"

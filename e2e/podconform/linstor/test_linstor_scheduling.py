@@ -1,7 +1,17 @@
 """Placement. The default scheduler prefers the decoy node, so only a working extender finds the data."""
 
-from podconform import Admission, Capability, Examples, Feature, merge_values, name_of, requires
-from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage
+from podconform import (
+    Admission,
+    Capability,
+    Examples,
+    Feature,
+    consistently,
+    merge_values,
+    name_of,
+    requires,
+    with_overlay,
+)
+from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, NODE_B, NODE_C, Storage, only_on
 from podconform.linstor.simulator import DISKLESS, SYNCING, UP_TO_DATE, WITHOUT_DRBD
 
 
@@ -131,6 +141,63 @@ def test_offline_node_avoided(storage: Storage) -> None:
     node = storage.place(storage.pod("database", "data"))
 
     assert node in DATA_NODES, f"the pod was bound to {node}, where LINSTOR is offline"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_flagged_node_avoided(storage: Storage) -> None:
+    """A pod MUST NOT be bound to a node that LINSTOR evacuates or deletes, if its volume is not there already."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    away_from_its_data = only_on(storage.pod("database", "data"), NODE_B, DECOY)
+    storage.expect_decoy_by_default(away_from_its_data)
+
+    for flag in ("EVACUATE", "DELETE"):
+        storage.linstor.flag_node(DECOY, flag)
+        node = storage.node_of(name_of(storage.route(with_overlay(away_from_its_data, {}))))
+
+        assert node == NODE_B, f"the pod was bound to {node}, which is flagged {flag}, so LINSTOR will not attach there"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_flagged_node_keeps_its_volume(storage: Storage) -> None:
+    """A pod MUST still be bound to a node that LINSTOR evacuates, if its only replica is there and cannot move."""
+    storage.linstor.flag_node(NODE_C, "EVACUATE")
+    storage.bound_claim("data", {NODE_C: WITHOUT_DRBD | {"flags": ["EVACUATE"]}}, "local")
+
+    node = storage.place(storage.pod("database", "data"))
+
+    assert node == NODE_C, misplaced(node, NODE_C)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_no_eviction_from_offline_node(storage: Storage) -> None:
+    """A pod that preempts MUST NOT have pods evicted from a node where LINSTOR is offline."""
+    low, middle, high = map(storage.priority_class, (1, 2, 3))
+    # The scheduler evicts the pod with the lowest priority, if the extender lets it.
+    bystander = storage.fill(NODE_A, low)
+    storage.fill(NODE_B, middle)
+    storage.linstor.set_nodes({NODE_A: "OFFLINE"})
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE, NODE_B: UP_TO_DATE})
+    urgent = merge_values(storage.pod("database", "data"), {"spec": {"priorityClassName": high}})
+
+    node = storage.node_of(name_of(storage.route(only_on(urgent, NODE_A, NODE_B))))
+
+    assert node == NODE_B, f"the pod was bound to {node}, where LINSTOR is offline"
+    assert not storage.is_evicted(bystander), f"a pod was evicted from {NODE_A} for nothing: LINSTOR is offline there"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_scheduled_when_satellite_returns(storage: Storage) -> None:
+    """A pod that waits for an offline satellite MUST be bound within 30 seconds of its return."""
+    storage.linstor.set_nodes({NODE_A: "OFFLINE"})
+    storage.bound_claim("data", {NODE_A: WITHOUT_DRBD}, "local")
+    pod = storage.route(only_on(storage.pod("database", "data"), NODE_A))
+    storage.expect_refused(pod, "where LINSTOR is offline")
+    # The claim's and the pod's own last changes make the scheduler try again, which must not be what binds it.
+    consistently(lambda: storage.expect_refused(pod, "where LINSTOR is offline"), seconds=4)
+
+    storage.linstor.set_nodes({NODE_A: "ONLINE"})
+
+    assert storage.node_of(name_of(pod), timeout=30) == NODE_A
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
