@@ -67,6 +67,10 @@ NAMES = {
     "harness.release": {"Release.spoil": "mark_dirty", "Release.let_controls_pass": "add_bypass_condition"},
     "plugin.fixtures": {"SITES": "ENVIRONMENTS", "nodes": "linstor.plugin:nodes", "storage": "linstor.plugin:storage"},
     "plugin.plan": {"Plan.site": "environment"},
+    "plugin.session": {
+        name: f"plugin.collection:{name}"
+        for name in ("id_of", "version_of", "pytest_generate_tests", "pytest_collection_modifyitems")
+    },
     "probe.findings": {"Check": "ProbeCheck", "Findings": "ProbeFindings"},
     "probe.variants": {"shapes_of": "variants_of"},
 }

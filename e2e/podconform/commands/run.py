@@ -16,6 +16,7 @@ from podconform.cluster.waiting import set_timeout_scale
 from podconform.commands.display import Display
 from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS
 from podconform.core.errors import CannotTell
+from podconform.core.own_checks import check_files
 from podconform.core.verdict import exit_code
 from podconform.plugin.options import RUN_OPTIONS, dest_of
 from podconform.plugin.plan import Plan, make_plan
@@ -42,11 +43,11 @@ def run(options: Namespace) -> int:
     with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
         pytest.main(_pytest_arguments(options, plan), plugins=[display])
     complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
-    if display.report is None or (complaints and not display.has_checked):
+    errors = {run.error for run in display.report.runs} if display.report else set()
+    if display.report is None or (complaints and not display.has_checked and not any(errors)):
         raise CannotTell((complaints or [pytest_output.getvalue().strip()])[0].removeprefix("ERROR: "))
-    if display.selected == 0 and options.k:
+    if display.selected == 0 and options.k and not any(errors):
         raise CannotTell(f"no check matches -k {options.k!r}; see `podconform list`")
-    errors = {run.error for run in display.report.runs}
     if len(errors) == 1 and all(errors) and exit_code(display.report) == 2 and not display.has_checked:
         # Nothing ran anywhere, for one reason. A table would only hide it.
         has_evidence = any(result.evidence for result in display.report.results)
@@ -57,15 +58,19 @@ def run(options: Namespace) -> int:
 
 
 def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
-    arguments = [*map(str, FOLDERS), "-c", os.devnull, f"--rootdir={CHECKS_FOLDER.parent}", "--noconftest"]
+    package = CHECKS_FOLDER.parent
+    # pytest tells files apart by their path from the root, so that must hold them all.
+    root = os.path.commonpath([package, *(file.parent for path in plan.target.checks for file in check_files(path))])
+    arguments = [*map(str, FOLDERS), "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={package}"]
     arguments += ["--disable-plugin-autoload", "-pxdist.plugin", "-pallure_pytest.plugin", "-ppodconform.plugin"]
     arguments += ["-pno:cacheprovider", "-pno:faulthandler", "--import-mode=importlib", "--capture=no", "--tb=short"]
     for flag in RUN_OPTIONS:
-        if value := getattr(options, dest_of(flag)):
-            arguments.append(flag if value is True else f"{flag}={value}")
+        if value := getattr(options, dest_of(flag), None):
+            values = value if isinstance(value, list) else [value]
+            arguments += [flag if each is True else f"{flag}={each}" for each in values]
     if options.k:
         # Ids have dashes and a slash where pytest's names have underscores and a file.
-        arguments.append("-k=" + re.sub(r"([\w-]+)/([\w-]+)", r"(\1 and \2)", options.k).replace("-", "_"))
+        arguments.append("-k=" + re.sub(r"([\w-]+)/([^\s()]+)", r"(\1 and \2)", options.k).replace("-", "_"))
     if (workers := min(len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
         arguments += [f"--numprocesses={workers}", "--dist=loadgroup", "--max-worker-restart=0"]
     return arguments

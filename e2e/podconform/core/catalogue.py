@@ -1,6 +1,8 @@
 """Every check, read from the checks' source. Nothing is imported, so listing them is instant."""
 
 import ast
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -32,8 +34,11 @@ class Check:
     needs: tuple[str, ...]
 
 
-def check_id(file: Path, function: str) -> str:
-    return f"{_dashed(file.stem)}/{_dashed(function)}"
+def check_id(file: Path, function: str, classes: Sequence[str] = ()) -> str:
+    words = [
+        word for name in classes for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^A-Z_]+", name.removeprefix("Test"))
+    ]
+    return f"{_dashed(file.stem)}/{'-'.join([*map(str.lower, words), _dashed(function)])}"
 
 
 @cache

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from podconform.cluster.commands import run
 from podconform.core.errors import CannotTell
+from podconform.core.own_checks import source_files
 from podconform.core.report import TargetIdentity
 from podconform.core.target.model import Target
 
 
 def identify(target: Target) -> TargetIdentity:
-    """The digest covers the target file and every file or folder that it names, wherever they are checked out."""
+    """The digest covers the target file, all that it names and the user's checks, wherever they are checked out."""
     digest = hashlib.sha256()
-    for root in target.files:
-        for file in sorted(_files_in(root)):
+    named = [(root, sorted(_files_in(root))) for root in target.files]
+    named += [(path if path.is_dir() else path.parent, source_files(path)) for path in target.checks]
+    for root, files in named:
+        for file in files:
             digest.update(f"{file.relative_to(root).as_posix()}\0".encode(errors="surrogateescape"))
             try:
                 with file.open("rb") as content:

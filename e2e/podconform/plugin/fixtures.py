@@ -18,7 +18,7 @@ from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
 from podconform.harness.tls.rotation import Rotation
-from podconform.plugin.session import PLAN
+from podconform.plugin.plan import PLAN
 
 ENVIRONMENTS = pytest.StashKey[dict[Version, Environment]]()
 

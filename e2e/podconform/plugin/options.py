@@ -40,6 +40,11 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "default": DEFAULT_TARGET,
         "help": "the target file of the webhook to test (default: linstor-scheduler)",
     },
+    "--checks": {
+        "metavar": "PATH",
+        "action": "append",
+        "help": "also run your own checks: a file, or a folder of them",
+    },
     "--out": {"metavar": "DIR", "default": DEFAULT_OUT, "help": f"where the reports go (default: {DEFAULT_OUT})"},
     "--keep": {"action": "store_true", "help": "leave the cluster running, and say how to reach it"},
     "--node-image": {"metavar": "IMAGE", "help": "kind's node image, for one version"},

@@ -13,10 +13,11 @@ from podconform.core.errors import CannotTell, Inconclusive, Unsupported
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome
 from podconform.plugin import allure_results
+from podconform.plugin.collection import id_of, version_of
 from podconform.plugin.fixtures import ENVIRONMENTS
 from podconform.plugin.needs import ensure_met
+from podconform.plugin.plan import PLAN
 from podconform.plugin.recorder import RESULT, RUN
-from podconform.plugin.session import PLAN, id_of, version_of
 
 _ASSERTIONS = (AssertionError, pytest.fail.Exception)
 _SKIPS = (pytest.skip.Exception, pytest.xfail.Exception)
@@ -47,7 +48,7 @@ def pytest_runtest_makereport(
     error = call.excinfo.value if call.excinfo else None
     version = version_of(item)
     environment = item.config.stash.get(ENVIRONMENTS, {}).get(version)
-    facts: dict[str, Any] = {"version": str(version)}
+    facts: dict[str, Any] = {"version": str(version), "id": id_of(item)}
     if environment:
         facts |= {
             "kubernetes": environment.kubernetes,

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
+
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
 from podconform.cluster.existing import ExistingCluster, expect_prebuilt, survey
@@ -41,9 +43,12 @@ class Plan:
         return Environment(cluster, self.target, self.kube_scheduler)
 
     def command_to_repeat(self, version: Version, check_id: str) -> str:
-        group, name = check_id.replace("-", "_").split("/")
+        group, name = check_id.partition("[")[0].replace("-", "_").split("/")
         words = ["--k8s", str(version), "--provider", self.provider.provider, *self.flags]
         return shlex.join(["podconform", "run", *words, "-k", f"{group} and {name}", "--keep"])
+
+
+PLAN = pytest.StashKey[Plan]()
 
 
 def make_plan(options: Namespace) -> Plan:
@@ -52,6 +57,8 @@ def make_plan(options: Namespace) -> Plan:
     loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
     if options.context and not kubeconfig:
         raise CannotTell("--context needs --kubeconfig FILE; the ambient kubeconfig is never used")
+    own = [*loaded.checks, *(Path(path).resolve() for path in getattr(options, "checks", None) or [])]
+    loaded = replace(loaded, checks=tuple(dict.fromkeys(own)))
     provider = _choose_provider(options.provider, kubeconfig)
     if kubeconfig:
         found = survey(kubeconfig, options.context)
@@ -124,7 +131,8 @@ def _cert_manager(manifest: Path, provider: str) -> tuple[Json, ...]:
 def _flags_to_repeat(options: Namespace) -> list[str]:
     flags = []
     for flag, settings in RUN_OPTIONS.items():
-        value = getattr(options, dest_of(flag))
+        value = getattr(options, dest_of(flag), settings.get("default"))
         if flag not in ("--k8s", "--provider", "--out", "--keep") and value != settings.get("default"):
-            flags += ["--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, str(value)]
+            for each in value if isinstance(value, list) else [value]:
+                flags += ["--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, str(each)]
     return flags

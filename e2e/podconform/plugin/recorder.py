@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from dataclasses import replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -12,10 +12,11 @@ import pytest
 from rich.console import Console
 
 from podconform.cluster.base import Capability
-from podconform.core.catalogue import catalogue, check_id
+from podconform.core.catalogue import catalogue
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
 from podconform.core.verdict import exit_code
 from podconform.harness.identity import identify
+from podconform.plugin.collection import COLLECTED, WORKER_OUTPUT, Collected
 from podconform.plugin.plan import Plan
 from podconform.reporting.files import write_reports
 from podconform.reporting.terminal import print_summary
@@ -23,7 +24,7 @@ from podconform.reporting.terminal import print_summary
 # The attributes of a pytest report that carry a check's result, and facts about its run.
 RESULT = "podconform_result"
 RUN = "podconform_run"
-_NODE_ID = re.compile(r"(?P<file>.*)::(?P<function>\w+)\[(?P<version>[\d.]+)\]")
+_VERSION_IN_NODE_ID = re.compile(r"::\w+\[([\d.]+)")
 
 
 class Recorder:
@@ -34,20 +35,29 @@ class Recorder:
         real_nodes = Capability.KUBELET in plan.capabilities
         self._runs = {str(v): Run(f"v{v}", plan.provider.provider, real_nodes=real_nodes) for v in plan.versions}
         self._report = Report(identify(plan.target), installed_version("podconform"), list(self._runs.values()))
-        self._selected: set[tuple[str, str]] | None = None
+        self._collected: Collected | None = None
+        self._announced = False
+        self._has_own_checks = bool(plan.target.checks)
         self._results: dict[tuple[str, str], CheckResult] = {}
         self._progress: list[str] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._select(item.nodeid for item in session.items)
+        self._collected = session.config.stash.get(COLLECTED, None)
+        self._announce(len(session.items))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
-        self._select(ids)
+        self._announce(len(ids))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._collected = self._collected or getattr(node, "workeroutput", {}).get(WORKER_OUTPUT)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._spoil_all(f"cannot load the checks: {report.longreprtext}")
+        if not report.passed:  # a file that skips itself would vanish from the report
+            text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+            cause = " ".join(re.findall(r"^E +(.*)", text, re.MULTILINE)) or text
+            self._spoil_all(f"cannot load {Path(report.nodeid).name or 'the checks'}: {cause}")
 
     def pytest_internalerror(self, excrepr: object) -> None:
         self._spoil_all(f"pytest failed: {excrepr}")
@@ -55,7 +65,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         facts: dict[str, Any] | None = getattr(report, RUN, None)
         if facts is None:  # xdist's own report of a worker that died
-            self._runs[_key_of(report.nodeid)[0]].error = report.longreprtext
+            self._runs[_VERSION_IN_NODE_ID.findall(report.nodeid)[0]].error = report.longreprtext
             return
         run = self._runs[facts["version"]]
         for key in ("kubernetes", "tools", "simulated"):
@@ -68,7 +78,10 @@ class Recorder:
             if cause == NotRunCause.SETUP_FAILED:
                 result.evidence = {} if run.error == result.message else result.evidence  # once is enough
                 run.error = run.error or result.message
-            self._results[facts["version"], result.id] = result
+            earlier = self._results.get(key := (facts["version"], facts["id"]))
+            if earlier and earlier.outcome != Outcome.PASSED and result.outcome != Outcome.FAILED:
+                return  # a subtest's outcome, which the check's own pass must not hide
+            self._results[key] = result
             self._hook.pytest_podconform_checked(version=facts["version"], result=result)
 
     @pytest.hookimpl(wrapper=True)
@@ -77,10 +90,9 @@ class Recorder:
             yield  # after Ctrl-C, this is where clusters stop
         finally:
             for version, run in self._runs.items():
-                run.checks = [
-                    replace(self._result(version, check.id, check.group), requirement=check.requirement)
-                    for check in catalogue()
-                ]
+                run.checks = self._checks_of(version)
+            if self._has_own_checks and not self._collected:
+                self._spoil_all("the run ended before your own checks were listed")
             write_reports(self._report, self._out)
             session.exitstatus = exit_code(self._report)
             self._hook.pytest_podconform_finished(report=self._report)
@@ -93,24 +105,24 @@ class Recorder:
         print_summary(self._report, Console(file=text))
         terminalreporter.write_line("\n".join([*self._progress, text.getvalue()]))
 
-    def _select(self, node_ids: Iterable[str]) -> None:
-        if self._selected is None:  # each worker collects the same
-            self._selected = set(map(_key_of, node_ids))
-            self._hook.pytest_podconform_selected(count=len(self._selected))
+    def _announce(self, count: int) -> None:
+        if not self._announced:  # each worker collects the same
+            self._announced = True
+            self._hook.pytest_podconform_selected(count=count)
 
-    def _result(self, version: str, check: str, group: str) -> CheckResult:
+    def _checks_of(self, version: str) -> list[CheckResult]:
+        requirements = {check.id: check.requirement for check in catalogue()}
+        requirements |= self._collected["requirements"] if self._collected else {}
+        requirements |= {check: requirements.get(check, "") for _, check in self._results}
+        return [replace(self._result(version, check), requirement=text) for check, text in requirements.items()]
+
+    def _result(self, version: str, check: str) -> CheckResult:
         if result := self._results.get((version, check)):
             return result
-        deselected = self._selected is not None and (version, check) not in self._selected
+        deselected = self._collected and (version, check) not in self._collected["selected"]
         cause = NotRunCause.DESELECTED if deselected else NotRunCause.INTERRUPTED
-        return CheckResult(check, group, Outcome.NOT_RUN, message=str(cause), cause=cause)
+        return CheckResult(check, check.partition("/")[0], Outcome.NOT_RUN, message=str(cause), cause=cause)
 
     def _spoil_all(self, error: str) -> None:
         for run in self._runs.values():
             run.error = run.error or error
-
-
-def _key_of(node_id: str) -> tuple[str, str]:
-    match = _NODE_ID.match(node_id)
-    assert match, node_id
-    return match["version"], check_id(Path(match["file"]), match["function"])

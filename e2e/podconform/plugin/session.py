@@ -1,22 +1,17 @@
-"""Options, and the matrix of checks by version."""
-
-from collections.abc import Generator
+"""Options, and the plugins that a run needs."""
 
 import allure_commons
 import pytest
 
 from podconform.cluster.waiting import set_timeout_scale
-from podconform.core.catalogue import catalogue, check_id
 from podconform.core.errors import CannotTell
-from podconform.core.versions import Version
 from podconform.plugin import allure_results, hookspecs
+from podconform.plugin.collection import add_own_checks
 from podconform.plugin.options import RUN_OPTIONS
-from podconform.plugin.plan import Plan, make_plan
+from podconform.plugin.plan import PLAN, make_plan
 from podconform.plugin.progress import Relay
 from podconform.plugin.recorder import Recorder
 from podconform.reporting.files import ALLURE_FOLDER, clear_reports
-
-PLAN = pytest.StashKey[Plan]()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -42,6 +37,8 @@ def pytest_configure(config: pytest.Config) -> None:
     set_timeout_scale(config.option.timeout_scale)
     try:
         plan = config.stash[PLAN] = make_plan(config.option)
+        if plan.target.checks:
+            add_own_checks(config, plan.target.checks)
         if config.option.collectonly:
             return
         if not is_worker:
@@ -55,33 +52,3 @@ def pytest_configure(config: pytest.Config) -> None:
     redactor = allure_results.Redactor()
     allure_commons.plugin_manager.register(redactor)
     config.add_cleanup(lambda: allure_commons.plugin_manager.unregister(redactor))
-
-
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """Under xdist's `loadgroup`, one version's checks share one worker, and so one cluster."""
-    versions = metafunc.config.stash[PLAN].versions
-    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(str(v))) for v in versions]
-    metafunc.parametrize("version", cases, indirect=True, scope="session")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None, None, None]:
-    """Version by version, and within each in the catalogue's order."""
-    yield
-    versions = config.stash[PLAN].versions
-    order = [check.id for check in catalogue()]
-    items.sort(key=lambda item: (versions.index(version_of(item)), order.index(id_of(item))))
-    for item in items:
-        allure_results.label(item, id_of(item), version_of(item))
-
-
-def id_of(item: pytest.Item) -> str:
-    assert isinstance(item, pytest.Function)
-    return check_id(item.path, item.originalname)
-
-
-def version_of(item: pytest.Item) -> Version:
-    assert isinstance(item, pytest.Function)
-    version = item.callspec.params["version"]
-    assert isinstance(version, Version)
-    return version

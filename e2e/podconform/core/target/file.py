@@ -58,6 +58,7 @@ def load_target(path: Path) -> Target:
             name: Chart(old["chart"], merge_values(chart.values, old.get("values", {})), old.get("chartVersion", ""))
             for name, old in data.get("upgradeFrom", {}).items()
         },
+        checks=tuple(data.get("checks", [])),
     )
 
 
@@ -118,6 +119,8 @@ class _TargetFile:
             old["chart"] = self._chart(old["chart"], "upgradeFrom", name, "chart")
         for name, image in data.get("images", {}).items():
             self._resolve_image(image, "images", name)
+        if "checks" in data:
+            data["checks"] = [self._checks(reference, index) for index, reference in enumerate(data["checks"])]
         if "manifests" in data:
             data["manifests"] = [obj for i, name in enumerate(data["manifests"]) for obj in self._objects(name, i)]
         for role, entries in data.get("pods", {}).items():
@@ -145,6 +148,11 @@ class _TargetFile:
                     command[index] = str(self._existing(word, *at, "programs", program, index))
                 elif index and not word.startswith("/") and os.path.isfile(self._path.parent / word):  # noqa: PTH113
                     raise self._error((*at, "programs", program, index), f"must be ./{word}: it runs in another folder")
+
+    def _checks(self, reference: str, index: int) -> Path:
+        path = self._existing(reference, "checks", index)
+        self.files.pop()  # the digest takes only its sources, as the folder may hold reports too
+        return path
 
     def _objects(self, reference: str, index: int) -> list[Json]:
         path = self._file(reference, "manifests", index)

@@ -52,3 +52,4 @@ class Target:
     exclusions: tuple[Exclusion, ...]
     variants: Mapping[Variant, Json]
     upgrade_from: Mapping[str, Chart]
+    checks: tuple[Path, ...] = ()  # files and folders of the user's own checks
