@@ -20,7 +20,11 @@ tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(to
 .PHONY: e2e gate check test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
 	push-image push-chart
 
-e2e: $(READY)
+# The last run's reports go before the install, which may fail.
+e2e:
+	@PYTHONPATH=e2e $(PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
+		rm -f "$${OUT:-reports}/conformance.json"
+	@$(MAKE) --silent --no-print-directory install
 	@$(BIN)/podconform run $${K8S:+--k8s "$$K8S"} $${PROVIDER:+--provider "$$PROVIDER"} \
 		$${TARGET:+--target "$$TARGET"} $${OUT:+--out "$$OUT"} $(ARGS)
 

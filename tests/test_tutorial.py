@@ -51,6 +51,8 @@ def test_its_commands_do_what_it_says(tmp_path):
         for language, text in blocks(PAGE.replace(":8443", f":{free_port()}")):
             if language == "sh":
                 output = run(text, tmp_path, stack)
+            elif language == "python":
+                (tmp_path / "test_injector.py").write_text(text)
             elif language == "diff":
                 apply(text, tmp_path / "injector.py")
             elif language == "text":

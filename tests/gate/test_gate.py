@@ -45,6 +45,8 @@ GOOD, OTHER = document(), document(kubernetes="v1.33.7")
 GOOD_TEXT = json.dumps(GOOD)
 FAILING = document(KEPT, mounted("failed"))
 EMBEDDED = document(KEPT, mounted("not-run", "needs-kubelet"), provider="embedded")
+ADVICE = check("configuration/short-timeout", requirement="It SHOULD be short.")
+ONLY_ADVICE = document(ADVICE, mounted("unsupported"))
 BROKEN_SETUP = {"error": "no etcd\nits log", "checks": []}
 
 
@@ -59,6 +61,7 @@ PASSES = {
     "verdict is not read": [GOOD | {"verdict": "not-conformant"}],
     "keys of a later release": [changed_run(GOOD, new=1) | {"new": 1}],
     "existing cluster with nodes": [changed_run(GOOD, provider="existing", kubernetes="v1.34.1-eks-1a2b")],
+    "a MUST that warned, beside advice": [document(ADVICE, check(requirement="MUST, and SHOULD.", warnings=["no"]))],
     "embedded beside kind": [EMBEDDED, GOOD],
     "set-up failed, then a complete run": [changed_run(GOOD, **BROKEN_SETUP), GOOD],
     "set-up failed on a version that is not required": [GOOD, changed_run(OTHER, **BROKEN_SETUP)],
@@ -87,6 +90,10 @@ REFUSALS = {
     "'checks' must be a list": [changed_run(GOOD, checks="passed")],
     "'latest' is not a Kubernetes version": [GOOD, changed_run(GOOD, kubernetes="latest")],
     "'outcome' appears twice": [GOOD_TEXT.replace('"outcome"', '"outcome": "failed", "outcome"').encode()],
+    "could not tell: image-volumes/mounted (inconclusive)": [document(KEPT, mounted("not-run", "inconclusive"))],
+    "json: only SHOULDs passed": [ONLY_ADVICE],
+    "only SHOULDs passed, so": [changed_run(ONLY_ADVICE, error="")],  # as 0.1.0 wrote it
+    "no requirement was shown": [changed_run(minimal(), checks=[{"id": ADVICE.id, "group": "a", "outcome": "passed"}])],
     "no check passed": [minimal("unsupported")],
     "[1.34, kind] in": [minimal()],
     "a/1 (no cause given)": [minimal("passed", "not-run")],
@@ -206,6 +213,21 @@ def test_a_reports_text_cannot_pose_as_the_gates(judge):
 
     assert "\x1b" not in said
     assert "Gate passed." not in said.splitlines()
+
+
+@pytest.mark.parametrize("command", ["probe", "audit"])
+def test_reports_of_other_commands_are_left_out(judge, command):
+    other = changed_run(FAILING, provider=command, kubernetes="") | {"target": {"name": "another"}}
+
+    assert judge(other, require=None)[0] == 2
+    code, said = judge(other, GOOD)
+    assert code == 0
+    assert f"the gate leaves out reports of `{command}`" in said
+
+
+def test_a_run_of_only_advice_has_an_error_for_older_gates():
+    assert ONLY_ADVICE["verdict"] == "incomplete"
+    assert ONLY_ADVICE["runs"][0]["error"]
 
 
 def test_a_stored_schema_1_report_is_still_understood(judge):

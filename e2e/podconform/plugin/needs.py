@@ -25,7 +25,7 @@ def requires(*needs: Need) -> pytest.MarkDecorator:
 
 
 def runs_after(check_id: str) -> pytest.MarkDecorator:
-    """Places a check right after another, where it would otherwise come last in its group."""
+    """Places a check of a bundled extension right after another, and not last in its group."""
     return pytest.mark.runs_after(check_id)
 
 

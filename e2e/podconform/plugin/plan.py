@@ -52,12 +52,14 @@ PLAN = pytest.StashKey[Plan]()
 
 
 def make_plan(options: Namespace) -> Plan:
+    defaults = {dest_of(flag): settings.get("default") for flag, settings in RUN_OPTIONS.items()}
+    options = Namespace(**defaults | vars(options))  # an older caller knows fewer options
     kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
     target = options.target
     loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
     if options.context and not kubeconfig:
         raise CannotTell("--context needs --kubeconfig FILE; the ambient kubeconfig is never used")
-    own = [*loaded.checks, *(Path(path).resolve() for path in getattr(options, "checks", None) or [])]
+    own = [*loaded.checks, *(Path(path).resolve() for path in options.checks or [])]
     loaded = replace(loaded, checks=tuple(dict.fromkeys(own)))
     provider = _choose_provider(options.provider, kubeconfig)
     if kubeconfig:
@@ -131,7 +133,7 @@ def _cert_manager(manifest: Path, provider: str) -> tuple[Json, ...]:
 def _flags_to_repeat(options: Namespace) -> list[str]:
     flags = []
     for flag, settings in RUN_OPTIONS.items():
-        value = getattr(options, dest_of(flag), settings.get("default"))
+        value = getattr(options, dest_of(flag))
         if flag not in ("--k8s", "--provider", "--out", "--keep") and value != settings.get("default"):
             for each in value if isinstance(value, list) else [value]:
                 flags += ["--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, str(each)]
