@@ -9,6 +9,10 @@ class BadRequest(Exception):
     """A request does not follow its protocol."""
 
 
+class TooLarge(BadRequest):
+    """A request is past a limit of size."""
+
+
 class Unavailable(Exception):
     """The API server or LINSTOR gave no usable answer."""
 

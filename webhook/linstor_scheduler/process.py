@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import resource
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -73,6 +74,9 @@ def run(program: str, serve: Callable[[Lifetime], Awaitable[None]], *, verbose: 
     # A large request allocates objects by the ten thousand, and each full collection walks every imported module.
     gc.freeze()
     gc.set_threshold(50_000)
+    # A soft limit of 1,024 files would end accepting before the limit on connections could make room.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger(__package__).setLevel(logging.DEBUG if verbose else logging.INFO)
     try:

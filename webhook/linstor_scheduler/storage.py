@@ -12,6 +12,18 @@ _PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 _BETA_PROVISIONER = "volume.beta.kubernetes.io/storage-provisioner"
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 
+# All that is read of a pod's volume, as `bounded_json.Fields`.
+VOLUME_FIELDS: Json = {
+    "persistentVolumeClaim": {"claimName": True},
+    "csi": {"driver": True},
+    "ephemeral": {
+        "volumeClaimTemplate": {
+            "metadata": {"annotations": True, "deletionTimestamp": True},
+            "spec": {"storageClassName": True, "volumeName": True},
+        }
+    },
+}
+
 
 class Claim(NamedTuple):
     storage_class: str | None  # None asks for the default class, "" for no class
