@@ -33,7 +33,7 @@ def decide(spec: Json, namespace: str, storage: Storage, driver: str) -> Verdict
     if spec.get("schedulerName") not in (None, "", DEFAULT_SCHEDULER):
         return Verdict(Decision.HAS_SCHEDULER)
     missing = []
-    for volume in items(spec, "volumes"):
+    for volume in filter(None, items(spec, "volumes")):
         found = _driver_of(volume, namespace, storage)
         if found == driver:
             return Verdict(Decision.ROUTED)
@@ -47,6 +47,6 @@ def _driver_of(volume: object, namespace: str, storage: Storage) -> str | None:
     if name := text(volume, "persistentVolumeClaim", "claimName"):
         claim = storage.claim(namespace, name)
         return None if claim is None else volume_of(claim, storage).driver
-    if template := field(volume, "ephemeral", "volumeClaimTemplate"):
+    if isinstance(template := field(volume, "ephemeral", "volumeClaimTemplate"), dict):
         return volume_of(Claim.parse(template), storage).driver
     return text(volume, "csi", "driver")

@@ -1,6 +1,7 @@
 """The kopf handler, and the operator that dispatches reviews to it."""
 
 import asyncio
+import copy
 import itertools
 import logging
 import sys
@@ -11,6 +12,7 @@ from typing import Any, cast
 
 import aiohttp
 
+from linstor_scheduler.admission.decision import Decision
 from linstor_scheduler.admission.review import Review
 from linstor_scheduler.admission.routing import Router
 from linstor_scheduler.errors import CannotStart, describe
@@ -61,7 +63,32 @@ async def dispatching(router: Router, server: ApiServer) -> AsyncIterator[Dispat
             _current.set((review, seconds))
             return cast(Json, await webhook(cast(Any, _slim(review))))
 
-        yield dispatch
+        yield reusing_answers(dispatch, router)
+
+
+def reusing_answers(dispatch: Dispatch, router: Router) -> Dispatch:
+    """Skip kopf's dispatch, most of a review's CPU, when the cache decides a pod as one that kopf has answered."""
+    answers: dict[tuple[object, ...], Json] = {}  # a few dozen at most
+
+    async def reuse(review: Review, seconds: float) -> Json:
+        verdict = router.from_cache(review)
+        if verdict is None:
+            return await dispatch(review, seconds)
+        # All that the answer depends on, besides the uid. The patch adds, replaces, or has nothing to change.
+        scheduler = review.spec.get("schedulerName")
+        present = "schedulerName" in review.spec
+        key = (review.api_version, verdict.decision, present, scheduler is None, scheduler == router.scheduler)
+        if known := answers.get(key):
+            router.record(review, verdict)
+            return known | {"response": known["response"] | {"uid": review.uid}}
+        reply = await dispatch(review, seconds)
+        # The cache may have changed while kopf ran, so keep only an answer that fits the verdict.
+        response, routed = reply["response"], verdict.decision is Decision.ROUTED
+        if response["allowed"] and "warnings" not in response and ("patch" in response) == routed:
+            answers[key] = copy.deepcopy(reply)
+        return reply
+
+    return reuse
 
 
 def _registry(router: Router, server: ApiServer) -> kopf.OperatorRegistry:
@@ -109,6 +136,8 @@ def _slim(review: Review) -> Json:
 
     Its patch also fits the whole pod, because `schedulerName` is present here exactly when it is there.
     """
-    pod = {"spec": {"schedulerName": review.spec["schedulerName"]} if "schedulerName" in review.spec else {}}
+    name = review.spec.get("schedulerName")
+    name = "" if isinstance(name, list | dict) else name  # no name at all, and of any size
+    pod = {"spec": {"schedulerName": name} if "schedulerName" in review.spec else {}}
     request = {"uid": review.uid, "operation": "CREATE", "resource": _PODS, "userInfo": {}, "object": pod}
     return {"apiVersion": review.api_version, "kind": "AdmissionReview", "request": request}

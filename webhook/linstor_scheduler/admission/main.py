@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -18,6 +19,8 @@ from linstor_scheduler.kube.client import Client
 from linstor_scheduler.kube.config import find_api_server
 from linstor_scheduler.kube.mirror import all_filled, follow_all
 from linstor_scheduler.serving import health_endpoints, listening
+
+log = logging.getLogger(__name__)
 
 PROGRAM = "linstor-scheduler-admission"
 
@@ -47,10 +50,19 @@ async def _serve(options: argparse.Namespace, decide: decision.Decide, lifetime:
         await start(listening(options.health_listen, health_endpoints(lifetime)))
         if options.reload_certificate:
             await start(process.in_background(certificate.follow()))
+        else:
+            log.warning(
+                "Certificate reloading is off (--reload-certificate=false, the chart's admission.reloadOnCertChange): "
+                "restart the webhook after each renewal, or pods will stop being routed"
+            )
         cache = StorageCache(await start(aclosing(Client(api_server))))
         await start(process.in_background(follow_all(cache.mirrors)))
         await all_filled(cache.mirrors)
         dispatch = await start(dispatching(Router(cache, decide, options.driver, options.scheduler), api_server))
         lifetime.take_signals()  # back from kopf, which would stop at once
-        await start(listening(options.listen, [mutate_endpoint(dispatch, lifetime)], certificate.listener_context))
+        if decide is decision.decide:
+            endpoint = mutate_endpoint(dispatch, lifetime)
+        else:  # another decision may read any field of the pod
+            endpoint = mutate_endpoint(dispatch, lifetime, fields=None)
+        await start(listening(options.listen, [endpoint], certificate.listener_context))
         await lifetime.serve_until_stopped()

@@ -4,8 +4,23 @@ from typing import NamedTuple
 
 from linstor_scheduler.errors import BadRequest
 from linstor_scheduler.raw import Json, field, text
+from linstor_scheduler.storage import VOLUME_FIELDS
 
 VERSIONS = ("admission.k8s.io/v1", "admission.k8s.io/v1beta1")
+MAX_UID_LENGTH = 1024  # it is sent back, and a TLS connection's buffer stays as large as its largest answer
+
+# All that the webhook reads of a review, as `bounded_json.Fields`.
+FIELDS: Json = {
+    "apiVersion": True,
+    "kind": True,
+    "request": {
+        **dict.fromkeys(("uid", "kind", "resource", "subResource", "operation", "namespace"), True),
+        "object": {
+            "metadata": {"name": True, "generateName": True, "namespace": True},
+            "spec": {"nodeName": True, "schedulerName": True, "volumes": [VOLUME_FIELDS]},
+        },
+    },
+}
 
 
 class Review(NamedTuple):
@@ -19,6 +34,8 @@ class Review(NamedTuple):
         request = field(document, "request")
         if not text(request, "uid"):
             raise BadRequest("not an AdmissionReview: request.uid is missing")
+        if len(request["uid"]) > MAX_UID_LENGTH:
+            raise BadRequest(f"request.uid is longer than {MAX_UID_LENGTH} characters")
         api_version = field(document, "apiVersion") or VERSIONS[0]
         if api_version not in VERSIONS or field(document, "kind") not in (None, "AdmissionReview"):
             raise BadRequest(f"not an AdmissionReview of {' or '.join(VERSIONS)}")
@@ -37,7 +54,7 @@ class Review(NamedTuple):
     @property
     def pod_name(self) -> str:
         metadata = field(self.new_pod, "metadata")
-        return f"{self.namespace}/{text(metadata, 'name') or text(metadata, 'generateName')}"
+        return f"{self.namespace[:253]}/{(text(metadata, 'name') or text(metadata, 'generateName'))[:253]}"
 
     def admit_unchanged(self, warning: str = "") -> Json:
         response: Json = {"uid": self.uid, "allowed": True}

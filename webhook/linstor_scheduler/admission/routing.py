@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prometheus_client import Counter
 
-from linstor_scheduler.admission.decision import Decide, Decision
+from linstor_scheduler.admission.decision import Decide, Decision, Verdict
 from linstor_scheduler.admission.review import Review
 from linstor_scheduler.kube.cache import StorageCache, StorageView
 
@@ -23,23 +23,33 @@ class Router:
     driver: str
     scheduler: str
 
+    def from_cache(self, review: Review) -> Verdict | None:
+        """The verdict, if it needs neither a live read nor a warning. Nothing is logged or counted yet."""
+        view = StorageView(self.cache, 0)
+        verdict = self.decide(review.spec, review.namespace, view, self.driver)
+        return None if view.in_doubt or verdict.missing_claims else verdict
+
     async def route(self, review: Review, seconds: float, warnings: list[str]) -> str | None:
         """The scheduler to give the pod, if any. Adds to `warnings` what its creator should know."""
-        pod = review.pod_name
         view = StorageView(self.cache, seconds)
         verdict = await view.ask(lambda storage: self.decide(review.spec, review.namespace, storage, self.driver))
-        if verdict.decision is Decision.ROUTED:
-            DECISIONS[verdict.decision].inc()
-            log.info("Pod %.320r goes to scheduler %s", pod, self.scheduler)
-            return self.scheduler
-        if view.failure:
+        pod = review.pod_name
+        if view.failure and verdict.decision is not Decision.ROUTED:
             DECISIONS["error"].inc()
             log.error("Pod %.320r is left alone, because its storage could not be read: %s", pod, view.failure)
             warnings.append(f"could not read the pod's storage, so it does not get scheduler {self.scheduler}")
             return None
-        DECISIONS[verdict.decision].inc()
-        log.debug("Pod %.320r is left alone: %s", pod, verdict.decision)
+        self.record(review, verdict)
+        if verdict.decision is Decision.ROUTED:
+            return self.scheduler
         for claim in verdict.missing_claims[:MAX_WARNINGS]:
-            log.info("Pod %.320r is left alone, because claim %.260r does not exist", pod, claim)
+            log.info("Pod %.320r is left alone, because claim %.260r does not exist", pod, claim[:260])
             warnings.append(f"claim {claim[:253]!a} does not exist, so the pod does not get scheduler {self.scheduler}")
         return None
+
+    def record(self, review: Review, verdict: Verdict) -> None:
+        DECISIONS[verdict.decision].inc()
+        if verdict.decision is Decision.ROUTED:
+            log.info("Pod %.320r goes to scheduler %s", review.pod_name, self.scheduler)
+        else:
+            log.debug("Pod %.320r is left alone: %s", review.pod_name, verdict.decision)

@@ -6,8 +6,9 @@ import re
 from aiohttp import web
 
 from linstor_scheduler.admission.handler import Dispatch
-from linstor_scheduler.admission.review import Review
+from linstor_scheduler.admission.review import FIELDS, Review
 from linstor_scheduler.admission.routing import DECISIONS
+from linstor_scheduler.bounded_json import Fields
 from linstor_scheduler.process import Lifetime
 from linstor_scheduler.raw import Json
 from linstor_scheduler.serving import json_endpoint
@@ -19,7 +20,7 @@ DEFAULT_TIMEOUT = 3
 LOOKUP_SHARE = 0.7
 
 
-def mutate_endpoint(dispatch: Dispatch, lifetime: Lifetime) -> web.RouteDef:
+def mutate_endpoint(dispatch: Dispatch, lifetime: Lifetime, *, fields: Fields | None = FIELDS) -> web.RouteDef:
     async def answer(document: object, request: web.Request) -> Json:
         review = Review.parse(document)
         if review.new_pod is None:
@@ -35,7 +36,7 @@ def mutate_endpoint(dispatch: Dispatch, lifetime: Lifetime) -> web.RouteDef:
         DECISIONS["error"].inc()
         return review.admit_unchanged("the LINSTOR webhook failed, so the pod keeps its scheduler")
 
-    return json_endpoint("/mutate", answer, lifetime)
+    return json_endpoint("/mutate", answer, lifetime, fields=fields)
 
 
 def _lookup_seconds(request: web.Request) -> float:

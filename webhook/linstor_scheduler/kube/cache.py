@@ -17,6 +17,8 @@ Read = Callable[[], Awaitable[Any]]
 _Key = tuple[object, str]
 
 PARALLEL_READS = 16  # for one request, so that a pod with very many volumes leaves connections for the others
+SPARE_READERS = 64  # for all requests together, beyond the one that each has
+MAX_READS = 1000  # for one request
 
 
 class StorageCache:
@@ -25,6 +27,7 @@ class StorageCache:
         self.volumes = Mirror(client, VOLUMES, Volume.parse)
         self.classes = Mirror(client, CLASSES, StorageClass.parse)
         self.mirrors: list[Mirror[Any]] = [self.claims, self.volumes, self.classes]
+        self.spare_readers = SPARE_READERS
 
 
 class StorageView:
@@ -43,8 +46,12 @@ class StorageView:
         self._live: dict[_Key, Any] = {}
         self._asked: set[_Key] = set()
 
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self._doubts)
+
     def claim(self, namespace: str, name: str) -> Claim | None:
-        key = f"{namespace}/{name}"
+        key = f"{namespace[:254]}/{name}"  # too long either way, and not copied whole for each claim
         cached = self._cache.claims.objects.get(key)
         # A terminating claim may have been replaced by now, and an unbound one bound.
         changing = cached is not None and (cached.terminating or (self._doubt_unbound and not cached.volume))
@@ -77,22 +84,33 @@ class StorageView:
             await self._read(doubts)
 
     async def _read(self, doubts: dict[_Key, Read]) -> None:
-        slots = asyncio.Semaphore(PARALLEL_READS)
+        unread = iter(doubts.items())
 
-        async def settle(key: _Key, read: Read) -> None:
-            try:
-                async with asyncio.timeout_at(self._deadline), slots:
+        async def settle() -> None:
+            for key, read in unread:
+                try:
                     self._live[key] = await _with_retries(read)
-            except (Unavailable, TimeoutError) as error:
-                self.failure = describe(error)
+                except Unavailable as error:
+                    self.failure = describe(error)
 
-        await asyncio.gather(*(settle(key, read) for key, read in doubts.items()))
+        spare = min(len(doubts) - 1, PARALLEL_READS - 1, self._cache.spare_readers)
+        self._cache.spare_readers -= spare
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                await asyncio.gather(*(settle() for _ in range(1 + spare)))
+        except TimeoutError as error:
+            self.failure = describe(error)
+        finally:
+            self._cache.spare_readers += spare
 
     def _look_up(self, mirror: Mirror[T], name: str, changing: bool = False) -> T | None:
         key = (mirror, name)
         found: T | None = self._live.get(key, mirror.objects.get(name))
         if found is None or changing or not mirror.current:
-            self._doubts[key] = functools.partial(mirror.read, name)
+            if len(self._doubts) < MAX_READS:
+                self._doubts[key] = functools.partial(mirror.read, name)
+            elif key not in self._doubts:
+                self.failure = f"more than {MAX_READS} objects are not in the cache"
         return found
 
 
