@@ -12,6 +12,8 @@ from socketserver import StreamRequestHandler, ThreadingTCPServer
 import pytest
 import trustme
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.commands import run
@@ -168,6 +170,24 @@ def test_proxy_url_is_used_even_for_loopback(write, port, start, expected, monke
         cluster = {"server": f"https://localhost:{port}", "proxy-url": f"{start}127.0.0.1:{proxy_port}"}
         assert sent(Api(write(cluster=cluster))) == PLAIN
     assert expected in proxy.asked
+
+
+def test_a_ca_that_only_strict_checks_refuse_is_trusted(write, tmp_path, monkeypatch):
+    """Like those of older EKS clusters, it has no key identifier."""
+    model = x509.load_pem_x509_certificate(AUTHORITY.cert_pem.bytes())
+    key = serialization.load_pem_private_key(AUTHORITY.private_key_pem.bytes(), None)
+    dates = model.not_valid_before_utc, model.not_valid_after_utc
+    builder = x509.CertificateBuilder(model.subject, model.subject, key.public_key(), 1, *dates)
+    old = builder.add_extension(x509.BasicConstraints(True, None), critical=True).sign(key, hashes.SHA256())
+    (tmp_path / "ca.pem").write_bytes(old.public_bytes(serialization.Encoding.PEM))
+
+    def as_in_python_3_13(create=ssl.create_default_context, **options):
+        tls = create(**options)
+        tls.verify_flags |= ssl.VERIFY_X509_STRICT
+        return tls
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    assert sent(Api(write())) == PLAIN
 
 
 def test_an_expired_credential_is_renewed(write, tmp_path):
