@@ -82,6 +82,7 @@ def test_aliases_share_nothing(read):
         ("a: é\nb: \x00", "file:2: the control character U+0000"),
         (b"a: 1\nb: caf\xe9", "file:2: this is not UTF-8 text"),
         ("a: &a [*a]", "contains itself"),
+        pytest.param("[]" * 200_001, "limit of 200,000", id="long row of JSON"),
         pytest.param(BOMB, "with aliases expanded", id="alias bomb"),
         pytest.param(DEEP_ALIASES, "nested deeper", id="deep through aliases"),
         pytest.param("- " * 100_000, "nest", id="deep block YAML"),

@@ -7,6 +7,7 @@ import pytest
 import trustme
 from rich.console import Console
 
+from podconform.cli import main
 from podconform.core import redaction
 from podconform.core.pods.changes import Change, Kind, Place, describe
 from podconform.core.pods.files import read_pods
@@ -58,6 +59,7 @@ LEAKS = {
     "second URL": (f"amqp://one:5672,amqp://u:{WORD}@two", WORD),
     "URL with a token as its user": (f"https://{WORD}@git.example/", WORD),
     "query": (f"https://hook.example/mutate?a=1&sig={WORD}", WORD),
+    "query with no name": (f"https://hook.example/mutate?{WORD}", WORD),
     "query of a path": (f"POST /mutate?code={WORD}", WORD),
     "Go map": (f"map[dbPassword:{WORD}]", WORD),
     "camel case": (json.dumps({"apiKey": WORD}), WORD),
@@ -153,6 +155,12 @@ def test_a_credential_of_a_pod_file_is_masked_wherever_it_is_printed(tmp_path):
 
     assert pod["spec"]["containers"][0]["env"][0]["value"] == WORD
     assert terminal.getvalue() == f"denied: {MASK} is weak\n"
+
+
+@pytest.mark.parametrize("start", ["https://u:zq/zq", "https://u:zq#zq", "https://u:zq@zq", "u:zq"])
+def test_a_refused_url_shows_no_part_of_its_password(start, capsys):
+    assert main(["probe", f"{start}@127.0.0.1:1/mutate"]) == 2
+    assert "zq" not in capsys.readouterr().err
 
 
 def test_no_secret_reaches_any_report(tmp_path):

@@ -138,6 +138,6 @@ def _pool(settings: Configuration, proxy_url: str | None) -> urllib3.PoolManager
         transport.proxy = proxy.replace("socks5://", "socks5h://")  # the proxy resolves the name
         if proxy.startswith("http") and (login := urllib3.util.parse_url(proxy).auth):
             transport.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login))
-    pool = RESTClientObject(transport).pool_manager
+    pool: urllib3.PoolManager = RESTClientObject(transport).pool_manager
     pool.connection_pool_kw["ssl_context"] = tls
     return pool

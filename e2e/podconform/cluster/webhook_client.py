@@ -30,6 +30,7 @@ _HEADERS = {
 }
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
+_NO_LOGIN = "a webhook's URL cannot hold a user name or a password"
 _NAME_MISMATCH = (62, 64)  # OpenSSL's codes for a host name and for an address
 
 
@@ -45,9 +46,11 @@ class WebhookClient:
             parts = urlsplit(url)
             self._host, port = (parts.hostname or "").encode("idna").decode(), parts.port
         except ValueError as error:
+            if "@" in url:  # a password with a slash reads as a port, which the error would quote
+                raise CannotTell(_NO_LOGIN) from None
             raise CannotTell(f"{url!r} is not a valid URL: {error}") from None
-        if parts.username is not None:
-            raise CannotTell("a webhook's URL cannot hold a user name or a password")
+        if parts.username is not None or (not parts.netloc and "@" in url):
+            raise CannotTell(_NO_LOGIN)
         if parts.scheme not in ("http", "https") or not self._host or not url.isprintable() or " " in self._host:
             raise CannotTell(f"{url!r} is not a webhook's URL, such as https://localhost:8443/mutate")
         if ca and parts.scheme == "http":

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ Location = tuple[str | int, ...]  # the keys and indexes that lead to one value
 _TAG = "tag:yaml.org,2002:"
 _PLAIN = f"{_TAG}plain"  # our mark on a scalar with no quotes and no tag
 _TYPES: dict[str, tuple[type, ...]] = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
+_JSON_START = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[{]|[^\s,:"{}[\]]++')  # matches once for each key and value
 _JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*+:)?')
 
 _Loader: Any = type("_Loader", (getattr(yaml, "CBaseLoader", yaml.BaseLoader),), {})
@@ -97,7 +98,8 @@ def _compose(text: str) -> list[yaml.Node]:
     from_json = _json_as_yaml(text)
     try:
         _check_yaml_limits(from_json or text)
-        return list(yaml.compose(from_json, _Loader).value if from_json else yaml.compose_all(text, _Loader))
+        nodes = list(yaml.compose_all(from_json or text, _Loader))
+        return nodes[0].value if from_json else nodes
     except yaml.MarkedYAMLError as error:
         line, column = (error.problem_mark.line, error.problem_mark.column) if error.problem_mark else (0, 0)
         problem = " ".join(filter(None, (error.problem, error.context)))
@@ -123,6 +125,8 @@ def _json_as_yaml(text: str) -> str | None:
     """
     if not text.lstrip().startswith(("{", "[")):
         return None
+    for extra in islice(_JSON_START.finditer(text), MAX_VALUES, None):  # refuse before the work
+        _check_limits(text.count("\n", 0, extra.start()) + 1, 0, MAX_VALUES + 1)
     decoder, ends = json.JSONDecoder(object_pairs_hook=len), [0]  # only the syntax matters, so no object is kept
     try:
         while start := re.compile(r"\S").search(text, ends[-1]):

@@ -36,6 +36,7 @@ _URL = re.compile(r'://(?:(?!://)[^\s"])++')
 # A password may hold `/` and `@`, so it ends at the last `@`. An image's digest is not a host.
 _USER_INFO = re.compile(r"(://[^/:]*+:).+(?=@(?!sha\d+:))|(://)[^/:@]{16,}+(?=@)")
 _QUERY = re.compile(r"""(?<=[\w/\]])\?[\w.%-]++=[^\s"']*(?<![.,:;)\\])""")
+_BARE_QUERY = re.compile(r"\?[\w.~%+/-]++(?!=)")
 _QUERY_VALUE = re.compile(r"([?&](?!timeout=)[^=&?]++=)[^&]++")  # the API server adds `timeout` to a webhook's URL
 _CREDENTIAL = re.compile(
     r"""(?ix)
@@ -133,16 +134,18 @@ def _redact_plain(text: str) -> str:
         text = _KEY_END.sub(lambda match: MASK if match[1] else match[0], text)
     # These two patterns also consume their near misses, which keeps the scan linear.
     text = _JWT.sub(lambda match: MASK if match[1] else match[0], text)
-    text = _URL.sub(_without_password, text)
+    text = _URL.sub(_masked_url, text)
     text = _QUERY.sub(lambda match: _QUERY_VALUE.sub(rf"\1{MASK}", match[0]), text)
     for pattern in (_AUTHORIZATION, _CREDENTIAL):
         text = pattern.sub(rf"\1{MASK}", text)
     return text
 
 
-def _without_password(url: re.Match[str]) -> str:
-    found = _USER_INFO.match(url[0])
-    return f"{found[1] or found[2]}{MASK}{url[0][found.end() :]}" if found else url[0]
+def _masked_url(match: re.Match[str]) -> str:
+    url = match[0]
+    if found := _USER_INFO.match(url):
+        url = f"{found[1] or found[2]}{MASK}{url[found.end() :]}"
+    return _BARE_QUERY.sub(f"?{MASK}", url)
 
 
 def _encodes_secret(encoded: str) -> bool:
