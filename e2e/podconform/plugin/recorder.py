@@ -78,10 +78,10 @@ class Recorder:
             if cause == NotRunCause.SETUP_FAILED:
                 result.evidence = {} if run.error == result.message else result.evidence  # once is enough
                 run.error = run.error or result.message
-            earlier = self._results.get(key := (facts["version"], facts["id"]))
+            earlier = self._results.get((facts["version"], facts["id"]))
             if earlier and earlier.outcome != Outcome.PASSED and result.outcome != Outcome.FAILED:
                 return  # a subtest's outcome, which the check's own pass must not hide
-            self._results[key] = result
+            self._results[facts["version"], facts["id"]] = result
             self._hook.pytest_podconform_checked(version=facts["version"], result=result)
 
     @pytest.hookimpl(wrapper=True)
