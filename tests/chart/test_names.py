@@ -8,6 +8,7 @@ from podconform.core.objects import dig, labels_of, name_of
 from podconform.core.selectors import matches, pod_selector_of
 from support.chart import HELMS, LAYOUTS, LEGACY, admission, render
 
+pytestmark = pytest.mark.slow
 EVERYTHING = admission() | {"autoscaling": {"enabled": True}}
 LONG = "r" * 52
 

@@ -10,6 +10,7 @@ import yaml
 from podconform.core.objects import name_of
 from support.chart import admission, component_of, render
 
+pytestmark = pytest.mark.slow
 COMPONENTS = ["scheduler", "admission"]
 
 

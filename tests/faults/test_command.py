@@ -1,5 +1,9 @@
+import pytest
+
 from podconform_fixtures.faults import __main__ as command
 from podconform_fixtures.faults.cases import Case
+
+pytestmark = pytest.mark.slow
 
 
 def test_prints_which_check_caught_the_fault(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -57,6 +58,7 @@ def hide(draw, document, position):
     return [] if accident == "lose-file" else [raw]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.data(), st.sampled_from(["kind", "embedded"]), st.integers(1, 3), st.integers(1, 4))
 def test_no_hidden_failure_gives_0(data, provider, versions, size):

@@ -43,6 +43,7 @@ def test_bad_options_give_one_line(arguments, cause, tmp_path, monkeypatch, caps
     assert cause in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("expression", "cause"), [("no-such-check", "no check matches"), ("and and", "-k")])
 def test_a_bad_selection_gives_one_line(expression, cause, tmp_path):
     done = python("-m", "podconform", "run", "--provider=embedded", "-k", expression, cwd=tmp_path)
@@ -52,6 +53,7 @@ def test_a_bad_selection_gives_one_line(expression, cause, tmp_path):
     assert cause in line
 
 
+@pytest.mark.slow
 def test_a_missing_tool_gives_one_line_and_leaves_no_stale_pass(tmp_path):
     stale = tmp_path / "reports/conformance.json"
     stale.parent.mkdir()
@@ -65,6 +67,7 @@ def test_a_missing_tool_gives_one_line_and_leaves_no_stale_pass(tmp_path):
     assert json.loads(stale.read_text())["verdict"] == "incomplete"
 
 
+@pytest.mark.slow
 def test_the_catalogue_is_what_pytest_collects():
     done = python("-m", "pytest", "e2e", "--collect-only", "-q", "--provider=embedded")
 

@@ -15,6 +15,7 @@ def start(folder, *flags):
     return Webhook(folder, "unused", "-driver", "ignored", "--unknown=1", *flags, module="podconform_fixtures.webhooks")
 
 
+@pytest.mark.slow
 def test_a_burst_is_served_after_sigterm(tmp_path):
     with start(tmp_path, "--shutdown-delay=60") as webhook:
         webhook.wait_until_ready().process.terminate()
