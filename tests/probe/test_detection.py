@@ -61,6 +61,7 @@ def test_correct_webhook_passes(name):
     assert findings.mutated_coverage.missing == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_fault_is_caught_even_with_whole_lists_and_maps_allowed(name):
     generous = [
