@@ -49,7 +49,7 @@ MODULES = {
 # By today's module: an old name, to its new one there or to `module:name`. `Class.name` is an attribute or a method;
 # given as `module:name`, it is what that function returns for the instance.
 NAMES = {
-    "audit.observer": {"Scene": "Scenario"},
+    "audit.observer": {"Scene": "Scenario", "Observer.reach": "coverage"},
     "audit.runner": {"MAX_SCENES": "MAX_SCENARIOS"},
     "audit.verdicts": {"Damage.scene": "scenario", "Observation.scene": "scenario"},
     "cluster.embedded.node.informer": {"Mirror": "Informer"},
@@ -61,9 +61,9 @@ NAMES = {
     "harness.coexistence.neighbour": {"Deed": "Action"},
     "harness.environment": {"Site": "Environment", "Environment.linstor": "linstor.simulator:simulator_of"},
     "harness.examples": {"parked": "unschedulable", "with_part": "with_overlay"},
-    "harness.field_sweep": {"Reach": "FieldCoverage"},
+    "harness.field_sweep": {"Reach": "harness.fields:FieldCoverage", "ClusterFields": "harness.fields:ClusterFields"},
     "harness.isolation": {"Census": "PodOwners"},
-    "harness.pod_fields": {"Swept": "SweepResult"},
+    "harness.pod_fields": {"Swept": "SweepResult", "SweepResult.harm": "failures", "SweepResult.reach": "coverage"},
     "harness.release": {"Release.spoil": "mark_dirty", "Release.let_controls_pass": "add_bypass_condition"},
     "plugin.fixtures": {"SITES": "ENVIRONMENTS", "nodes": "linstor.plugin:nodes", "storage": "linstor.plugin:storage"},
     "plugin.plan": {"Plan.site": "environment"},
@@ -71,8 +71,9 @@ NAMES = {
         name: f"plugin.collection:{name}"
         for name in ("id_of", "version_of", "pytest_generate_tests", "pytest_collection_modifyitems")
     },
+    "probe.fields": {"FieldTrial": "ProbeSweep", "MAX_REVIEWS": "harness.field_sweep:ATTEMPTS"},
     "probe.findings": {"Check": "ProbeCheck", "Findings": "ProbeFindings"},
-    "probe.variants": {"shapes_of": "variants_of"},
+    "probe.variants": {"shapes_of": "variants_of", "with_defaults": "core.pods.defaults:with_defaults"},
 }
 
 # An old keyword argument, to its new name and to what takes it, by today's module.
@@ -85,6 +86,8 @@ ARGUMENTS = {
         "harness.tls.own_secret": ["install_with_own_secret"],
         "linstor.provisioner": ["simulated_nodes"],
     },
+    ("harm", "failures"): {"harness.pod_fields": ["SweepResult.__init__"]},
+    ("reach", "coverage"): {"harness.pod_fields": ["SweepResult.__init__"]},
     ("deed", "action"): {"harness.coexistence.neighbour": ["asking_for", "Neighbour.expect_kept"]},
     ("scene", "scenario"): {
         "audit.observer": ["Observer.observe"],

@@ -1,4 +1,4 @@
-"""A control where webhooks cannot be passed by: the same spec as a template, which the same feature gates prune."""
+"""A control where webhooks cannot be bypassed: the same spec as a template, which the same feature gates prune."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ from podconform.audit.pods import NAME, PLAIN_POD, within_policy
 from podconform.cluster.api import Api, ApiError
 from podconform.core.objects import Json, merge_values
 from podconform.core.webhook_rules import intercepts
+from podconform.harness.fields import Fields
+from podconform.harness.senders import ApiSender
 
 # Kubernetes' own `edit` role may create a Job, but no PodTemplate.
 _CARRIERS = {"PodTemplate": ("", "podtemplates"), "Job": ("batch", "jobs")}
@@ -42,3 +44,14 @@ class TemplateControl:
     def _create(self, obj: Json) -> Json:
         carrier = obj | {"kind": self._kind, "metadata": {"generateName": f"{NAME}-"}}
         return self._api.create(carrier, self._namespace, dry_run=True)
+
+
+class TemplateSender(ApiSender):
+    """Through every webhook of a live cluster. Nobody has said what they own."""
+
+    def __init__(self, api: Api, fields: Fields, control: TemplateControl) -> None:
+        super().__init__("", (), api)
+        self.fields, self._control = fields, control
+
+    def control(self, pod: Json) -> Json:
+        return self._control(pod)

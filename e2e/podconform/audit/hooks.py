@@ -56,34 +56,34 @@ def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator
     """The pod as it is, then labelled for each webhook, then labelled to meet that one and as few others as it can."""
     yield pod
     for hook in hooks:
-        lured = merge_values(pod, {"metadata": _lure(hook)})
-        if not hook.may_see(namespace, lured):
+        labelled = merge_values(pod, {"metadata": _triggers(hook)})
+        if not hook.may_see(namespace, labelled):
             continue
-        yield lured
+        yield labelled
         for other in hooks:
-            for key, value in _escapes(other):
-                escaped = merge_values(lured, {"metadata": {"labels": {key: value}}})
-                if other.may_see(namespace, lured) and hook.may_see(namespace, escaped):
-                    lured = escaped
-        yield lured
+            for key, value in _opt_outs(other):
+                opted_out = merge_values(labelled, {"metadata": {"labels": {key: value}}})
+                if other.may_see(namespace, labelled) and hook.may_see(namespace, opted_out):
+                    labelled = opted_out
+        yield labelled
 
 
 def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> list[list[Namespace]]:
     """Namespaces that the same webhooks serve. Those with few webhooks come first, as they tell webhooks apart."""
 
-    def awkwardness(namespace: Namespace) -> tuple[object, ...]:
+    def preference(namespace: Namespace) -> tuple[object, ...]:
         level = (namespace.labels or {}).get("pod-security.kubernetes.io/enforce")
         strictness = {"baseline": 1, "restricted": 2}.get(level or "", 0)
         return strictness, namespace.name.startswith("kube-"), namespace.name != "default", namespace.name
 
     groups: dict[frozenset[Hook], list[Namespace]] = {}
-    for namespace in sorted(namespaces, key=awkwardness):
+    for namespace in sorted(namespaces, key=preference):
         groups.setdefault(frozenset(hook for hook in hooks if hook.serves(namespace)), []).append(namespace)
     served = sorted((key for key in groups if key), key=len)
     return [groups[key] for key in served] or list(groups.values())
 
 
-def _lure(hook: Hook) -> Json:
+def _triggers(hook: Hook) -> Json:
     """Labels and annotations that its selector asks for, and those that its conditions plainly do."""
     metadata: Json = {}
     for condition in hook.entry.get("matchConditions") or []:
@@ -100,7 +100,7 @@ def _lure(hook: Hook) -> Json:
     return metadata
 
 
-def _escapes(hook: Hook) -> Iterator[tuple[str, str]]:
+def _opt_outs(hook: Hook) -> Iterator[tuple[str, str]]:
     for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
         if operator in ("NotIn", "DoesNotExist"):
             yield key, values[0] if values else _ANY_VALUE

@@ -1,11 +1,12 @@
-"""Sends every field on one sort of pod to a live cluster, as dry runs, and works out which webhooks took part."""
+"""Sends every field on one pod variant to a live cluster, as dry runs, and works out which webhooks took part."""
 
 import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from podconform.audit.control import TemplateControl
+from podconform.audit.control import TemplateControl, TemplateSender
 from podconform.audit.hooks import Hook, Namespace
 from podconform.audit.pods import by_webhooks, losses, within_policy
 from podconform.audit.verdicts import Observation, names
@@ -13,9 +14,12 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.webhook_calls import Calls, parse_calls, read_metrics
 from podconform.core.generation.bisection import Batch, Bisected
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Kind
+from podconform.core.pods.changes import Change, Kind
 from podconform.core.text import abridged
-from podconform.harness.field_sweep import ClusterFields, FieldCoverage, FieldSweep, Trial, is_about_the_pod
+from podconform.harness.field_sweep import Refusals, is_about_the_pod
+from podconform.harness.fields import ClusterFields, FieldCoverage, too_few_fields
+from podconform.harness.result import AdmissionResult
+from podconform.harness.server_defaults import default_at, value_at, with_other_values
 
 _ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
 _NAMED = re.compile(r'webhook "([^"]+)"')
@@ -40,13 +44,14 @@ class Observer:
         self._fields = ClusterFields(api)
         self._batches: dict[str, list[Batch]] = {}  # by namespace, without what its policies refuse
         self._hanging: dict[frozenset[Hook], str] = {}
-        self._trials: list[Trial] = []
+        self._results: list[AdmissionResult] = []
+        self._defaults: dict[tuple[str, ...], object] = {}
         self._counts = self._count()
         self.notes: list[str] = []
 
     @property
-    def reach(self) -> FieldCoverage:
-        return FieldCoverage(self._fields, self._trials)
+    def coverage(self) -> FieldCoverage:
+        return FieldCoverage(self._fields, self._results)
 
     def observe(self, scenario: Scenario) -> Observation:
         """Raises Skipped."""
@@ -54,76 +59,89 @@ class Observer:
         for hanging, reason in self._hanging.items():
             if hanging <= met:
                 raise Skipped(reason)
+        sender = TemplateSender(self._api, self._fields, scenario.control)
         try:
-            return self._observe(scenario, self._first_trial(scenario, met))
+            return self._observe(scenario, sender, self._send_first(scenario, sender, met))
         except ApiError as error:
             if not is_about_the_pod(error):  # asking again would only take as long again
                 self._hanging[frozenset(self._named_in(str(error))) or met] = str(error)
             raise Skipped(str(error)) from None
 
-    def _first_trial(self, scenario: Scenario, met: frozenset[Hook]) -> Trial:
+    def _send_first(self, scenario: Scenario, sender: TemplateSender, met: frozenset[Hook]) -> AdmissionResult:
         pod = within_policy(scenario.pod)
-        control, start = scenario.control(pod), time.monotonic()
-        stored, seconds = self._admit(pod), time.monotonic() - start
+        control, start = sender.control(pod), time.monotonic()
+        stored, seconds = sender.admit(pod), time.monotonic() - start
         late = {hook for hook in met if hook.fails_open and seconds >= hook.entry.get("timeoutSeconds", 10)}
         if late and (calls := self._calls_since_last()):
             late = {hook for hook in late if calls[hook].failed_open}
         if late:
-            reason = (
-                f"{'one of ' * (len(late) > 1)}{names(late)} hangs: a pod waited {seconds:.0f} s, and it failed open"
-            )
+            who = f"one of {names(late)}" if len(late) > 1 else names(late)
+            reason = f"{who} hangs: a pod waited {seconds:.0f} s, and it failed open"
             self._hanging[frozenset(late)] = reason
             raise Skipped(reason)
-        return Trial(pod, control, stored)
+        return sender.result(pod, control, stored)
 
-    def _observe(self, scenario: Scenario, first: Trial) -> Observation:
-        sweep = FieldSweep(self._fields, scenario.pod, scenario.control, self._admit, within_policy)
-        valid = sweep.valid(self._batches.get(scenario.namespace.name, self._fields.batches))
-        admitted = sweep.admitted(valid.kept)
-        by_policy = {reason: groups for reason, groups in admitted.removed.items() if self._is_policy(reason)}
-        if scenario.namespace.name not in self._batches:
-            self._learn(scenario.namespace.name, valid, by_policy)
-        trials = [first, *sweep.trials(admitted.kept, _is_mutated if _is_mutated(first) else None)]
+    def _observe(self, scenario: Scenario, sender: TemplateSender, first: AdmissionResult) -> Observation:
+        namespace = scenario.namespace.name
+        batches = self._batches.get(namespace) or with_other_values(sender, scenario.pod)
+        sweep = sender.sweep(scenario.pod, within_policy).run(_is_mutated if _is_mutated(first) else None, batches)
+        rejected = sweep.refused | sweep.denied
+        by_policy = {reason: groups for reason, groups in rejected.items() if self._is_policy(reason)}
+        if namespace not in self._batches:
+            self._learn(namespace, sweep.valid, by_policy)
+        self.notes += self._fields.describe_denials({r: g for r, g in sweep.denied.items() if r not in by_policy})
 
-        # Once more, with no refusal among them, so that the metrics can be held against their number.
+        # Once more, with no refusal among them, so that the metrics can be compared with their number.
         self._calls_since_last()
-        trials = [Trial(trial.sent, trial.control, self._admit(trial.sent)) for trial in trials]
-        seen = self._who_answered(scenario, trials, self._calls_since_last())
-        self._trials += trials
+        results = [sender.result(r.sent, r.control, sender.admit(r.sent)) for r in (first, *sweep.results)]
+        seen = self._who_answered(scenario, results, self._calls_since_last())
+        self._results += results
 
-        seen.losses = [change for trial in trials for change in losses(trial.changes)]
-        seen.mutated = FieldCoverage(self._fields, filter(_is_mutated, trials)).share >= _ENOUGH
-        if (reach := FieldCoverage(self._fields, trials)).share < _ENOUGH:
-            seen.gaps |= dict.fromkeys(seen.answered, f"in {scenario.namespace.name} it was sent only {reach}")
+        seen.losses = [loss for r in results for loss in losses(r.changes, partial(self._is_default, sender, r))]
+        seen.mutated = FieldCoverage(self._fields, filter(_is_mutated, results)).share >= _ENOUGH
+        coverage = FieldCoverage(self._fields, results)
+        if shortfall := too_few_fields(coverage.share, coverage, _ENOUGH):
+            seen.gaps |= dict.fromkeys(seen.answered, f"in {namespace}, {shortfall}")
             seen.answered = frozenset()
-        for reason in sorted(admitted.removed.keys() - by_policy.keys()):
-            refusal = self._fields.describe({reason: admitted.removed[reason]})[0]
+        for reason in sorted(sweep.refused.keys() - by_policy.keys()):
+            refusal = self._fields.describe({reason: sweep.refused[reason]})[0]
             # Where fields are lost, that explains why others make a pod invalid.
             for hook in self._named_in(reason) or (() if seen.losses else seen.called):
                 seen.doubts.setdefault(hook, f"valid pods were refused, with {refusal}")
-        for hook in set(scenario.control.watchers) & seen.called if reach.gated_off else ():
-            gated = abridged(reach.gated_off, _MAX_PATHS)
+        for hook in set(scenario.control.watchers) & seen.called if coverage.gated_off else ():
+            gated = abridged(coverage.gated_off, _MAX_PATHS)
             seen.doubts.setdefault(hook, f"it sees the controls too, so it, and no feature gate, may have lost {gated}")
-        changed = [c.path for trial in trials for c in by_webhooks(trial.changes) if c.kind == Kind.CHANGED]
+        changed = [c.path for result in results for c in by_webhooks(result.changes) if c.kind == Kind.CHANGED]
         if changed and not seen.losses:
             paths = abridged(sorted(set(changed)), _MAX_PATHS)
             self.notes.append(f"Values changed with {names(seen.called)} in the path: {paths}.")
         return seen
 
-    def _who_answered(self, scenario: Scenario, trials: list[Trial], calls: dict[Hook, Calls] | None) -> Observation:
+    def _is_default(self, sender: TemplateSender, result: AdmissionResult, change: Change) -> bool:
+        *parent, holder, name = location = change.place.location
+        if holder == "requests":  # a pod with none gets its limits, and a template does not
+            return bool(value_at(result.control, (*parent, "limits", name)) == change.after)
+        key = (*change.field_path, repr(change.after))
+        if key not in self._defaults:
+            self._defaults[key] = default_at(sender, result.control, location)
+        return bool(self._defaults[key] == change.after)
+
+    def _who_answered(
+        self, scenario: Scenario, results: list[AdmissionResult], calls: dict[Hook, Calls] | None
+    ) -> Observation:
         # One webhook may add the label that leads to the next.
-        pods = [pod for trial in trials for pod in (trial.sent, trial.stored)]
+        pods = [pod for result in results for pod in (result.sent, result.stored)]
         possible = [hook for hook in self._hooks if any(hook.may_see(scenario.namespace, pod) for pod in pods)]
         certain = [hook for hook in possible if all(hook.must_see(scenario.namespace, pod) for pod in pods)]
-        if calls and any(calls[hook].made < len(trials) for hook in certain):
+        if calls and any(calls[hook].made < len(results) for hook in certain):
             calls = None  # they came from another API server than the pods went to
         seen = Observation(scenario.title)
         for hook in possible:
             namesakes = sum(other.name == hook.name for other in possible)  # the metrics lump them together
             if calls and calls[hook].failed_open:
-                seen.doubts[hook] = f"it failed open, so pods pass it by: {calls[hook]}"
+                seen.doubts[hook] = f"it failed open, so pods bypass it: {calls[hook]}"
             elif (hook in certain and not hook.fails_open) or (
-                calls and calls[hook].answered >= namesakes * len(trials)
+                calls and calls[hook].answered >= namesakes * len(results)
             ):
                 seen.answered |= {hook}
             elif calls:
@@ -133,7 +151,7 @@ class Observer:
         seen.called = frozenset(hook for hook in possible if not calls or calls[hook].answered or hook in seen.answered)
         return seen
 
-    def _learn(self, namespace: str, valid: Bisected, by_policy: dict[str, list[Batch]]) -> None:
+    def _learn(self, namespace: str, valid: Bisected, by_policy: Refusals) -> None:
         refused = [group for groups in by_policy.values() for group in groups]
         out = {sample for group in refused for sample in group}
         self._batches[namespace] = [[sample for sample in batch if sample not in out] for batch in valid.kept]
@@ -148,9 +166,6 @@ class Observer:
     def _named_in(self, reason: str) -> list[Hook]:
         return [hook for hook in self._hooks if hook.name in _NAMED.findall(reason)]
 
-    def _admit(self, pod: Json) -> Json:
-        return self._api.create(pod, dry_run=True)
-
     def _count(self) -> dict[Hook, Calls] | None:
         try:
             metrics = read_metrics(self._api)
@@ -163,5 +178,5 @@ class Observer:
         return before and self._counts and {hook: self._counts[hook] - before[hook] for hook in self._hooks}
 
 
-def _is_mutated(trial: Trial) -> bool:
-    return bool(by_webhooks(trial.changes))
+def _is_mutated(result: AdmissionResult) -> bool:
+    return bool(by_webhooks(result.changes))

@@ -1,11 +1,12 @@
 """The pods that an audit starts from, and how to read their changes when nobody has said what a webhook owns."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from podconform.core.generation.hints import IMAGE
 from podconform.core.objects import Json, dig, merge_values, name_of
 from podconform.core.pods.changes import Change, Kind
+from podconform.core.pods.defaults import SPEC_DEFAULTS
 
 NAME = "podconform-audit"
 PLAIN_POD: Json = {
@@ -19,21 +20,6 @@ _RESTRICTED_POD = {"securityContext": {"runAsNonRoot": True, "seccompProfile": {
 _RESTRICTED_CONTAINER = {
     "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "200m", "memory": "128Mi"}},
-}
-# The API server puts these in the place of a lost field, so the loss shows as a changed value.
-_DEFAULTS = {
-    "defaultMode": 0o644,
-    "dnsPolicy": "ClusterFirst",
-    "enableServiceLinks": True,
-    "failureThreshold": 3,
-    "periodSeconds": 10,
-    "protocol": "TCP",
-    "restartPolicy": "Always",
-    "schedulerName": "default-scheduler",
-    "terminationGracePeriodSeconds": 30,
-    "terminationMessagePath": "/dev/termination-log",
-    "terminationMessagePolicy": "File",
-    "timeoutSeconds": 1,
 }
 # What the API server and its own admission plugins give a pod, and not a template.
 _BUILT_IN = re.compile(
@@ -72,9 +58,14 @@ def with_storage(pod: Json, claims: Sequence[Json], classes: Sequence[Json], dri
     return merge_values(pod, {"spec": {"volumes": volumes}})
 
 
-def losses(changes: Iterable[Change]) -> list[Change]:
-    """To add a field or to change a value may be what a webhook is for."""
-    return [change for change in changes if change.kind in (Kind.REMOVED, Kind.REORDERED) or _is_reset(change)]
+def losses(changes: Iterable[Change], is_default: Callable[[Change], bool] = lambda _: False) -> list[Change]:
+    """To add a field or to change a value may be what a webhook is for. A value that is back at its default was lost."""
+    return [
+        change
+        for change in changes
+        if change.kind in (Kind.REMOVED, Kind.REORDERED)
+        or (change.kind == Kind.CHANGED and (_is_pod_default(change) or is_default(change)))
+    ]
 
 
 def by_webhooks(changes: Iterable[Change]) -> list[Change]:
@@ -88,8 +79,9 @@ def _restricted(container: Json) -> Json:
     return restricted | ({"resources": container["resources"]} if container.get("resources") else {})
 
 
-def _is_reset(change: Change) -> bool:
-    return change.kind == Kind.CHANGED and _DEFAULTS.get(str(change.place.location[-1])) == change.after
+def _is_pod_default(change: Change) -> bool:
+    """A template lacks some of a pod's defaults, so the API server cannot be asked for those."""
+    return len(change.place.location) == 2 and SPEC_DEFAULTS.get(change.field_path[-1]) == change.after
 
 
 def _is_own_toleration(change: Change) -> bool:

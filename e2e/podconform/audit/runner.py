@@ -17,7 +17,7 @@ from podconform.core.webhook_rules import sees_new_pods
 from podconform.harness.best_practices.review import review_rule, review_webhook
 
 MAX_SCENARIOS = 60
-_TRIES = 5  # namespaces of one sort, to find one that takes a control
+_TRIES = 5  # namespaces with the same webhooks, to find one that takes a control
 
 
 class Audit:
@@ -64,21 +64,22 @@ class Audit:
             labels = ",".join(
                 f"{key}={value}" for key, value in labels_of(pod).items() - labels_of(scenario.pod).items()
             )
-            title = f"{scenario.title}{f' labelled {labels}' * bool(labels)} in namespace {scenario.namespace.name}"
+            title = f"{scenario.title}{labels and f' labelled {labels}'} in namespace {scenario.namespace.name}"
             # A dry run still clashes with a stored pod of the same name.
             metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scenario.namespace.name}
             variant = Scenario(
                 title, scenario.namespace, pod | {"metadata": pod["metadata"] | metadata}, scenario.control
             )
             if len(self._observed) == MAX_SCENARIOS:
-                self._doubts.append(f"It stopped at the limit of {MAX_SCENARIOS} sorts of pod; use --namespace.")
+                self._doubts.append(f"It stopped at the limit of {MAX_SCENARIOS} pod variants; use --namespace.")
                 return
             try:
                 self._observations.append(self._observer.observe(variant))
                 self._observed.append(variant)
             except Skipped as reason:
                 self._skip(f"for {title}: {reason}", met)
-                self._doubts += [f"Nothing is known for {title}: {reason}"] * required
+                if required:
+                    self._doubts.append(f"Nothing is known for {title}: {reason}")
 
     def _skip(self, reason: str, hooks: frozenset[Hook]) -> None:
         self._skipped.append(reason)
@@ -101,9 +102,13 @@ class Audit:
             practice[hook] = review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
         notes = self._notes + self._observer.notes
         if self._observed:
-            reach, namespaces = self._observer.reach, sorted({scenario.namespace.name for scenario in self._observed})
-            notes.append(f"Sent {reach}, as dry runs in {', '.join(namespaces)}.")
-            notes += [f"The cluster gates off {', '.join(reach.gated_off)}."] * bool(reach.gated_off)
+            coverage, namespaces = (
+                self._observer.coverage,
+                sorted({scenario.namespace.name for scenario in self._observed}),
+            )
+            notes.append(f"Sent {coverage}, as dry runs in {', '.join(namespaces)}.")
+            if coverage.gated_off:
+                notes.append(f"The cluster gates off {', '.join(coverage.gated_off)}.")
         if not (self._hooks or self._elsewhere or self._doubts):
             notes.append("No mutating webhook asks for new pods.")
         return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts)

@@ -1,4 +1,4 @@
-"""From what happened to each sort of pod, to a verdict on each webhook."""
+"""From what happened to each pod variant, to a verdict on each webhook."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from podconform.core.pods.changes import Change
 
 @dataclass
 class Observation:
-    """Every field, sent on one sort of pod in one namespace."""
+    """Every field, sent on one pod variant in one namespace."""
 
     scenario: str
     called: frozenset[Hook] = frozenset()  # all that may have changed a pod

@@ -2,51 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property
 
 import allure
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, eventually, expect
-from podconform.cluster.webhook_calls import Calls, count_calls
-from podconform.core.errors import Unsupported
+from podconform.cluster.webhook_calls import Calls
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Change, explain
 from podconform.core.pods.diff import diff_pods
-from podconform.core.pods.ownership import unowned
 from podconform.harness.environment import Environment
 from podconform.harness.examples import unschedulable, with_overlay
 from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.result import AdmissionResult
 from podconform.harness.sandbox import Sandbox
+from podconform.harness.senders import BypassSender
 
-
-@dataclass(frozen=True)
-class AdmissionResult:
-    """A stored pod, beside the same pod as the API server makes it with no webhook in the path."""
-
-    webhook: str
-    control: Json
-    stored: Json
-    calls: Calls
-    owns: tuple[str, ...]
-
-    @cached_property
-    def changes(self) -> list[Change]:
-        return diff_pods(self.control, self.stored)
-
-    @property
-    def damage(self) -> list[Change]:
-        return unowned(self.changes, self.owns)
-
-    @property
-    def explanation(self) -> str:
-        return explain(self.webhook, self.damage or self.changes)
-
-    def assert_intact(self) -> None:
-        """Fails if the webhook changed a field that it does not own."""
-        expect(not self.damage, self.explanation)
+__all__ = ["Admission", "AdmissionResult"]
 
 
 class Admission:
@@ -55,8 +28,8 @@ class Admission:
     def __init__(self, environment: Environment, release: Release, sandbox: Sandbox) -> None:
         self.environment, self.release, self.sandbox = environment, release, sandbox
         self._api, self._target = environment.api, environment.target
-        self._webhooks = release.add_bypass_condition()
-        self.webhook = ", ".join(self._webhooks)
+        self.sender = BypassSender(release.add_bypass_condition(), self._target.owns, self._api)
+        self.webhook = self.sender.webhook
         self._last_count: Calls | None = None
         if not release.was_awaited:
             self.await_webhook()
@@ -94,7 +67,7 @@ class Admission:
             before = self._last_count or self.count()
             stored = self.store(pod, dry_run=dry_run)
             calls = self.count() - before
-        return AdmissionResult(self.webhook, control, stored, calls, self._target.owns if owns is None else owns)
+        return AdmissionResult(self.webhook, control, stored, calls, self._target.owns if owns is None else owns, pod)
 
     def store(self, pod: Json, *, dry_run: bool = False) -> Json:
         try:
@@ -105,7 +78,7 @@ class Admission:
     def control(self, pod: Json) -> Json:
         """A dry run of the pod that is shown not to have reached the webhook. Raises ApiError if it is invalid."""
 
-        def past_the_webhook() -> Json:
+        def bypassed() -> Json:
             before = self._last_count or self.count()
             try:
                 return self._api.create(pod, self.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
@@ -114,10 +87,13 @@ class Admission:
                     self.release.add_bypass_condition()  # an upgrade or an operator may have undone it
                     raise AssertionError(f"{self.webhook} was called for it")
 
-        return eventually("a control pod to pass the webhook by", past_the_webhook, timeout=10)
+        try:
+            return eventually("a control pod to bypass the webhook", bypassed, timeout=10)
+        except TimedOut as error:
+            raise Inconclusive(str(error)) from None
 
     def count(self) -> Calls:
-        self._last_count = count_calls(self._api, self._webhooks)
+        self._last_count = self.sender.count()
         return self._last_count
 
     @contextmanager
@@ -145,7 +121,7 @@ class Admission:
 
     def expect_mutated(self, result: AdmissionResult) -> AdmissionResult:
         self.expect_answered(result.calls)
-        if result.changes == result.damage:
+        if not result.is_mutated:
             missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
             raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
         return result
@@ -155,4 +131,4 @@ class Admission:
         if lost := [change.path for change in diff_pods(sent, control) if change.kind == "removed"]:
             reason = f"with no webhook in the path, the cluster drops {', '.join(lost)}"
             is_ours = Capability.DISPOSABLE in self.environment.cluster.capabilities
-            raise AssertionError(reason) if is_ours else Unsupported(reason)
+            raise Inconclusive(reason) if is_ours else Unsupported(reason)

@@ -1,91 +1,70 @@
-"""Every field of a cluster's own Pod schema, merged into one pod after another and sent as dry runs."""
+"""Every field of a Pod, merged into one pod after another and sent as dry runs. All three commands sweep this way."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
-from podconform.cluster.api import Api, ApiError
-from podconform.core.generation.bisection import Batch, Bisected, drop_rejected, shortest_paths
-from podconform.core.generation.coverage import Coverage
-from podconform.core.generation.pods import batches, build_pod
-from podconform.core.generation.samples import field_samples
+from podconform.cluster.api import ApiError
+from podconform.core.generation.bisection import Batch, Bisected, drop_rejected
+from podconform.core.generation.pods import build_pod
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Change
-from podconform.core.pods.diff import diff_pods
-from podconform.core.pods.schema import FieldPath, schema_from_openapi
-from podconform.core.text import one_line
+from podconform.harness.fields import Fields
+from podconform.harness.result import AdmissionResult, Trial
 
 Send = Callable[[Json], Json]  # a dry run; raises ApiError
-_ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
+IsEngaged = Callable[[AdmissionResult], bool]  # whether the webhook did to this pod what the sweep is about
+Refusals = dict[str, list[Batch]]  # by the reason given
+
+ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
+_INVENTED_ATTEMPTS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
 _TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
+_DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
+_ACCIDENT = re.compile(
+    r"unknown field|unrecogni[sz]ed|unmarshal|decod|deseriali[sz]|pars(?:e|ing)|panic|nil pointer|exception|traceback"
+    r"|\w+error\b|internal|not found|not exist|no such|no reason",
+    re.IGNORECASE,
+)
+_NAMES_STORAGE = {"persistentVolumeClaim", "volumeClaimTemplate"}
 _LEFT_ALONE = "left alone"
 
 
-class ClusterFields:
-    """The cluster's Pod schema, and samples of all that a new pod may have."""
-
-    def __init__(self, api: Api) -> None:
-        self.schema = schema_from_openapi(api.request("GET", "/openapi/v3/api/v1", accept="application/json").json())
-        self._samples = field_samples(self.schema)
-        self.batches: list[Batch] = list(batches(sample for sample in self._samples if sample.creatable))
-        sent = [sample.path for batch in self.batches for sample in batch]
-        self.creatable = {path[:length] for path in sent for length in range(1, len(path) + 1)}
-
-    def not_creatable(self) -> list[str]:
-        return shortest_paths((sample for sample in self._samples if not sample.creatable), self._samples)
-
-    def paths_of(self, groups: Iterable[Batch]) -> list[str]:
-        return shortest_paths((sample for group in groups for sample in group), self._samples)
-
-    def describe(self, refused: Mapping[str, list[Batch]]) -> list[str]:
-        return [
-            f"{one_line(', '.join(self.paths_of(groups)), 600)}: {one_line(why)}" for why, groups in refused.items()
-        ]
-
-
 @dataclass(frozen=True)
-class Trial:
-    sent: Json
-    control: Json  # what the cluster makes of it with no webhook in the path
-    stored: Json
-
-    @cached_property
-    def changes(self) -> list[Change]:
-        return diff_pods(self.control, self.stored)
-
-
-class FieldCoverage:
-    """The paths that got as far as a webhook, and those that the cluster dropped on the way."""
-
-    def __init__(self, fields: ClusterFields, trials: Iterable[Trial]) -> None:
-        self.coverage = Coverage(fields.schema)
-        dropped: set[FieldPath] = set()
-        for trial in trials:
-            sent, kept = fields.schema.paths_in(trial.sent), fields.schema.paths_in(trial.control)
-            self.coverage.sent |= sent & kept
-            dropped |= sent - kept
-        dropped -= self.coverage.sent
-        self.gated_off = sorted(".".join(path) for path in dropped if path[:-1] not in dropped)
-        self.share = len(self.coverage.sent & fields.creatable) / len(fields.creatable)
-
-    def __str__(self) -> str:
-        return f"{self.coverage}, which is {int(100 * self.share)}% of those that a new pod may have"
+class Sweep:
+    results: list[AdmissionResult]
+    valid: Bisected  # with no webhook in the path
+    refused: Refusals  # only with the webhook in the path, and not by its choice
+    denied: Refusals  # by a webhook, on purpose: these fields are listed and left out
+    suppresses_mutation: list[Batch]  # with these, the pod was not engaged
 
 
 class FieldSweep:
     """Finds the pods that carry as many fields on one base pod as the cluster and its webhooks will take."""
 
     def __init__(
-        self, fields: ClusterFields, base: Json, control: Send, admit: Send, finish: Send = lambda pod: pod
+        self,
+        fields: Fields,
+        base: Json,
+        control: Send,
+        admit: Send,
+        finish: Send = lambda pod: pod,
+        result: Callable[[Json, Json, Json], AdmissionResult] = Trial,
     ) -> None:
-        self._fields, self._base, self._finish = fields, base, finish
+        self._fields, self._base, self._finish, self._new_result = fields, base, finish, result
         self._control, self._admit = control, admit
+        self._pods: dict[tuple[object, ...], Json] = {}
         self._answers: dict[tuple[Send, tuple[object, ...]], Json | str] = {}
+
+    def run(self, is_engaged: IsEngaged | None = None, batches: Iterable[Batch] | None = None) -> Sweep:
+        valid = self.valid(self._fields.batches if batches is None else batches)
+        admitted = self.admitted(valid.kept)
+        engaged = self._engaged(admitted.kept, is_engaged)
+        denied = {why: groups for why, groups in admitted.removed.items() if is_on_purpose(why, groups)}
+        refused = {why: groups for why, groups in admitted.removed.items() if why not in denied}
+        return Sweep(self._results(engaged), valid, refused, denied, engaged.removed[_LEFT_ALONE])
 
     def valid(self, candidates: Iterable[Batch]) -> Bisected:
         """Without what the cluster refuses with no webhook in the path."""
-        return drop_rejected(candidates, lambda batch: self._refusal(self._control, batch), _ATTEMPTS)
+        return drop_rejected(candidates, lambda batch: self._refusal(self._control, batch), ATTEMPTS)
 
     def admitted(self, valid: Iterable[Batch]) -> Bisected:
         """Without what is refused only on the way through admission."""
@@ -94,21 +73,28 @@ class FieldSweep:
             reason = self._refusal(self._admit, batch)
             return reason if reason and not self._refusal(self._control, batch) else ""
 
-        return drop_rejected(valid, refusal, _ATTEMPTS)
+        return drop_rejected(valid, refusal, lambda batch: _INVENTED_ATTEMPTS if batch[0].is_invented else ATTEMPTS)
 
-    def trials(self, admitted: list[Batch], is_engaged: Callable[[Trial], bool] | None = None) -> list[Trial]:
+    def trials(self, admitted: list[Batch], is_engaged: IsEngaged | None = None) -> list[AdmissionResult]:
         """With `is_engaged`, a field that makes a webhook miss the pod or leave it alone gets a pod of its own."""
+        return self._results(self._engaged(admitted, is_engaged))
 
-        def left_alone(batch: Batch) -> str:
-            trial = self._trial(batch)
-            return _LEFT_ALONE if trial and is_engaged and not is_engaged(trial) else ""
-
-        bisected = drop_rejected(admitted, left_alone, _ATTEMPTS // 4) if is_engaged else Bisected(admitted)
-        return [trial for batch in bisected.kept + bisected.removed[_LEFT_ALONE] if (trial := self._trial(batch))]
-
-    def _trial(self, batch: Batch) -> Trial | None:
+    def result(self, batch: Batch) -> AdmissionResult | None:
+        """None if the pod or its control was refused."""
         control, stored = self._answer(self._control, batch), self._answer(self._admit, batch)
-        return None if isinstance(control, str) or isinstance(stored, str) else Trial(self._pod(batch), control, stored)
+        if isinstance(control, str) or isinstance(stored, str):
+            return None
+        return self._new_result(self._pod(batch), control, stored)
+
+    def _engaged(self, admitted: list[Batch], is_engaged: IsEngaged | None) -> Bisected:
+        def left_alone(batch: Batch) -> str:
+            result = is_engaged and self.result(batch)
+            return _LEFT_ALONE if is_engaged and result and not is_engaged(result) else ""
+
+        return drop_rejected(admitted, left_alone, ATTEMPTS // 4)
+
+    def _results(self, engaged: Bisected) -> list[AdmissionResult]:
+        return [result for batch in engaged.kept + engaged.removed[_LEFT_ALONE] if (result := self.result(batch))]
 
     def _refusal(self, send: Send, batch: Batch) -> str:
         answer = self._answer(send, batch)
@@ -126,7 +112,9 @@ class FieldSweep:
         return self._answers[key]
 
     def _pod(self, batch: Batch) -> Json:
-        return self._finish(build_pod(self._fields.schema, batch, self._base))
+        if (key := tuple(batch)) not in self._pods:
+            self._pods[key] = self._finish(build_pod(self._fields.schema, batch, self._base))
+        return self._pods[key]
 
 
 def is_about_the_pod(error: ApiError) -> bool:
@@ -134,3 +122,15 @@ def is_about_the_pod(error: ApiError) -> bool:
     if "denied the request" in str(error):  # a webhook chooses its own status
         return True
     return error.status in (400, 403, 404, 422) or (error.status == 500 and not _TIMED_OUT.search(str(error)))
+
+
+def is_on_purpose(refusal: str, groups: Iterable[Batch] = ()) -> bool:
+    """Whether a webhook denied a pod and gave a reason that reads as a policy, not as a crash or a failed look-up.
+
+    A pod may come before its claim or class, and no pod has an invented field, so to deny those is never a policy.
+    """
+    denial = _DENIAL.search(refusal)
+    samples = (sample for group in groups for sample in group)
+    if any(sample.is_invented or _NAMES_STORAGE.intersection(sample.path) for sample in samples):
+        return False
+    return bool(denial and not _ACCIDENT.search(denial[1]))

@@ -1,4 +1,4 @@
-"""The course of a probe: which pods go to the webhook, and what follows from each answer."""
+"""Runs a probe: which pods go to the webhook, and what follows from each answer."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -6,20 +6,15 @@ from podconform.core.errors import CannotTell
 from podconform.core.generation.coverage import Coverage
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change, describe
+from podconform.core.pods.defaults import with_defaults
 from podconform.core.pods.merge import merge_pods
 from podconform.core.pods.schema import builtin_schema
-from podconform.core.review import Admitted, Unanswered
+from podconform.core.review import Admitted, Denied, Unanswered
 from podconform.core.text import one_line
-from podconform.probe.fields import FieldTrial
+from podconform.probe.fields import ProbeSweep
 from podconform.probe.findings import ProbeCheck, ProbeFindings
-from podconform.probe.variants import ORDINARY_POD, placed, variants_of, with_defaults, without_namespace
+from podconform.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.probe.webhook import Base, ProbedWebhook, Result
-
-_ENOUGH = 0.8
-_NEVER_MUTATED = (
-    "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
-    "Give a pod that triggers it with --pod."
-)
 
 
 class Probe:
@@ -54,11 +49,6 @@ class Probe:
             found = self._triggers[0]
             self.findings.notes.append(f"It mutates {found.name}, so that served as the trigger; --pod gives others.")
             self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
-        elif not triggered and self.findings.coverage.sent:
-            self.findings.doubts.append(_NEVER_MUTATED)
-        mutated = self.findings.mutated_coverage
-        if self.findings.mutated and len(mutated.sent) < _ENOUGH * len(mutated.all):
-            self.findings.doubts.append(f"Less than {_ENOUGH:.0%} of the fields travelled on pods that it mutated.")
 
     def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
         self._follow_up(base, result, base.name)
@@ -68,15 +58,15 @@ class Probe:
         for namespace in dict.fromkeys((base.namespace, "kube-system")):
             self._check_namespace(base, namespace)
         for words, pod in variants_of(base.pod):
-            shape = Base(f"{base.name} {words}", pod)
-            shaped = self._webhook.submit(pod, base.namespace, shape.name)
-            self._follow_up(base, shaped, shape.name)
-            if seek_trigger and shaped.changes:
-                self._triggers.append(shape)
-        trial = FieldTrial(self._webhook, base, self.findings)
-        self._check_idempotence(base, trial.run(mutates=bool(result.changes)), trial.name)
+            variant = Base(f"{base.name} {words}", pod)
+            answered = self._webhook.submit(pod, base.namespace, variant.name)
+            self._follow_up(base, answered, variant.name)
+            if seek_trigger and answered.changes:
+                self._triggers.append(variant)
+        sweep = ProbeSweep(self._webhook, base, self.findings)
+        self._check_idempotence(base, sweep.run(mutates=bool(result.changes)), sweep.name)
         if seek_trigger:
-            self._triggers += trial.find_trigger()
+            self._triggers += sweep.find_trigger()
 
     def _follow_up(self, base: Base, result: Result, name: str) -> None:
         """For a pod that any cluster would take: a webhook may deny it, but must answer."""
@@ -100,7 +90,12 @@ class Probe:
         name = f"{base.name} in {namespace}, when only the request says so"
         stating = with_defaults(merge_pods(base.pod, {"metadata": {"namespace": namespace}}))
         stated = self._webhook.submit(stating, namespace, f"{base.name} in {namespace}")
+        if isinstance(stated.answer, Unanswered):
+            self.findings.fail(ProbeCheck.PROTOCOL, f"{base.name} in {namespace}", f"the call failed: {stated.refusal}")
         if not isinstance(stated.answer, Admitted):
+            if isinstance(stated.answer, Denied):
+                denial = f"Not tested in {namespace}, where it denies the pod: {one_line(stated.refusal)}"
+                self.findings.warnings[ProbeCheck.NAMESPACE].append(denial)
             return
         unstated = self._webhook.ask(without_namespace(stating), namespace, name)
         if unstated.refusal:

@@ -1,4 +1,4 @@
-"""The probe's own pods, and the shapes of a pod that trip webhooks up."""
+"""The probe's own pods, and the variants of a pod that trip webhooks up."""
 
 import copy
 from collections.abc import Iterator
@@ -17,27 +17,6 @@ ORDINARY_POD: Json = {
         "volumes": [{"name": "cache", "emptyDir": {}}],
     },
 }
-_SPEC_DEFAULTS = {
-    "dnsPolicy": "ClusterFirst",
-    "enableServiceLinks": True,
-    "preemptionPolicy": "PreemptLowerPriority",
-    "priority": 0,
-    "restartPolicy": "Always",
-    "schedulerName": "default-scheduler",
-    "securityContext": {},
-    "serviceAccountName": "default",
-    "terminationGracePeriodSeconds": 30,
-    "tolerations": [
-        {"key": f"node.kubernetes.io/{taint}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
-        for taint in ("not-ready", "unreachable")
-    ],
-}
-_CONTAINER_DEFAULTS = {
-    "imagePullPolicy": "IfNotPresent",
-    "resources": {},
-    "terminationMessagePath": "/dev/termination-log",
-    "terminationMessagePolicy": "File",
-}
 _UNSORTED = ("crowd-m", "crowd-z", "crowd-a")
 _TOKEN_VOLUME = "kube-api-access-b2x4z"
 
@@ -52,21 +31,13 @@ def placed(pod: Json) -> Json:
     return pod
 
 
-def with_defaults(pod: Json) -> Json:
-    """Webhooks see a pod after defaulting, and may rely on what is always there."""
-    spec = _SPEC_DEFAULTS | pod["spec"]
-    for key in spec.keys() & {"containers", "initContainers", "ephemeralContainers"}:
-        spec[key] = [_CONTAINER_DEFAULTS | container for container in spec[key]]
-    return pod | {"metadata": {"creationTimestamp": None} | pod["metadata"], "spec": spec, "status": {}}
-
-
 def without_namespace(pod: Json) -> Json:
     return _without(pod, "namespace")
 
 
 def variants_of(pod: Json) -> Iterator[tuple[str, Json]]:
-    """Each shape that differs from the pod, with the words for it."""
-    shapes = {
+    """Each variant that differs from the pod, with the words for it."""
+    variants = {
         "with no labels": _without(pod, "labels"),
         "with no annotations": _without(pod, "annotations"),
         "with no volumes": _without_volumes(pod),
@@ -74,7 +45,7 @@ def variants_of(pod: Json) -> Iterator[tuple[str, Json]]:
         "with no labels, annotations or volumes": _without_volumes(_without(pod, "labels", "annotations")),
         "with several entries in each list and map": merge_pods(pod, _crowd(pod["spec"]["containers"][0].get("name"))),
     }
-    return ((words, shape) for words, shape in shapes.items() if shape != pod)
+    return ((words, variant) for words, variant in variants.items() if variant != pod)
 
 
 def _without(pod: Json, *keys: str) -> Json:

@@ -1,18 +1,15 @@
 """One webhook under a probe: every review goes through here, and is judged for protocol and damage."""
 
-import json
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from podconform.cluster.webhook_client import CallFailed
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
-from podconform.core.review import Admitted, Answer, Denied, Unanswered, Violation, read_answer, review_of
+from podconform.core.review import Admitted, Answer, Denied, Unanswered, Violation
+from podconform.harness.senders import DirectSender
 from podconform.probe.findings import ProbeCheck, ProbeFindings
-from podconform.probe.variants import with_defaults
 
 
 @dataclass(frozen=True)
@@ -43,20 +40,14 @@ class Result:
 
 class ProbedWebhook:
     def __init__(self, post: Callable[[bytes], bytes], owns: Sequence[str], findings: ProbeFindings) -> None:
-        self._post = post
-        self._owns = owns
+        self.sender = DirectSender("it", owns, post)
         self._findings = findings
         self._damaged: set[object] = set()
 
     def ask(self, pod: Json, namespace: str, name: str) -> Result:
         """Records only a breach of the protocol."""
-        uid = str(uuid.uuid4())
         self._findings.reviews += 1
-        answer: Answer
-        try:
-            answer = read_answer(self._post(json.dumps(review_of(pod, namespace, uid)).encode()), pod, uid)
-        except CallFailed as error:
-            answer = Unanswered(str(error))
+        answer = self.sender.review(pod, namespace)
         if isinstance(answer, Violation):
             self._findings.fail(ProbeCheck.PROTOCOL, name, answer.reason)
         changes = diff_pods(pod, answer.pod) if isinstance(answer, Admitted) and answer.pod is not pod else []
@@ -65,13 +56,13 @@ class ProbedWebhook:
 
     def submit(self, pod: Json, namespace: str, name: str, *, generated: bool = False) -> Result:
         """Gives the pod the API server's defaults, and records damage and coverage too."""
-        pod = with_defaults(pod)
+        pod = self.sender.control(pod)
         result = self.ask(pod, namespace, name)
         if isinstance(result.answer, Admitted):
             self._findings.coverage.add(pod)
         if result.changes:
             self._findings.mutated_coverage.add(pod)
-        for change in unowned(result.changes, self._owns):
+        for change in unowned(result.changes, self.sender.owns):
             # Generated pods repeat a field in many list items; one example of each loss is enough.
             field = change.kind, change.field_path
             if not (generated and field in self._damaged):

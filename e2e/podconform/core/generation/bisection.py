@@ -1,4 +1,4 @@
-"""From a pod that went wrong to the fields that made it so."""
+"""Finds the fields that cause a pod to be refused or left alone, by halving."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -50,11 +50,13 @@ class Bisected:
     removed: dict[str, list[Batch]] = field(default_factory=lambda: defaultdict(list))  # by the objection to them
 
 
-def drop_rejected(batches: Iterable[Batch], objection: Callable[[Batch], str], attempts: int) -> Bisected:
+def drop_rejected(
+    batches: Iterable[Batch], objection: Callable[[Batch], str], attempts: int | Callable[[Batch], int]
+) -> Bisected:
     """`objection` is empty for a good batch. When a batch's attempts run out, good samples go with the bad."""
     bisected = Bisected()
     for batch in batches:
-        left = attempts
+        left = attempts(batch) if callable(attempts) else attempts
         while batch and objection(batch):
             groups = bisect(batch, lambda samples: bool(objection(samples)), left)
             for group in groups:

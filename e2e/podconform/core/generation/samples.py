@@ -24,6 +24,10 @@ class Sample:
     settings: Settings  # its own value and what must go with it; None keeps a field out
     creatable: bool  # False when no API server would store it in a new pod
 
+    @property
+    def is_invented(self) -> bool:
+        return self.path[-1] == INVENTED_FIELD
+
     def __str__(self) -> str:
         return ".".join(self.path)
 

@@ -1,0 +1,19 @@
+"""How `probe` and `audit` end."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from podconform.core.redaction import redacted
+from podconform.core.report import Report
+from podconform.core.verdict import exit_code
+from podconform.reporting.checklist import checklist, write_all_reports
+from podconform.reporting.terminal import print_text
+
+
+def conclude(report: Report, out: Path | None) -> int:
+    if out:
+        write_all_reports(report, out)
+        print_text(Console(), f"Reports are in {out}")
+    print_text(Console(), "\n".join(checklist(redacted(report).results)))
+    return exit_code(report)

@@ -1,0 +1,117 @@
+"""The ways in which a pod gets to a webhook. Each gives a control too, and sends only dry runs."""
+
+import json
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property
+
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.webhook_calls import Calls, count_calls
+from podconform.cluster.webhook_client import CallFailed
+from podconform.core.generation.samples import field_samples, invented_samples
+from podconform.core.objects import Json
+from podconform.core.pods.defaults import with_defaults
+from podconform.core.pods.schema import builtin_schema
+from podconform.core.review import Admitted, Answer, Denied, Unanswered, read_answer, review_of
+from podconform.harness.field_sweep import FieldSweep, Send
+from podconform.harness.fields import ClusterFields, Fields
+from podconform.harness.release import CONTROL_MANAGER
+from podconform.harness.result import AdmissionResult
+
+
+class Sender(ABC):
+    """`control` and `admit` raise ApiError for a pod that is refused. A pod states its own namespace."""
+
+    def __init__(self, webhook: str, owns: Sequence[str]) -> None:
+        self.webhook, self.owns = webhook, tuple(owns)
+
+    @property
+    @abstractmethod
+    def fields(self) -> Fields:
+        """What a sweep sends."""
+
+    @abstractmethod
+    def control(self, pod: Json) -> Json:
+        """The pod with no webhook in the path."""
+
+    @abstractmethod
+    def admit(self, pod: Json) -> Json:
+        """The pod as the webhook leaves it."""
+
+    def send(self, pod: Json) -> AdmissionResult:
+        return self.result(pod, self.control(pod), self.admit(pod))
+
+    def sweep(self, base: Json, finish: Send = lambda pod: pod) -> FieldSweep:
+        return FieldSweep(self.fields, base, self.control, self.admit, finish, self.result)
+
+    def result(self, sent: Json, control: Json, stored: Json) -> AdmissionResult:
+        return AdmissionResult(self.webhook, control, stored, Calls(), self.owns, sent)
+
+
+class DirectSender(Sender):
+    """Straight to the webhook. Nothing prunes or validates the pod, so it can carry invented fields."""
+
+    def __init__(self, webhook: str, owns: Sequence[str], post: Callable[[bytes], bytes]) -> None:
+        super().__init__(webhook, owns)
+        self._post = post
+
+    @property
+    def fields(self) -> Fields:
+        return _builtin_fields()
+
+    def control(self, pod: Json) -> Json:
+        return with_defaults(pod)
+
+    def admit(self, pod: Json) -> Json:
+        return admitted_pod(self.review(self.control(pod), pod["metadata"]["namespace"]))
+
+    def review(self, pod: Json, namespace: str) -> Answer:
+        """The answer for the pod exactly as it is given."""
+        uid = str(uuid.uuid4())
+        try:
+            return read_answer(self._post(json.dumps(review_of(pod, namespace, uid)).encode()), pod, uid)
+        except CallFailed as error:
+            return Unanswered(str(error))
+
+
+class ApiSender(Sender):
+    """Through an API server."""
+
+    def __init__(self, webhook: str, owns: Sequence[str], api: Api) -> None:
+        super().__init__(webhook, owns)
+        self.api = api
+
+    @cached_property
+    def fields(self) -> Fields:
+        return ClusterFields(self.api)
+
+    def admit(self, pod: Json) -> Json:
+        return self.api.create(pod, dry_run=True)
+
+
+class BypassSender(ApiSender):
+    """For webhooks that have the suite's match condition, so that a control is the very same pod."""
+
+    def __init__(self, webhooks: Collection[str], owns: Sequence[str], api: Api) -> None:
+        super().__init__(", ".join(webhooks), owns, api)
+        self._webhooks = webhooks
+
+    def control(self, pod: Json) -> Json:
+        return self.api.create(pod, dry_run=True, manager=CONTROL_MANAGER)
+
+    def count(self) -> Calls:
+        return count_calls(self.api, self._webhooks)
+
+
+def admitted_pod(answer: Answer) -> Json:
+    """Raises ApiError for any other answer, as an API server does under `failurePolicy: Fail`."""
+    if isinstance(answer, Admitted):
+        return answer.pod
+    raise ApiError(400, f"it denied the request: {answer.reason}" if isinstance(answer, Denied) else answer.reason)
+
+
+@cache
+def _builtin_fields() -> Fields:
+    schema = builtin_schema()
+    return Fields(schema, field_samples(schema) + invented_samples(schema))

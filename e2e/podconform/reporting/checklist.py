@@ -1,0 +1,77 @@
+"""The results of `probe` and `audit`: a line for each, and the same files as a run leaves."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from podconform.core.redaction import redacted
+from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run, TargetIdentity
+from podconform.core.text import one_line
+from podconform.core.verdict import exit_code, was_lost
+
+_VERDICTS = ("passed", "failed", "could not tell")
+
+
+def result_of(check_id: str, requirement: str, failure: str = "", doubt: str = "") -> CheckResult:
+    """A failure outweighs a doubt, and a doubt outweighs a pass."""
+    result = CheckResult(check_id, check_id.partition("/")[0], Outcome.PASSED, requirement, failure or doubt)
+    if failure:
+        result.outcome = Outcome.FAILED
+    elif doubt:
+        result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.INCONCLUSIVE
+    return result
+
+
+def report_of(command: str, results: list[CheckResult], target: str = "", kubernetes: str = "") -> Report:
+    return Report(TargetIdentity(target, ""), version("podconform"), [Run(kubernetes, command, results)])
+
+
+def exit_code_of(results: list[CheckResult]) -> int:
+    return exit_code(Report(TargetIdentity("", ""), "", [Run("", "", results)]))
+
+
+def checklist(results: list[CheckResult]) -> list[str]:
+    """What many checks share, such as one reason for being inconclusive, is said once, at the end."""
+    lines: list[str] = []
+    shared = [text for result in results for text in _details(result)]
+    shared = [text for text in dict.fromkeys(shared) if shared.count(text) == len(results) > 1]
+    for result in results:
+        lines.append(f"{_word(result):8} {one_line(result.id.partition('/')[2])}: {result.requirement}")
+        lines += [f"  {line}" for text in _details(result) if text not in shared for line in text.split("\n")]
+    lines += ["", *"\n".join(shared).split("\n")] if shared else []
+    return [*lines, "", f"Verdict: {_VERDICTS[exit_code_of(results)]}."]
+
+
+def write_all_reports(report: Report, out: Path) -> None:
+    from podconform.reporting.files import ALLURE_FOLDER, write_reports  # slow to import, and seldom needed
+
+    write_reports(report, out)
+    _write_allure(redacted(report).results, out / ALLURE_FOLDER)
+
+
+def _word(result: CheckResult) -> str:
+    if was_lost(result):
+        return "inconclusive"
+    if result.outcome == Outcome.PASSED and result.warnings:
+        return "warned"
+    return "FAILED" if result.outcome == Outcome.FAILED else result.outcome
+
+
+def _details(result: CheckResult) -> Sequence[str]:
+    return [text for text in (result.message, *result.warnings, *result.notes) if text]
+
+
+def _write_allure(results: Iterable[CheckResult], folder: Path) -> None:
+    from allure_commons import model2
+    from allure_commons.logger import AllureFileLogger
+
+    logger = AllureFileLogger(folder)
+    for result in results:
+        status = {Outcome.NOT_RUN: "broken", Outcome.UNSUPPORTED: "skipped"}.get(result.outcome, str(result.outcome))
+        names = {"name": result.id, "fullName": result.id, "historyId": result.id, "description": result.requirement}
+        details = model2.StatusDetails(message="\n".join(_details(result)))
+        labels = [model2.Label("suite", result.group)]
+        logger.report_result(
+            model2.TestResult(uuid=str(uuid.uuid4()), status=status, statusDetails=details, labels=labels, **names)
+        )
