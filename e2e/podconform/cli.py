@@ -75,12 +75,12 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "probe":
             from podconform.commands.probe import probe
 
-            return probe(options.url, options.ca, options.allow, options.pod, options.timeout_scale)
+            return probe(options.url, options.ca, options.allow, options.pod, options.timeout_scale, options.out)
         case "audit":
             from podconform.commands.audit import audit
 
             return audit(
-                options.kubeconfig, options.namespace, options.pod, options.timeout_scale, context=options.context
+                options.kubeconfig, options.namespace, options.pod, options.timeout_scale, options.context, options.out
             )
         case "gate":
             from podconform.commands.gate import gate
@@ -108,6 +108,7 @@ def _parser() -> _Parser:
     def takes_pods(sub: argparse.ArgumentParser) -> None:
         pods = "pods that trigger the webhook; the generated fields are merged into them"
         sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
+        sub.add_argument("--out", type=Path, metavar="DIR", help="also write the reports there")
         sub.add_argument("--timeout-scale", **TIMEOUT_SCALE)
 
     run = command("run", "deploy a webhook's chart to a cluster, and run the checks")

@@ -1,6 +1,7 @@
 """`podconform audit` on a real API server, with the fixture webhooks served on loopback."""
 
 import base64
+import json
 import secrets
 import socket
 from contextlib import ExitStack
@@ -101,7 +102,7 @@ def test_it_finds_the_namespace_and_names_the_webhook_beside_an_injector(audit, 
     code, out = audit()
 
     assert code == 1
-    assert "FAILED   typed-1-25.example.com (configuration typed-1-25) damages pods" in out
+    assert "FAILED   typed-1-25.example.com (configuration typed-1-25)" in out
     assert "spec.initContainers[sample-init].restartPolicy" in out
     assert "looks like Kubernetes 1.25" in out
     assert "passed   sidecar-injector.example.com" in out
@@ -117,6 +118,15 @@ def test_webhooks_that_always_act_together_are_both_candidates(audit, webhooks):
     assert "candidate: drops-zeros.example.com" in out
     assert "candidate: noisy-labeller.example.com" in out
     assert "spec.automountServiceAccountToken" in out
+
+
+def test_a_field_that_comes_back_as_its_default_is_lost_and_the_reports_say_so(audit, webhooks, tmp_path):
+    webhooks.add("loses-pull-policies", objectSelector=TRIGGERED)
+
+    code, out = audit("--namespace", "default", "--out", tmp_path / "out")
+
+    assert (code, ".imagePullPolicy " in out, ".image.pullPolicy " in out) == (1, True, True), out
+    assert json.loads((tmp_path / "out/conformance.json").read_text())["verdict"] == "not-conformant"
 
 
 def test_a_webhook_that_asks_only_for_claims_is_reached(audit, webhooks):
@@ -136,9 +146,9 @@ def test_no_pass_for_a_webhook_that_fails_open_or_is_never_called_or_never_acts(
     code, out = audit("--namespace", "default")
 
     assert (code, "passed" in out) == (2, False), out
-    assert "typed-1-25): it failed open" in out
-    assert "typed-1-30): its conditions let too few" in out
-    assert "typed-1-25-when-mutating): it changed no pod" in out
+    assert "typed-1-25): It MUST NOT lose a pod's fields.\n  it failed open" in out
+    assert "typed-1-30): It MUST NOT lose a pod's fields.\n  its conditions let too few" in out
+    assert "typed-1-25-when-mutating): It MUST NOT lose a pod's fields.\n  it changed no pod" in out
 
 
 def test_pod_security_and_a_quota_are_no_damage(cluster, audit, webhooks):
@@ -166,7 +176,7 @@ def test_a_user_who_may_only_create_pods_and_jobs_sees_the_damage(cluster, audit
     code, out = audit("--pod", pod, kubeconfig=kubeconfig)
 
     assert code == 1
-    assert "an unknown webhook or policy damages pods, such as the pod in" in out
+    assert "An unknown webhook or policy damages pods, such as the pod in" in out
     assert [line.split()[1] for line in out.splitlines() if line.startswith("    - ")] == [
         "metadata.annotations[example.com/sample]"
     ]

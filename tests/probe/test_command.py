@@ -63,9 +63,16 @@ def test_verdict_over_tls(probe, tmp_path, name, code, verdict):
     (tmp_path / "pod.json").write_text(json.dumps(TRIGGER_POD), encoding="utf-16")
     allow = [f"--allow={pointer}" for pointer in OWNS[name]]
     with served(BEHAVIOURS[name], tmp_path) as url:
-        result = probe(url, "--ca", tmp_path / "ca.crt", "--pod", tmp_path / "pod.json", *allow)
+        result = probe(
+            url, "--ca", tmp_path / "ca.crt", "--pod", tmp_path / "pod.json", *allow, "--out", tmp_path / "out"
+        )
     assert result[0] == code
     assert result[1].endswith(f"Verdict: {verdict}.\n")
+    (run,) = json.loads((tmp_path / "out/conformance.json").read_text())["runs"]
+    assert {check["id"]: check["outcome"] for check in run["checks"]}["probe/fields"] == verdict
+    assert {"junit.xml", "report.html", "summary.md"} < {path.name for path in (tmp_path / "out").iterdir()}
+    assert len(list(tmp_path.glob("out/allure-results/*-result.json"))) == len(run["checks"])
+    assert main(["gate", str(tmp_path / "out")]) == 2
 
 
 def test_the_shipped_webhook_passes(probe, tmp_path):

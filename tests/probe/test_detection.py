@@ -25,6 +25,8 @@ FAULTS = {
     "overwrites-volumes": ("fields", "- spec.volumes[cache] "),
     "overwrites-init-containers": ("fields", "- spec.initContainers[crowd-z-init] "),
     "merges-mounts-by-name": ("fields", "- spec.containers[app].volumeMounts[/crowd-m-0] "),
+    "loses-pull-policies": ("fields", "- spec.volumes[sample-image].image.pullPolicy "),
+    "loses-probe-scheme": ("fields", ".httpGet.scheme "),
     "reorders": ("order", 'in the order ["crowd-a-init"'),
     "not-idempotent": ("idempotence", "+ spec.initContainers[injected] "),
     "namespace-from-object": ("namespace", "only with metadata.namespace"),
@@ -58,7 +60,8 @@ def test_every_broken_behaviour_is_tried():
 def test_correct_webhook_passes(name):
     findings, text = probe_directly(CORRECT[name], OWNS[name])
     assert findings.exit_code == 0, text
-    assert findings.mutated_coverage.missing == []
+    assert findings.mutated_coverage.missing == (["spec.hostNetwork"] if name == "denies-host-network" else [])
+    assert ("denied on purpose: spec.hostNetwork" in text) == (name == "denies-host-network")
 
 
 @pytest.mark.slow
@@ -167,6 +170,14 @@ def test_no_pass_when_most_fields_never_travel_on_a_mutated_pod():
 
     findings, text = probe_directly(only_lone_containers, ["/spec/schedulerName"], pods=[])
     assert findings.exit_code != 0, text
+
+
+def test_an_error_in_kube_system_alone_is_a_failure():
+    findings, text = probe_directly(
+        lambda r: {}["x"] if r["namespace"] == "kube-system" else noisy_labeller(r), LABELLER_OWNS
+    )
+    assert findings.outcome(ProbeCheck.PROTOCOL) == "failed"
+    assert "in kube-system" in text
 
 
 def test_damage_in_kube_system_alone_is_found():

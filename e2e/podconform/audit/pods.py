@@ -59,7 +59,7 @@ def with_storage(pod: Json, claims: Sequence[Json], classes: Sequence[Json], dri
 
 
 def losses(changes: Iterable[Change], is_default: Callable[[Change], bool] = lambda _: False) -> list[Change]:
-    """To add a field or to change a value may be what a webhook is for. A value that is back at its default was lost."""
+    """Adding a field or changing a value may be what a webhook is for. A value back at its default was lost."""
     return [
         change
         for change in changes

@@ -67,7 +67,7 @@ def _damaged(damage: Damage) -> CheckResult:
 
 
 def _practice(hook: Hook, findings: list[Finding]) -> CheckResult:
-    lines = {level: [one_line(f.message, 1000) for f in findings if f.level == level] for level in Level}
+    lines = {level: [one_line(f.message or f.rule, 1000) for f in findings if f.level == level] for level in Level}
     result = result_of(f"best-practices/settings of {hook}", _BEST_PRACTICES, "\n".join(lines[Level.MUST]))
     result.warnings = lines[Level.ADVICE]
     if rules := dict.fromkeys(finding.rule for finding in findings if finding.level == Level.UNCHECKED):

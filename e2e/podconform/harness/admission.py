@@ -9,7 +9,7 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls
-from podconform.core.errors import Inconclusive, Unsupported
+from podconform.core.errors import Inconclusive, Unsupported, precondition
 from podconform.core.objects import Json
 from podconform.core.pods.diff import diff_pods
 from podconform.harness.environment import Environment
@@ -73,6 +73,8 @@ class Admission:
         try:
             return self._api.create(pod, self.sandbox.namespace, dry_run=True) if dry_run else self.sandbox.create(pod)
         except ApiError as error:
+            if not error.status:  # the API server did not answer, which is not the webhook's doing
+                raise
             raise AssertionError(f"a valid pod was refused with {self.webhook} in the path: {error}") from None
 
     def control(self, pod: Json) -> Json:
@@ -87,10 +89,8 @@ class Admission:
                     self.release.add_bypass_condition()  # an upgrade or an operator may have undone it
                     raise AssertionError(f"{self.webhook} was called for it")
 
-        try:
+        with precondition():
             return eventually("a control pod to bypass the webhook", bypassed, timeout=10)
-        except TimedOut as error:
-            raise Inconclusive(str(error)) from None
 
     def count(self) -> Calls:
         self._last_count = self.sender.count()

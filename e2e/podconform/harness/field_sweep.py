@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from podconform.cluster.api import ApiError
 from podconform.core.generation.bisection import Batch, Bisected, drop_rejected
 from podconform.core.generation.pods import build_pod
+from podconform.core.generation.samples import Sample
 from podconform.core.objects import Json
 from podconform.harness.fields import Fields
 from podconform.harness.result import AdmissionResult, Trial
@@ -17,6 +19,7 @@ Refusals = dict[str, list[Batch]]  # by the reason given
 
 ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
 _INVENTED_ATTEMPTS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
+_PODS_KEPT = 8
 _TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
 _DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
 _ACCIDENT = re.compile(
@@ -51,8 +54,9 @@ class FieldSweep:
     ) -> None:
         self._fields, self._base, self._finish, self._new_result = fields, base, finish, result
         self._control, self._admit = control, admit
-        self._pods: dict[tuple[object, ...], Json] = {}
-        self._answers: dict[tuple[Send, tuple[object, ...]], Json | str] = {}
+        self._refusals: dict[tuple[Send, tuple[Sample, ...]], str] = {}
+        # Only the last few pods are kept, as a webhook can make each very large.
+        self._pod, self._answer = lru_cache(_PODS_KEPT)(self._build), lru_cache(2 * _PODS_KEPT)(self._send)
 
     def run(self, is_engaged: IsEngaged | None = None, batches: Iterable[Batch] | None = None) -> Sweep:
         valid = self.valid(self._fields.batches if batches is None else batches)
@@ -81,10 +85,10 @@ class FieldSweep:
 
     def result(self, batch: Batch) -> AdmissionResult | None:
         """None if the pod or its control was refused."""
-        control, stored = self._answer(self._control, batch), self._answer(self._admit, batch)
-        if isinstance(control, str) or isinstance(stored, str):
+        if self._refusal(self._control, batch) or self._refusal(self._admit, batch):
             return None
-        return self._new_result(self._pod(batch), control, stored)
+        control, stored = (self._answer(send, tuple(batch)) for send in (self._control, self._admit))
+        return self._new_result(self._pod(tuple(batch)), control, stored) if control and stored else None
 
     def _engaged(self, admitted: list[Batch], is_engaged: IsEngaged | None) -> Bisected:
         def left_alone(batch: Batch) -> str:
@@ -97,24 +101,22 @@ class FieldSweep:
         return [result for batch in engaged.kept + engaged.removed[_LEFT_ALONE] if (result := self.result(batch))]
 
     def _refusal(self, send: Send, batch: Batch) -> str:
-        answer = self._answer(send, batch)
-        return answer if isinstance(answer, str) else ""
+        if (key := (send, tuple(batch))) not in self._refusals:
+            self._answer(*key)
+        return self._refusals[key]
 
-    def _answer(self, send: Send, batch: Batch) -> Json | str:
-        key = send, tuple(batch)
-        if key not in self._answers:
-            try:
-                self._answers[key] = send(self._pod(batch))
-            except ApiError as error:
-                if not is_about_the_pod(error):
-                    raise
-                self._answers[key] = str(error) or f"HTTP {error.status}"
-        return self._answers[key]
+    def _send(self, send: Send, batch: tuple[Sample, ...]) -> Json | None:
+        self._refusals[send, batch] = ""
+        try:
+            return send(self._pod(batch))
+        except ApiError as error:
+            if not is_about_the_pod(error):
+                raise
+            self._refusals[send, batch] = str(error) or f"HTTP {error.status}"
+            return None
 
-    def _pod(self, batch: Batch) -> Json:
-        if (key := tuple(batch)) not in self._pods:
-            self._pods[key] = self._finish(build_pod(self._fields.schema, batch, self._base))
-        return self._pods[key]
+    def _build(self, batch: tuple[Sample, ...]) -> Json:
+        return self._finish(build_pod(self._fields.schema, batch, self._base))
 
 
 def is_about_the_pod(error: ApiError) -> bool:

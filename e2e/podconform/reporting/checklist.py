@@ -8,7 +8,7 @@ from pathlib import Path
 from podconform.core.redaction import redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run, TargetIdentity
 from podconform.core.text import one_line
-from podconform.core.verdict import exit_code, was_lost
+from podconform.core.verdict import exit_code
 
 _VERDICTS = ("passed", "failed", "could not tell")
 
@@ -37,7 +37,8 @@ def checklist(results: list[CheckResult]) -> list[str]:
     shared = [text for result in results for text in _details(result)]
     shared = [text for text in dict.fromkeys(shared) if shared.count(text) == len(results) > 1]
     for result in results:
-        lines.append(f"{_word(result):8} {one_line(result.id.partition('/')[2])}: {result.requirement}")
+        word = "FAILED" if result.outcome == Outcome.FAILED else result.shown_as
+        lines.append(f"{word:8} {one_line(result.id.partition('/')[2])}: {result.requirement}")
         lines += [f"  {line}" for text in _details(result) if text not in shared for line in text.split("\n")]
     lines += ["", *"\n".join(shared).split("\n")] if shared else []
     return [*lines, "", f"Verdict: {_VERDICTS[exit_code_of(results)]}."]
@@ -48,14 +49,6 @@ def write_all_reports(report: Report, out: Path) -> None:
 
     write_reports(report, out)
     _write_allure(redacted(report).results, out / ALLURE_FOLDER)
-
-
-def _word(result: CheckResult) -> str:
-    if was_lost(result):
-        return "inconclusive"
-    if result.outcome == Outcome.PASSED and result.warnings:
-        return "warned"
-    return "FAILED" if result.outcome == Outcome.FAILED else result.outcome
 
 
 def _details(result: CheckResult) -> Sequence[str]:
