@@ -9,6 +9,7 @@ NAMES = (
     "probe_memory",
     "review_cost",
     "cache_growth",
+    "bad_day",
     "extender_growth",
     "admission_rate",
     "time_to_verdict",

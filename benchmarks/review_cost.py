@@ -31,7 +31,7 @@ def measure(folder: Path) -> Iterator[Figure]:
             rounds = [(_cost(ours, body), _cost(bare, body)) for _ in range(ROUNDS)]
             our_cost, bare_cost = map(median, zip(*rounds, strict=True))
             detail = f"{our_cost * 1000:.2f} ms against {bare_cost * 1000:.2f} ms"
-            yield Figure(f"CPU per review / bare webhook, {kilobytes} KB pod", our_cost / bare_cost, 3, detail)
+            yield Figure(f"CPU per review / bare webhook, {kilobytes} KB pod", our_cost / bare_cost, 2, detail)
 
 
 def _cost(webhook: Webhook, body: bytes) -> float:

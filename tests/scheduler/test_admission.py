@@ -38,6 +38,7 @@ def webhook(api, tmp_path_factory):
     with Webhook(folder, write_kubeconfig(folder, api.url)) as webhook:
         yield webhook.wait_until_ready()
         assert "Traceback" not in webhook.log
+        assert "reloading is off" not in webhook.log
 
 
 @pytest.mark.parametrize("case", CASES["cases"], ids=lambda case: case["name"])

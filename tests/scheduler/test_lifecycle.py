@@ -187,6 +187,7 @@ def test_from_an_unusable_api_server_to_a_graceful_stop(api, kubeconfig, tmp_pat
         until(lambda: webhook.log.count("HTTP 403") >= 5)  # by now a reload would have happened
         api.refusals.clear()
         assert served_by(webhook.wait_until_ready()) == first
+        assert "WARNING Certificate reloading is off" in webhook.log
 
         with steady_load(webhook):
             webhook.process.send_signal(signal.SIGTERM)

@@ -1,6 +1,7 @@
 """JSON from a stranger: what parsing it would cost, and cutting it down to the fields that matter first."""
 
 from collections.abc import Mapping
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -60,5 +61,5 @@ class Selector:
         if shape is True:
             return msgspec.Raw
         if isinstance(shape, list):
-            return list.__class_getitem__(self._struct(shape[0])) | None
+            return GenericAlias(list, self._struct(shape[0])) | None
         return self._struct(shape) | None

@@ -83,7 +83,7 @@ class Connections:
 
     def _give_turn(self, connection: "Connection") -> None:
         self._total -= self._held.pop(connection, 0)
-        self._turn = connection
+        self._turn, connection.large = connection, True
         connection.due = time.monotonic() + GRACE_SECONDS
 
     def _drop(self, connection: "Connection", reason: str) -> None:
@@ -103,6 +103,7 @@ class Connection(asyncio.Protocol):
         self.unanswered = 0  # bytes received that belong to no answered request
         self.answering = False  # the caller is waiting for us, not we for it
         self.closing = False  # its last answer is decided, so whatever else it sends is thrown away
+        self.large = False  # it has had a turn, and so may have large buffers
         self.due = math.inf  # when it counts as slow
         self.connections, self._http = connections, http
 
@@ -157,6 +158,11 @@ class TlsConnection(SSLProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._connection.accepted(transport)
         super().connection_made(transport)
+
+    def get_buffer(self, n: int) -> memoryview:
+        if self._connection.large:
+            self.max_size = SSLProtocol.max_size
+        return super().get_buffer(n)
 
     def buffer_updated(self, nbytes: int) -> None:
         if self._connection.due == math.inf:  # nothing has come through TLS yet

@@ -142,7 +142,8 @@ async def _account(request: web.Request, handler: Handler) -> web.StreamResponse
             response = web.Response(status=error.status, body=error.body, headers=error.headers)
         connection.unanswered -= _size(request)
         # What is left is chunk framing or pipelined requests, which must not pile up uncounted.
-        if connection.unanswered > BUFFER_BYTES or not request.content.is_eof():
+        # Closing is also the only way to free the buffers of a large request.
+        if connection.large or connection.unanswered > BUFFER_BYTES or not request.content.is_eof():
             connection.closing = True
             response.force_close()
         connection.sending(response.content_length or 0)

@@ -8,12 +8,14 @@ from prometheus_client import Counter
 from linstor_scheduler.admission.decision import Decide, Decision, Verdict
 from linstor_scheduler.admission.review import Review
 from linstor_scheduler.kube.cache import StorageCache, StorageView
+from linstor_scheduler.raw import items
 
 log = logging.getLogger(__name__)
 
 _COUNTER = Counter("linstor_scheduler_admission_decisions", "Reviews, by what was decided", ["decision"])
 DECISIONS = {decision: _COUNTER.labels(decision) for decision in (*Decision, "not-a-new-pod", "error")}
 MAX_WARNINGS = 5
+MANY_VOLUMES = 100  # deciding such a pod once more in vain would cost more than kopf does
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Router:
 
     def from_cache(self, review: Review) -> Verdict | None:
         """The verdict, if it needs neither a live read nor a warning. Nothing is logged or counted yet."""
+        if len(items(review.spec, "volumes")) > MANY_VOLUMES:
+            return None
         view = StorageView(self.cache, 0)
         verdict = self.decide(review.spec, review.namespace, view, self.driver)
         return None if view.in_doubt or verdict.missing_claims else verdict
