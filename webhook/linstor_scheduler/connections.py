@@ -161,7 +161,7 @@ class TlsConnection(SSLProtocol):
 
     def get_buffer(self, n: int) -> memoryview:
         if self._connection.large:
-            self.max_size = SSLProtocol.max_size
+            self.max_size = SSLProtocol.max_size  # type: ignore[misc]
         return super().get_buffer(n)
 
     def buffer_updated(self, nbytes: int) -> None:

@@ -163,7 +163,7 @@ def _size(request: web.Request) -> int:
     head = len(f"{request.method} {request.raw_path} HTTP/1.1\r\n\r\n")
     head += sum(len(name) + len(value) + len(": \r\n") for name, value in request.raw_headers)
     # aiohttp keeps the last head too, so a large one stays counted.
-    return (head if head <= BUFFER_BYTES else 0) + request.get(_BYTES_READ, 0)
+    return (head if head <= BUFFER_BYTES else 0) + int(request.get(_BYTES_READ, 0))
 
 
 async def _read_json(request: web.Request, selector: Selector | None, max_parsed_bytes: int) -> object:
