@@ -1,5 +1,6 @@
 """What the servers refuse, and that callers who hog a limit do not lock others out. Peaks are in `make bench`."""
 
+import asyncio
 import contextlib
 import gzip
 import json
@@ -10,11 +11,13 @@ from hypothesis import strategies as st
 
 from linstor_scheduler import bounded_json
 from linstor_scheduler.connections import MAX_CONNECTIONS
+from linstor_scheduler.kube import client
+from linstor_scheduler.kube.config import find_api_server
 from support.fake_api import FakeApi
 from support.large_reviews import HEAD, LARGEST_PODS, connect, review_with_items
 from support.loopback import write_kubeconfig
 from support.scheduler_servers import Webhook, until
-from support.storage_objects import bound_claim, pod, review
+from support.storage_objects import bound_claim, claim, pod, review
 
 slow = pytest.mark.slow
 
@@ -101,6 +104,19 @@ def test_answered_requests_leave_nothing_counted(webhook):
             while not reply.endswith(b"}}"):
                 reply += connection.recv(4096) or pytest.fail("closed")
             assert b"close" not in reply
+
+
+def test_heavy_objects_are_listed_in_smaller_pages(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "PAGE_BYTES", 10_000)
+    claims = [claim(f"c{n}", annotations={"note": "x" * 1000}) for n in range(20)]
+
+    async def sizes(server):
+        async with contextlib.aclosing(client.Client(server)) as reader:
+            return [len(page["items"]) async for page in reader.pages(client.CLAIMS)]
+
+    with FakeApi(claims) as api:
+        server = find_api_server({"KUBECONFIG": str(write_kubeconfig(tmp_path, api.url))})
+        assert asyncio.run(sizes(server)) == [7, 7, 6]
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -13,6 +13,7 @@ from linstor_scheduler.kube.config import ApiServer
 from linstor_scheduler.raw import Json, text
 
 PAGE_SIZE = 500
+PAGE_BYTES = 4 * 2**20  # 500 claims can hold 125 MiB of annotations; past this, ask for fewer at a time
 REQUEST_SECONDS = 30
 WATCH_SECONDS = 60  # short, because a connection that died silently is only noticed when its watch is overdue
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
@@ -66,7 +67,15 @@ class Client:
         query = {"limit": str(PAGE_SIZE)}
         while True:
             async with self._request(f"{kind.api}/{kind.plural}", query) as response:
-                page = _parse(await response.read())
+                body = bytearray()
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > PAGE_BYTES and query["limit"] != "1":
+                        break
+            if len(body) > PAGE_BYTES and query["limit"] != "1":
+                query["limit"] = str(max(int(query["limit"]) // 4, 1))
+                continue
+            page = _parse(body)
             yield page
             query["continue"] = text(page, "metadata", "continue")
             if not query["continue"]:
@@ -122,7 +131,7 @@ def _path(kind: Kind, key: str) -> str | None:
     return f"{kind.api}{scope}/{kind.plural}/{parts[-1]}"
 
 
-def _parse(body: bytes) -> Json:
+def _parse(body: bytes | bytearray) -> Json:
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError:
