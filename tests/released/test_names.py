@@ -45,9 +45,9 @@ def test_every_released_name_takes_its_released_arguments(path):
 
 
 def test_an_old_module_is_the_new_one():
+    from podconform.core.probe import shapes
     from podconform.harness.site import Site
 
-    from podconform.core.probe import shapes
     from podconform.harness import environment
     from podconform.probe import variants
 
