@@ -80,6 +80,11 @@ class Satellites:
     def _by_address(self) -> dict[str, Satellite | None]:
         return _unambiguous((address, each) for each in self._by_name.values() for address in each.addresses)
 
+    def any_closed(self, nodes: Iterable[Node]) -> bool:
+        """Whether one of these nodes is online but takes no new resource."""
+        closed = {each for each in self._by_name.values() if each.closed_by and each.online}
+        return bool(closed) and not closed.isdisjoint(map(self.of, nodes))
+
     def of(self, node: Node) -> Satellite | None:
         if exact := self._by_name.get(node.name):
             return exact

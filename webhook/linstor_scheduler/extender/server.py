@@ -73,14 +73,15 @@ class Extender:
         volumes = await self._volumes(verb, question)
         if not volumes:
             return {}
-        candidates, wanted = question.candidates(self.nodes.objects), _provisioned(volumes)
+        wanted = _provisioned(volumes)
         local_only = placement.asks_for(question.pod, placement.LOCAL_ONLY)
         all_provisioned = all(volume.handle for volume in volumes)
         if local_only:
             satellites, copies = await self._ask_both(question, wanted)
         else:
-            satellites, copies = await self._ask_as_needed(question, candidates, wanted if all_provisioned else [])
+            satellites, copies = await self._ask_as_needed(question, wanted if all_provisioned else [])
         _count(verb, satellites, copies)
+        candidates = question.candidates(self.nodes.objects)
         rejected = placement.judge(
             candidates, satellites, copies, local_only=local_only, all_provisioned=all_provisioned
         )
@@ -112,13 +113,13 @@ class Extender:
         return satellites, copies
 
     async def _ask_as_needed(
-        self, question: Question, candidates: Sequence[Node], wanted: Sequence[VolumeId]
+        self, question: Question, wanted: Sequence[VolumeId]
     ) -> tuple[Satellites | None, list[Copies] | None]:
         """Spares LINSTOR its costly view of resources, unless a candidate takes no new ones."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self.linstor.seconds
         satellites = await _or_none(self.linstor.satellites(), question)
-        if satellites and any(it and it.online and it.closed_by for it in map(satellites.of, candidates)):
+        if satellites and satellites.any_closed(question.candidates(self.nodes.objects)):
             return satellites, await _or_none(self.linstor.copies(wanted, deadline - clock()), question)
         return satellites, []
 
