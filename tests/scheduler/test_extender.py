@@ -208,7 +208,7 @@ def test_malformed_preemption_gets_400(extender, victims):
 )
 def test_request_past_a_limit_is_refused(extender, sent, names, reason):
     response = extender.request("POST", "/filter", json={"Pod": sent, "NodeNames": names})
-    assert (response.status, reason in response.data) == (400, True)
+    assert (response.status, reason in response.data) == (413, True)
 
 
 @pytest.mark.parametrize("path", ["/filter", "/prioritize"])
@@ -226,6 +226,14 @@ def test_request_past_a_limit_is_refused(extender, sent, names, reason):
 )
 def test_malformed_request_gets_400(extender, path, document):
     assert extender.request("POST", path, json=document).status == 400
+
+
+@pytest.mark.parametrize("keys", [("Pod", "NodeNames"), ("pod", "nodenames")])
+def test_a_very_large_pod_is_judged_like_a_small_one(api, extender, keys):
+    api.put(*bound_claim("large-scratch", handle="local"))
+    sent = pod(annotations=LOCAL_ONLY, volumes=[ephemeral()], containers=[{"args": [""] * 1_000_000}])
+    sent["metadata"]["name"] = "large"
+    assert extender.post("/filter", dict(zip(keys, (sent, EVERY_NODE), strict=True)))["NodeNames"] == ["node-c"]
 
 
 def test_no_nodes_and_wrong_path(extender):

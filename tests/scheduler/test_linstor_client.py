@@ -208,7 +208,7 @@ async def test_an_endless_reply_is_cut_off():
 @pytest.mark.parametrize(
     ("body", "headers", "message"),
     [
-        (b'[{"name": "a", "flags": [' + b"[]," * 500_000 + b"0]}]", {}, "more than 400,000 values"),
+        (b'[{"name": "a", "flags": [' + b"[]," * 500_000 + b"0]}]", {}, "would take more than 48 MiB"),
         (b"[" + b'{"name": "a"},' * 20_000 + b"{}]", {}, "more than 20,000 entries"),
         (gzip.compress(b"[]" + b" " * 2**20), {"Content-Encoding": "gzip"}, "not a list"),
     ],

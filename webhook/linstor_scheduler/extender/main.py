@@ -11,6 +11,7 @@ from linstor_scheduler.extender import placement
 from linstor_scheduler.extender.controllers import find_controllers
 from linstor_scheduler.extender.linstor import Linstor
 from linstor_scheduler.extender.nodes import Node
+from linstor_scheduler.extender.protocol import FIELDS
 from linstor_scheduler.extender.requeue import RefusedPods
 from linstor_scheduler.extender.server import Extender
 from linstor_scheduler.kube.cache import StorageCache
@@ -49,11 +50,8 @@ async def _serve(options: argparse.Namespace, score: placement.Score, lifetime: 
         refused = RefusedPods(client, linstor)
         await start(process.in_background(refused.follow()))
         extender = Extender(cache, nodes, linstor, score, options.driver, lookup_seconds, refused)
-        routes = [
-            json_endpoint("/filter", extender.filter, lifetime),
-            json_endpoint("/preempt", extender.preempt, lifetime),
-            json_endpoint("/prioritize", extender.prioritize, lifetime),
-        ]
+        verbs = {"/filter": extender.filter, "/preempt": extender.preempt, "/prioritize": extender.prioritize}
+        routes = [json_endpoint(path, answer, lifetime, fields=FIELDS) for path, answer in verbs.items()]
         # The scheduler beside us does not wait for readiness, so serve from live reads while the cache fills.
         await start(listening(options.listen, routes))
         await all_filled(mirrors)

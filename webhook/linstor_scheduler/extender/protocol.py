@@ -3,12 +3,25 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from linstor_scheduler.errors import BadRequest
+from linstor_scheduler.errors import BadRequest, TooLarge
 from linstor_scheduler.extender.nodes import MAX_NAME_LENGTH, Node
 from linstor_scheduler.raw import Json, field, items, text
+from linstor_scheduler.storage import VOLUME_FIELDS
 
 MAX_NODES = 20_000
 MAX_CLAIMS = 1000  # of one pod; each that the cache lacks costs a call to the API server
+
+_POD_FIELDS = {
+    "metadata": dict.fromkeys(("name", "namespace", "uid", "annotations"), True),
+    "spec": {"volumes": [VOLUME_FIELDS | {"name": True}]},
+}
+_ARGUMENTS = {"Pod": _POD_FIELDS} | dict.fromkeys(
+    ("NodeNames", "Nodes", "NodeNameToMetaVictims", "NodeNameToVictims"), True
+)
+# What is read of a request, in each spelling that a scheduler has used.
+FIELDS = {
+    spelling: shape for key, shape in _ARGUMENTS.items() for spelling in (key, key.lower(), key[0].lower() + key[1:])
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,7 @@ class Question:
             raise BadRequest("Pod is missing")
         volumes = items(pod, "spec", "volumes")
         if sum(bool(field(it, "persistentVolumeClaim") or field(it, "ephemeral")) for it in volumes) > MAX_CLAIMS:
-            raise BadRequest(f"the pod has more than {MAX_CLAIMS:,} claims")
+            raise TooLarge(f"the pod has more than {MAX_CLAIMS:,} claims")
         objects = None
         if names is None:
             objects = (nodes.get("items") or []) if isinstance(nodes, dict) else None
@@ -35,9 +48,9 @@ class Question:
         if not (isinstance(names, list) and all(isinstance(name, str) and name for name in names)):
             raise BadRequest("every node must have a name")
         if len(names) > MAX_NODES:
-            raise BadRequest(f"there are more than {MAX_NODES:,} nodes")
+            raise TooLarge(f"there are more than {MAX_NODES:,} nodes")
         if any(len(name) > MAX_NAME_LENGTH for name in names):
-            raise BadRequest(f"a node's name is longer than {MAX_NAME_LENGTH} characters")
+            raise TooLarge(f"a node's name is longer than {MAX_NAME_LENGTH} characters")
         return cls(pod, names, objects)
 
     @property

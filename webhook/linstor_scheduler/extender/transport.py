@@ -7,6 +7,7 @@ import orjson
 from prometheus_client import Counter
 from yarl import URL
 
+from linstor_scheduler.bounded_json import parsed_size
 from linstor_scheduler.credentials import Credentials
 from linstor_scheduler.errors import Unavailable, describe
 from linstor_scheduler.raw import Json, text
@@ -14,7 +15,7 @@ from linstor_scheduler.raw import Json, text
 Query = Sequence[tuple[str, str]]
 
 MAX_REPLY_BYTES = 8 * 2**20
-MAX_REPLY_VALUES = 400_000  # a parsed value takes up to 60 times the room of its text
+MAX_PARSED_BYTES = 48 * 2**20
 MAX_REPLY_ENTRIES = 20_000
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -92,8 +93,8 @@ async def _read(response: aiohttp.ClientResponse) -> bytearray:
 
 
 def _entries(body: bytearray) -> list[Json] | None:
-    if sum(map(body.count, b"[{,:")) > MAX_REPLY_VALUES:
-        raise Unavailable(f"the answer has more than {MAX_REPLY_VALUES:,} values")
+    if parsed_size(body) > MAX_PARSED_BYTES:
+        raise Unavailable(f"parsing the answer would take more than {MAX_PARSED_BYTES // 2**20} MiB")
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError:
