@@ -16,7 +16,7 @@ class CannotTell(Exception):
 
 
 class Unsupported(Exception):
-    """This Kubernetes version, runtime or target lacks what a check is about. Never a pass."""
+    """The version, the target file or the webhook's own rules say that the check does not apply. Never a pass."""
 
 
 class Inconclusive(Exception):

@@ -57,10 +57,10 @@ class Recorder:
         if not report.passed:  # a file that skips itself would vanish from the report
             text = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
             cause = " ".join(re.findall(r"^E +(.*)", text, re.MULTILINE)) or text
-            self._spoil_all(f"cannot load {Path(report.nodeid).name or 'the checks'}: {cause}")
+            self._fail_set_up(f"cannot load {Path(report.nodeid).name or 'the checks'}: {cause}")
 
     def pytest_internalerror(self, excrepr: object) -> None:
-        self._spoil_all(f"pytest failed: {excrepr}")
+        self._fail_set_up(f"pytest failed: {excrepr}")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         facts: dict[str, Any] | None = getattr(report, RUN, None)
@@ -92,7 +92,7 @@ class Recorder:
             for version, run in self._runs.items():
                 run.checks = self._checks_of(version)
             if self._has_own_checks and not self._collected:
-                self._spoil_all("the run ended before your own checks were listed")
+                self._fail_set_up("the run ended before your own checks were listed")
             write_reports(self._report, self._out)
             session.exitstatus = exit_code(self._report)
             self._hook.pytest_podconform_finished(report=self._report)
@@ -123,6 +123,6 @@ class Recorder:
         cause = NotRunCause.DESELECTED if deselected else NotRunCause.INTERRUPTED
         return CheckResult(check, check.partition("/")[0], Outcome.NOT_RUN, message=str(cause), cause=cause)
 
-    def _spoil_all(self, error: str) -> None:
+    def _fail_set_up(self, error: str) -> None:
         for run in self._runs.values():
             run.error = run.error or error
