@@ -14,7 +14,7 @@ MODULES = {
     "checks.test_linstor_scheduling": "linstor.test_linstor_scheduling",
     "cluster.embedded.node.mirror": "cluster.embedded.node.informer",
     "core.audit": "",
-    "core.audit.hooks": "audit.hooks",
+    "core.audit.hooks": "core.hooks",
     "core.audit.pods": "audit.pods",
     "core.audit.summary": "audit.summary",
     "core.audit.verdicts": "audit.verdicts",

@@ -75,7 +75,10 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "probe":
             from podconform.commands.probe import probe
 
-            return probe(options.url, options.ca, options.allow, options.pod, options.timeout_scale, options.out)
+            more = {name: getattr(options, name) for name in ("allow_reorder", "configuration", "k8s", "k")}
+            return probe(
+                options.url, options.ca, options.allow, options.pod, options.timeout_scale, options.out, **more
+            )
         case "audit":
             from podconform.commands.audit import audit
 
@@ -125,6 +128,13 @@ def _parser() -> _Parser:
     probe.add_argument("--ca", type=Path, metavar="FILE", help="the CA that signed its certificate")
     owns = "a JSON pointer that the webhook owns, with all below it"
     probe.add_argument("--allow", action="append", default=[], metavar="POINTER", help=owns)
+    reorders = "a JSON pointer to a list whose existing items it may move"
+    probe.add_argument("--allow-reorder", action="append", default=[], metavar="POINTER", help=reorders)
+    configuration = "its MutatingWebhookConfiguration, for the rules, selectors and review versions"
+    probe.add_argument("--configuration", type=Path, metavar="FILE", help=configuration)
+    behind = "also put it behind a real API server of this minor, and run every check that needs no chart"
+    probe.add_argument("--k8s", metavar="VERSION", help=behind)
+    probe.add_argument("-k", metavar="EXPR", help="with --k8s, only the checks that match")
     takes_pods(probe)
 
     audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")

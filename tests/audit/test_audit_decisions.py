@@ -1,10 +1,10 @@
 """Which webhook gets the blame, and which pods and namespaces are chosen."""
 
-from podconform.audit.hooks import Hook, Namespace, namespace_groups, variants
 from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
 from podconform.audit.summary import Summary
 from podconform.audit.verdicts import Observation, judge
 from podconform.core.best_practices import Finding, Level, Rule
+from podconform.core.hooks import Hook, Namespace, namespace_groups, variants
 from podconform.core.objects import labels_of, merge_values
 from podconform.core.pods.diff import diff_pods
 

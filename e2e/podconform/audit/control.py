@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from podconform.audit.hooks import Hook
 from podconform.audit.pods import NAME, PLAIN_POD, within_policy
 from podconform.cluster.api import Api, ApiError
+from podconform.core.hooks import Hook
 from podconform.core.objects import Json, merge_values
 from podconform.core.webhook_rules import intercepts
 from podconform.harness.fields import Fields

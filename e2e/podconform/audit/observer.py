@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from podconform.audit.control import TemplateControl, TemplateSender
-from podconform.audit.hooks import Hook, Namespace
 from podconform.audit.pods import by_webhooks, losses, within_policy
 from podconform.audit.verdicts import Observation, names
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.webhook_calls import Calls, parse_calls, read_metrics
 from podconform.core.generation.bisection import Batch, Bisected
+from podconform.core.hooks import Hook, Namespace
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change, Kind
 from podconform.core.text import abridged

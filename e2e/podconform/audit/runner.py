@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping
 
 from podconform.audit.control import TemplateControl
-from podconform.audit.hooks import Hook, Namespace, namespace_groups, variants
 from podconform.audit.observer import Observer, Scenario, Skipped
 from podconform.audit.pods import NAME, PLAIN_POD, with_storage
 from podconform.audit.summary import Summary
@@ -12,6 +11,7 @@ from podconform.audit.verdicts import Observation, judge
 from podconform.cluster.api import Api, ApiError
 from podconform.core.best_practices import Rule
 from podconform.core.errors import CannotTell
+from podconform.core.hooks import Hook, Namespace, namespace_groups, variants
 from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
 from podconform.core.webhook_rules import sees_new_pods
 from podconform.harness.best_practices.review import review_rule, review_webhook

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field, replace
 
-from podconform.audit.hooks import Hook
 from podconform.audit.verdicts import Damage, Verdicts
 from podconform.core.best_practices import Finding, Level
+from podconform.core.hooks import Hook
 from podconform.core.pods.changes import explain
 from podconform.core.report import CheckResult, Outcome
 from podconform.core.text import one_line

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from podconform.audit.hooks import Hook
+from podconform.core.hooks import Hook
 from podconform.core.pods.changes import Change
 
 

@@ -21,7 +21,7 @@ from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.own_secret import install_with_own_secret
 from podconform.harness.tls.rotation import Rotation
 from podconform.harness.workloads import Restarts
-from podconform.plugin.needs import requires
+from podconform.plugin.needs import needs_chart, requires
 
 
 def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
@@ -58,6 +58,7 @@ def test_budgets_allow_a_drain(release: Release) -> None:
         wait_until_evictable(release.api, pod)
 
 
+@needs_chart
 def test_survives_bad_requests(
     environment: Environment, admission: Admission, examples: Examples, findings: Findings
 ) -> None:
@@ -78,12 +79,14 @@ def test_survives_bad_requests(
         assert not restarts.since_then(), f"these pods restarted: {restarts.since_then()}"
 
 
+@needs_chart
 def test_burst(admission: Admission, findings: Findings) -> None:
     """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
     burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
 @requires(Feature.HIGH_AVAILABILITY)
+@needs_chart
 def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
     outages = Outages(environment.cluster, admission.release)

@@ -10,6 +10,7 @@ from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
+from podconform.plugin.needs import needs_chart
 
 
 def test_short_timeout(configuration: Configuration) -> None:
@@ -17,6 +18,7 @@ def test_short_timeout(configuration: Configuration) -> None:
     configuration.expect(Rule.TIMEOUT)
 
 
+@needs_chart
 def test_several_backends(configuration: Configuration) -> None:
     """The webhook's Service MUST have a ready backend, and SHOULD have two or more."""
     configuration.expect(Rule.BACKENDS)
@@ -52,12 +54,14 @@ def test_failure_policy(configuration: Configuration) -> None:
     configuration.expect(Rule.FAILURE_POLICY)
 
 
+@needs_chart
 def test_ca_bundle(configuration: Configuration) -> None:
     """The `caBundle` MUST verify every backend's certificate, and neither SHOULD expire within 28 days."""
     configuration.expect(Rule.CA_BUNDLE)
     configuration.expect_certificates_verified()
 
 
+@needs_chart
 def test_least_privilege(configuration: Configuration) -> None:
     """Its account MUST NOT be able to take over the cluster, and SHOULD NOT read Secrets or write cluster-wide."""
     configuration.expect(Rule.PRIVILEGES)
@@ -74,6 +78,7 @@ def test_mirror_pods_untouched(admission: Admission, examples: Examples, finding
         findings.warn("\n".join([advice, *describe(changes)]))
 
 
+@needs_chart
 def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
     """The release's pods MUST NOT log a forbidden error on the way to a mutated pod being scheduled."""
     pod = admission.run(examples.pod("plain")).stored

@@ -41,7 +41,9 @@ class CallFailed(Exception):
 class WebhookClient:
     """Like the API server it keeps its connection. It follows no redirect and uses no proxy."""
 
-    def __init__(self, url: str, ca: Path | None, timeout: float) -> None:
+    def __init__(self, url: str, ca: Path | None, timeout: float, *, limit_memory: bool = True) -> None:
+        """`limit_memory` is for a caller that keeps the answers."""
+        self._limit_memory = limit_memory
         try:
             parts = urlsplit(url)
             self._host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -66,7 +68,7 @@ class WebhookClient:
 
     def post(self, body: bytes) -> bytes:
         """The body of a successful answer. Raises CannotTell when further calls would be pointless."""
-        if self._process.memory_info().rss - self._memory_at_start > MAX_KEPT_BYTES:
+        if self._limit_memory and self._process.memory_info().rss - self._memory_at_start > MAX_KEPT_BYTES:
             limit = f"{MAX_KEPT_BYTES // 2**20} MiB"
             raise CannotTell(f"the pods and the answers of {self._url} so far take more than the limit of {limit}")
         reused = self._connection.sock is not None
@@ -91,6 +93,10 @@ class WebhookClient:
         if not _MEDIA_TYPE.fullmatch(content_type := response.headers.get("Content-Type", "").strip()):
             raise CallFailed(f"the answer's Content-Type is malformed: {content_type[:100]}")
         return answer
+
+    def connect(self) -> None:
+        """Raises CannotTell if the webhook cannot be reached or trusted."""
+        self._connection.sock = self._connection.sock or self._connect()
 
     def close(self) -> None:
         self._connection.close()

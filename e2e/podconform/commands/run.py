@@ -5,6 +5,7 @@ import os
 import re
 import signal
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -33,6 +34,13 @@ def run(options: Namespace) -> int:
     set_timeout_scale(options.timeout_scale)
     plan = make_plan(options)
     options.provider = plan.provider.provider  # chosen once, for every worker
+    code = run_checks(options, plan)
+    print_text(Console(), f"Reports are in {options.out}")
+    return code
+
+
+def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), files: Sequence[Path] = ()) -> int:
+    """`files` are collected beside the suite's checks."""
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as Ctrl-C does
@@ -41,7 +49,7 @@ def run(options: Namespace) -> int:
     console.file = console.file  # held on to, as pytest's own output is put aside below
     pytest_output = io.StringIO()
     with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
-        pytest.main(_pytest_arguments(options, plan), plugins=[display])
+        pytest.main([*map(str, files), *_pytest_arguments(options, plan)], plugins=[display, *plugins])
     complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
     errors = {run.error for run in display.report.runs} if display.report else set()
     if display.report is None or (complaints and not display.has_checked and not any(errors)):
@@ -50,10 +58,9 @@ def run(options: Namespace) -> int:
         raise CannotTell(f"no check matches -k {options.k!r}; see `podconform list`")
     if len(errors) == 1 and all(errors) and exit_code(display.report) == 2 and not display.has_checked:
         # Nothing ran anywhere, for one reason. A table would only hide it.
-        has_evidence = any(result.evidence for result in display.report.results)
+        has_evidence = options.out and any(result.evidence for result in display.report.results)
         raise CannotTell(errors.pop() + (f" (more in {options.out}/report.html)" if has_evidence else ""))
     print_summary(display.report, console)
-    print_text(console, f"Reports are in {options.out}")
     return exit_code(display.report)
 
 

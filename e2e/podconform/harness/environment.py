@@ -2,7 +2,7 @@
 
 import pkgutil
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from podconform.cluster.api import Api, ApiError, kind_of
@@ -106,6 +106,10 @@ class Environment:
         """Make more of the suite's own images runnable, and known to `examples` as `${image.NAME}`."""
         if missing := {name: image for name, image in images.items() if f"image.{name}" not in self._known}:
             self._learn(self.cluster.add_images(missing))
+
+    def serve(self, answer: Callable[[bytes], bytes]) -> Json | None:
+        """The `clientConfig` of a webhook in this process, or None where webhooks must run in pods."""
+        return None
 
     def simulates(self, sentence: str) -> None:
         if sentence not in self.cluster.simulated:

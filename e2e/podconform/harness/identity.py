@@ -24,7 +24,7 @@ def identify(target: Target) -> TargetIdentity:
                     digest.update(hashlib.file_digest(content, "sha256").digest())
             except OSError as error:
                 raise CannotTell(f"cannot read {file}: {error.strerror}") from None
-    commit = _git(target.files[0].parent, "rev-parse", "HEAD").strip()
+    commit = _git(target.files[0].parent, "rev-parse", "HEAD").strip() if target.files else ""
     return TargetIdentity(target.name, f"sha256:{digest.hexdigest()}", commit)
 
 

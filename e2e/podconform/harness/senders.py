@@ -52,9 +52,9 @@ class Sender(ABC):
 class DirectSender(Sender):
     """Straight to the webhook. Nothing prunes or validates the pod, so it can carry invented fields."""
 
-    def __init__(self, webhook: str, owns: Sequence[str], post: Callable[[bytes], bytes]) -> None:
+    def __init__(self, webhook: str, owns: Sequence[str], post: Callable[[bytes], bytes], version: str = "v1") -> None:
         super().__init__(webhook, owns)
-        self._post = post
+        self._post, self._version = post, version
 
     @property
     def fields(self) -> Fields:
@@ -66,11 +66,13 @@ class DirectSender(Sender):
     def admit(self, pod: Json) -> Json:
         return admitted_pod(self.review(self.control(pod), pod["metadata"]["namespace"]))
 
-    def review(self, pod: Json, namespace: str) -> Answer:
+    def review(self, pod: Json, namespace: str, version: str = "") -> Answer:
         """The answer for the pod exactly as it is given."""
-        uid = str(uuid.uuid4())
+        uid, version = str(uuid.uuid4()), version or self._version
         try:
-            return read_answer(self._post(json.dumps(review_of(pod, namespace, uid)).encode()), pod, uid)
+            return read_answer(
+                self._post(json.dumps(review_of(pod, namespace, uid, version)).encode()), pod, uid, version
+            )
         except CallFailed as error:
             return Unanswered(str(error))
 

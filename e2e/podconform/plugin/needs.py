@@ -1,6 +1,7 @@
 """What a check needs, and the outcome when it is not there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import pytest
 
@@ -11,6 +12,7 @@ from podconform.core.target.model import Variant
 from podconform.core.versions import GATES, Feature, Version
 from podconform.plugin.plan import Plan
 
+Check = TypeVar("Check", bound=Callable[..., object])
 Need = Feature | Variant | Capability
 _LACKS = {
     Capability.KUBELET: "has no kubelet",
@@ -22,6 +24,11 @@ _LACKS = {
 
 def requires(*needs: Need) -> pytest.MarkDecorator:
     return pytest.mark.requires(*needs)
+
+
+def needs_chart(check: Check) -> Check:
+    """For a check on `admission` that needs the webhook's pods, a node or a controller. `probe` leaves it out."""
+    return pytest.mark.needs_chart(check)
 
 
 def runs_after(check_id: str) -> pytest.MarkDecorator:

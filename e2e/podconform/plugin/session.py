@@ -27,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)  # before Allure reads its options
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "requires(*needs): the features, variants and capabilities that a check needs")
+    config.addinivalue_line("markers", "needs_chart: `probe --k8s` leaves this check out")
     config.addinivalue_line("markers", "runs_after(id): the check that this one follows")
     # Each of these would be a pass, or a lost check, with only a warning.
     for warning in ("PytestReturnNotNoneWarning", "PytestCollectionWarning"):
@@ -36,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     is_worker = hasattr(config, "workerinput")
     set_timeout_scale(config.option.timeout_scale)
     try:
-        plan = config.stash[PLAN] = make_plan(config.option)
+        plan = config.stash[PLAN] = config.stash.get(PLAN, None) or make_plan(config.option)
         if plan.target.checks:
             add_own_checks(config, plan.target.checks)
         if config.option.collectonly:

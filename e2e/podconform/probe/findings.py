@@ -14,7 +14,7 @@ from podconform.harness.fields import too_few_fields
 from podconform.reporting.checklist import checklist, exit_code_of, result_of
 
 _MAX_ITEMS = 12
-_NEVER_MUTATED = (
+NEVER_MUTATED = (
     "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
     "Give a pod that triggers it with --pod."
 )
@@ -28,7 +28,7 @@ class ProbeCheck(StrEnum):
     NAMESPACE = "namespace"
 
 
-_REQUIREMENTS = {
+REQUIREMENTS = {
     ProbeCheck.PROTOCOL: "Each answer MUST be a valid review, with a patch that applies.",
     ProbeCheck.FIELDS: "A pod MUST keep each field that the webhook does not own, and its own keys and items.",
     ProbeCheck.ORDER: "Existing list items MUST keep their order.",
@@ -58,7 +58,7 @@ class ProbeFindings:
     def results(self, webhook: str = "It") -> list[CheckResult]:
         results, doubts = [], self._doubts()
         for check in ProbeCheck:
-            result = result_of(f"probe/{check}", _REQUIREMENTS[check], self._failure(check, webhook), "\n".join(doubts))
+            result = result_of(f"probe/{check}", REQUIREMENTS[check], self._failure(check, webhook), "\n".join(doubts))
             result.warnings = _capped(list(dict.fromkeys(self.warnings[check])))
             result.notes = self._notes() + (["\n".join(doubts)] if doubts and result.outcome == Outcome.FAILED else [])
             results.append(result)
@@ -88,7 +88,7 @@ class ProbeFindings:
             doubts.append("A refusal is not damage, but what was refused is untested.")
         mutated = self.mutated_coverage
         if shortfall := too_few_fields(len(mutated.sent) / len(mutated.all), f"{mutated} were on mutated pods"):
-            doubts.append(f"{shortfall.capitalize()}." if self.mutated else _NEVER_MUTATED)
+            doubts.append(f"{shortfall.capitalize()}." if self.mutated else NEVER_MUTATED)
         return doubts + [one_line(doubt, 1000) for doubt in self.doubts]
 
     def _failure(self, check: ProbeCheck, webhook: str) -> str:

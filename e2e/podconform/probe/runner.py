@@ -13,15 +13,18 @@ from podconform.core.review import Admitted, Denied, Unanswered
 from podconform.core.text import one_line
 from podconform.probe.fields import ProbeSweep
 from podconform.probe.findings import ProbeCheck, ProbeFindings
+from podconform.probe.registration import EVERY_POD, Registration
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.probe.webhook import Base, ProbedWebhook, Result
 
 
 class Probe:
-    def __init__(self, url: str, post: Callable[[bytes], bytes], owns: Sequence[str]) -> None:
-        self._url = url
+    def __init__(
+        self, url: str, post: Callable[[bytes], bytes], owns: Sequence[str], registration: Registration = EVERY_POD
+    ) -> None:
+        self._url, self._registration = url, registration
         self.findings = ProbeFindings(Coverage(builtin_schema()), Coverage(builtin_schema()))
-        self._webhook = ProbedWebhook(post, owns, self.findings)
+        self._webhook = ProbedWebhook(post, owns, self.findings, registration)
         self._triggers: list[Base] = []  # pods of our own that it mutates, sought when it mutates none of the user's
 
     def run(self, pods: Mapping[str, Json]) -> ProbeFindings:
@@ -34,14 +37,25 @@ class Probe:
             self.findings.doubts.append(f"Stopped early: {error}")
         return self.findings
 
+    @property
+    def found_trigger(self) -> Json | None:
+        """A pod of the probe's own that it mutates. One is sought only if it mutates none of the user's."""
+        return self._triggers[0].pod if self._triggers else None
+
     def _try_all(self, pods: Mapping[str, Json]) -> None:
-        ordinary = Base("an ordinary pod", placed(ORDINARY_POD))
-        bases = [*(Base(name, placed(pod)) for name, pod in pods.items()), ordinary]
+        namespace = self._registration.namespace
+        ordinary = Base("an ordinary pod", self._registration.selected(placed(ORDINARY_POD, namespace)))
+        bases = [*(Base(name, placed(pod, namespace)) for name, pod in pods.items()), ordinary]
         results = [self._webhook.submit(base.pod, base.namespace, base.name) for base in bases]
-        if all(isinstance(result.answer, Unanswered) for result in results):
-            raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(results[0].refusal)}")
+        if not (sent := [result for result in results if result.sent]):
+            raise CannotTell("the selectors in --configuration match no pod; give one that they match with --pod")
+        if all(isinstance(result.answer, Unanswered) for result in sent):
+            raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(sent[0].refusal)}")
         triggered = any(result.changes for result in results)
         for base, result in zip(bases, results, strict=True):
+            if not result.sent:
+                self.findings.notes.append(f"Its selectors keep {base.name} from it.")
+                continue
             if result.left_alone and base is not ordinary:
                 self.findings.notes.append(f"It did not mutate {base.name}.")
             self._try(base, result, seek_trigger=not triggered)

@@ -21,11 +21,11 @@ _UNSORTED = ("crowd-m", "crowd-z", "crowd-a")
 _TOKEN_VOLUME = "kube-api-access-b2x4z"
 
 
-def placed(pod: Json) -> Json:
+def placed(pod: Json, namespace: str = "default") -> Json:
     """A user's pod without what the API server would drop, and with a name and a namespace."""
     pod = canonical_pod(pod)
     metadata = pod.setdefault("metadata", {})
-    metadata.setdefault("namespace", "default")
+    metadata.setdefault("namespace", namespace)
     if "generateName" not in metadata:
         metadata.setdefault("name", "podconform")
     return pod

@@ -10,6 +10,7 @@ from podconform.core.pods.ownership import unowned
 from podconform.core.review import Admitted, Answer, Denied, Unanswered, Violation
 from podconform.harness.senders import DirectSender
 from podconform.probe.findings import ProbeCheck, ProbeFindings
+from podconform.probe.registration import EVERY_POD, Registration
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Base:
 class Result:
     answer: Answer
     changes: list[Change]  # empty unless it admitted and mutated the pod
+    sent: bool = True  # False if its configuration keeps the pod from it
 
     @property
     def refusal(self) -> str:
@@ -39,15 +41,24 @@ class Result:
 
 
 class ProbedWebhook:
-    def __init__(self, post: Callable[[bytes], bytes], owns: Sequence[str], findings: ProbeFindings) -> None:
+    def __init__(
+        self,
+        post: Callable[[bytes], bytes],
+        owns: Sequence[str],
+        findings: ProbeFindings,
+        registration: Registration = EVERY_POD,
+    ) -> None:
+        self._registration = registration
         self.sender = DirectSender("it", owns, post)
         self._findings = findings
         self._damaged: set[object] = set()
 
     def ask(self, pod: Json, namespace: str, name: str) -> Result:
         """Records only a breach of the protocol."""
+        if not (version := self._registration.review_version(pod, namespace)):
+            return Result(Admitted(pod), [], sent=False)
         self._findings.reviews += 1
-        answer = self.sender.review(pod, namespace)
+        answer = self.sender.review(pod, namespace, version)
         if isinstance(answer, Violation):
             self._findings.fail(ProbeCheck.PROTOCOL, name, answer.reason)
         changes = diff_pods(pod, answer.pod) if isinstance(answer, Admitted) and answer.pod is not pod else []
@@ -58,7 +69,7 @@ class ProbedWebhook:
         """Gives the pod the API server's defaults, and records damage and coverage too."""
         pod = self.sender.control(pod)
         result = self.ask(pod, namespace, name)
-        if isinstance(result.answer, Admitted):
+        if isinstance(result.answer, Admitted) and result.sent:
             self._findings.coverage.add(pod)
         if result.changes:
             self._findings.mutated_coverage.add(pod)

@@ -64,12 +64,16 @@ class ControlPlane:
         self._spawn_api_server()
         self.api = Api(self.layout.kubeconfig)
 
-    def complete(self) -> None:
-        """The second half of `start`."""
+    def wait_until_serving(self) -> None:
+        """After `launch`, all that is needed for an API server with no controllers."""
         self._wait_for_api_server()
         # An overridden program must not let one version's results pass for another's.
         if minor_of(served := self.api.server_version()) != self.version.minor:
             raise CannotTell(f"{self.programs['kube-apiserver']} is Kubernetes {served}, not {self.version}")
+
+    def complete(self) -> None:
+        """The second half of `start`."""
+        self.wait_until_serving()
         for name, arguments in (
             ("kube-controller-manager", flags.controller_manager),
             ("kube-scheduler", flags.scheduler),

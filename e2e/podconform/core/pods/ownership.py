@@ -2,7 +2,8 @@
 
 A pointer covers all below it, and `*` stands for any one step. What the pod already had must still survive: owning a
 list or a map allows adding entries and changing their values, but removing an entry, or anything from one, takes a
-pointer that reaches that entry. A last step of `-` allows only adding items. Nothing allows reordering.
+pointer that reaches that entry. A last step of `-` allows only adding items. Only a `Reorder` allows
+moving existing items.
 """
 
 import re
@@ -17,9 +18,22 @@ from podconform.core.pods.schema import POD, UNKNOWN, Field, builtin_schema
 Steps = tuple[str, ...]
 
 
+class Reorder(str):
+    """Among the pointers that a webhook owns, one to a list whose items it may move. It allows nothing else."""
+
+
 def unowned(changes: Sequence[Change], owns: Sequence[str]) -> list[Change]:
-    pointers = [parse_pointer(pointer) for pointer in owns]
-    return [change for change in changes if not _is_owned(change, pointers)]
+    pointers = [parse_pointer(pointer) for pointer in owns if not isinstance(pointer, Reorder)]
+    lists = [parse_pointer(pointer) for pointer in owns if isinstance(pointer, Reorder)]
+    return [change for change in changes if not _is_owned(change, pointers, lists)]
+
+
+def reorder(pointer: str) -> Reorder:
+    """Raises CannotTell unless the pointer names a list of a pod."""
+    steps = parse_pointer(pointer)
+    if builtin_schema().along(steps)[-1].shape != "list":
+        raise CannotTell(f"{pointer!r} names no list of a pod, such as /spec/containers or /spec/containers/*/env")
+    return Reorder(pointer)
 
 
 def parse_pointer(pointer: str) -> Steps:
@@ -50,10 +64,10 @@ def _why_unmatchable(steps: Steps) -> str:
     return ""
 
 
-def _is_owned(change: Change, pointers: list[Steps]) -> bool:
+def _is_owned(change: Change, pointers: list[Steps], lists: list[Steps]) -> bool:
     place = change.place
     if change.kind == Kind.REORDERED:
-        return False
+        return any(len(steps) == len(place.location) and _covers(steps, place.location) for steps in lists)
     if change.kind == Kind.ADDED:
         return _may_add(place.location, change.after, pointers)
     if change.kind == Kind.CHANGED and not isinstance(change.before, dict | list):

@@ -1,9 +1,11 @@
 """A second mutating webhook, which acts in one sandbox only. Control pods bypass the target, but not this one."""
 
 import base64
+import json
 import secrets
 from enum import StrEnum
 
+import jsonpatch
 import trustme
 
 from podconform.cluster.api import ApiError
@@ -11,6 +13,7 @@ from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Inconclusive, precondition
 from podconform.core.images import Build, Image
 from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
+from podconform.core.pods.merge import merge_pods
 from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.environment import Environment
 from podconform.harness.examples import FIXTURES, unschedulable, with_overlay
@@ -50,17 +53,35 @@ def asking_for(action: Action, pod: Json) -> Json:
     return merge_values(pod, {"metadata": {"annotations": {ACTION_ANNOTATION: str(action)}}})
 
 
+def answer_as_neighbour(body: bytes) -> bytes:
+    """What the second webhook's program answers, for a cluster that runs no pods."""
+    review = json.loads(body)
+    request = review.pop("request")
+    action = dig(request, "object", "metadata", "annotations", ACTION_ANNOTATION)
+    pod = merge_pods(request["object"], json.loads((_SOURCE / "neighbour.json").read_bytes()).get(action, {}))
+    patch = base64.b64encode(jsonpatch.make_patch(request["object"], pod).to_string().encode()).decode()
+    response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
+    return json.dumps(review | {"response": response}).encode()
+
+
 class Neighbour:
     def __init__(self, environment: Environment, home: Sandbox) -> None:
-        self._environment, self._home, self._ca = environment, home, trustme.CA()
-        environment.add_images({"podconform-neighbour": _IMAGE})
-        secret, pod, service = environment.examples.load("neighbour/server")
-        self._service = name_of(service)
-        pair = Pair.issued_by(self._ca, f"{self._service}.{home.namespace}.svc")
+        self._environment = environment
+        self._client_config = environment.serve(answer_as_neighbour) or self._deploy(home)
+
+    def _deploy(self, home: Sandbox) -> Json:
+        ca = trustme.CA()
+        self._environment.add_images({"podconform-neighbour": _IMAGE})
+        secret, pod, service = self._environment.examples.load("neighbour/server")
+        pair = Pair.issued_by(ca, f"{name_of(service)}.{home.namespace}.svc")
         home.create(secret | {"stringData": {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()}})
         home.create(service)
         home.create(pod)
         eventually("the second webhook", lambda: expect(is_ready(home.refresh(pod)), "it is not ready"), timeout=90)
+        return {
+            "service": {"name": name_of(service), "namespace": home.namespace},
+            "caBundle": base64.b64encode(ca.cert_pem.bytes()).decode(),
+        }
 
     @precondition()
     def join(self, admission: Admission, position: Position) -> None:
@@ -74,10 +95,7 @@ class Neighbour:
         configuration["metadata"]["name"] = name
         configuration["webhooks"][0] |= {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": admission.sandbox.namespace}},
-            "clientConfig": {
-                "service": {"name": self._service, "namespace": self._home.namespace},
-                "caBundle": base64.b64encode(self._ca.cert_pem.bytes()).decode(),
-            },
+            "clientConfig": self._client_config,
         }
         admission.sandbox.create(configuration)
 

@@ -1,4 +1,4 @@
-"""A live cluster's mutating webhooks: which of them a pod meets, and the labels that lead a pod to each or past it."""
+"""Registered mutating webhooks: which of them a pod meets, and the labels that lead a pod to each or past it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator
     """The pod as it is, then labelled for each webhook, then labelled to meet that one and as few others as it can."""
     yield pod
     for hook in hooks:
-        labelled = merge_values(pod, {"metadata": _triggers(hook)})
+        labelled = merge_values(pod, {"metadata": triggers(hook)})
         if not hook.may_see(namespace, labelled):
             continue
         yield labelled
@@ -83,7 +83,7 @@ def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> 
     return [groups[key] for key in served] or list(groups.values())
 
 
-def _triggers(hook: Hook) -> Json:
+def triggers(hook: Hook) -> Json:
     """Labels and annotations that its selector asks for, and those that its conditions plainly do."""
     metadata: Json = {}
     for condition in hook.entry.get("matchConditions") or []:
@@ -92,12 +92,20 @@ def _triggers(hook: Hook) -> Json:
             metadata.setdefault(kind, {})[key] = _ANY_VALUE
         for kind, key, value in _EQUALS.findall(expression) if "!(" not in expression else []:
             metadata.setdefault(kind, {})[key] = value
-    for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
-        if operator == "In":
-            metadata.setdefault("labels", {})[key] = values[0]
-        elif operator == "Exists":
-            metadata.setdefault("labels", {}).setdefault(key, _ANY_VALUE)
+    if labels := labels_for(hook.entry.get("objectSelector") or {}, metadata.get("labels")):
+        metadata["labels"] = labels
     return metadata
+
+
+def labels_for(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The labels that are present, with those that the selector asks for."""
+    labels = dict(present or {})
+    for key, operator, values in _requirements(selector):
+        if operator == "In":
+            labels[key] = values[0]
+        elif operator == "Exists":
+            labels.setdefault(key, _ANY_VALUE)
+    return labels
 
 
 def _opt_outs(hook: Hook) -> Iterator[tuple[str, str]]:

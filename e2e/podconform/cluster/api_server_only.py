@@ -1,0 +1,61 @@
+"""The `Cluster` of `probe --k8s`: etcd and kube-apiserver, with no controller, scheduler or node."""
+
+import os
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from podconform.cluster.api import Api
+from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
+from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.embedded.layout import Layout
+from podconform.core.images import Image, ImageReference
+from podconform.core.objects import Json
+from podconform.core.report import NotRunCause
+from podconform.core.versions import Version
+
+# The folder of a running ControlPlane, which probes may then use one after another. The tests and the faults set it.
+SHARED = "PODCONFORM_SHARED_API_SERVER"
+
+
+def no_chart() -> NotRun:
+    return NotRun("needs a chart, its pods or a node; see `podconform run`", NotRunCause.PROVIDER)
+
+
+class ApiServerOnly(Cluster):
+    provider = "probe"
+    capabilities = frozenset({Capability.DISPOSABLE})
+
+    def __init__(self, version: Version, options: ClusterOptions) -> None:
+        super().__init__(version, options)
+        self.simulated.append("The API server has no controllers and no node, and calls the webhook through a relay.")
+        self._plane: ControlPlane | None = None
+
+    def launch(self) -> None:
+        """Let the API server start while the caller does other work."""
+        if not self._plane and not os.environ.get(SHARED):
+            self._plane = ControlPlane(self.version, self.options.progress)
+            self._plane.launch()
+
+    def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        self.launch()
+        if self._plane:
+            self._plane.wait_until_serving()
+        self.kubeconfig = (self._plane.layout if self._plane else Layout(Path(os.environ[SHARED]))).kubeconfig
+        self.api = Api(self.kubeconfig)
+        return self.add_images(images)
+
+    def stop(self) -> None:
+        if plane := self._plane:
+            self._plane = None
+            plane.stop()
+
+    def add_images(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
+        """Pods can name them, though none runs."""
+        return {name: ImageReference(image.repository, image.tag or "1") for name, image in images.items()}
+
+    def logs(self, pod: Json, container: str) -> str:
+        return ""
+
+    def connect(self, pod: Json, port: int) -> socket.socket:
+        raise no_chart()

@@ -1,0 +1,61 @@
+"""`podconform probe --k8s`: the probe's own checks, and the suite's behind a real API server, as one run."""
+
+import contextlib
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+from rich.console import Console
+
+import podconform.probe
+from podconform.cluster.api_server_only import ApiServerOnly
+from podconform.cluster.base import ClusterOptions
+from podconform.cluster.waiting import set_timeout_scale
+from podconform.commands.run import run_checks
+from podconform.core.errors import CannotTell
+from podconform.core.versions import select_versions
+from podconform.probe.environment import ProbeEnvironment
+from podconform.probe.plugin import ProbePlan, ProbePlugin
+from podconform.probe.subject import Subject
+from podconform.reporting.terminal import print_text
+
+_OWN_CHECKS = Path(podconform.probe.__file__).resolve().with_name("probe.py")
+
+
+def probe_behind_api_server(
+    subject: Subject, k8s: str, selection: str | None, out: Path | None, timeout_scale: float, flags: list[str]
+) -> int:
+    """`flags` repeat the command, apart from --k8s and -k."""
+    if sys.platform != "linux":
+        raise CannotTell("--k8s needs Linux, where the API server runs as a plain process")
+    version, *others = select_versions(k8s, "embedded")
+    if others:
+        raise CannotTell(f"probe takes one version for --k8s, such as {version}")
+    set_timeout_scale(timeout_scale)
+    with contextlib.closing(subject.client()) as client:
+        client.connect()  # nothing is downloaded or started for a webhook that cannot be reached
+
+    console = Console()
+    cluster_options = ClusterOptions(progress=lambda message: print_text(console, f"[{version}] {message}", "cyan"))
+    cluster = ApiServerOnly(version, cluster_options)
+    with tempfile.TemporaryDirectory(prefix="podconform-") as scratch, contextlib.ExitStack() as stack:
+        stack.callback(cluster.stop)
+        cluster.launch()
+        environment = ProbeEnvironment(cluster, subject)
+        plan = ProbePlan(
+            provider=ApiServerOnly,
+            capabilities=cluster.capabilities,
+            versions=[version],
+            target=environment.target,
+            out=(out or Path(scratch)).absolute(),
+            cluster_options=cluster_options,
+            kube_scheduler=None,
+            flags=flags,
+            prepared=environment,
+        )
+        options = Namespace(k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale)
+        code = run_checks(options, plan, [ProbePlugin(plan, subject)], [_OWN_CHECKS])
+    if out:
+        print_text(console, f"Reports are in {out}")
+    return code

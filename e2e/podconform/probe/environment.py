@@ -1,0 +1,203 @@
+"""The `Environment` of `probe --k8s`: the webhook's URL is registered with an API server, and no chart is installed."""
+
+import queue
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NoReturn
+
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api_server_only import ApiServerOnly, no_chart
+from podconform.cluster.relay import Relay
+from podconform.cluster.waiting import eventually, expect
+from podconform.cluster.webhook_client import CallFailed, WebhookClient
+from podconform.core.errors import CannotTell, Inconclusive
+from podconform.core.hooks import NAME_LABEL
+from podconform.core.images import Image
+from podconform.core.objects import Json, dig, name_of
+from podconform.core.target.model import Chart, Target
+from podconform.core.versions import GATES
+from podconform.harness.admission import Admission
+from podconform.harness.environment import Environment
+from podconform.harness.examples import Examples, unschedulable, with_overlay
+from podconform.harness.field_sweep import is_on_purpose
+from podconform.harness.release import Release
+from podconform.probe.findings import NEVER_MUTATED
+from podconform.probe.registration import KIND
+from podconform.probe.subject import Subject
+
+_API_VERSION = "admissionregistration.k8s.io/v1"
+_MARKER = "marker.podconform.io"
+
+
+def target_of(subject: Subject) -> Target:
+    """It has no pods yet: the API server shows which of them the webhook mutates."""
+    accounts = {dig(pod, "spec", "serviceAccountName") for pod in subject.pods.values()} - {None, "", "default"}
+    return Target(
+        name=subject.url,
+        files=(),
+        chart=Chart("", {}),
+        images={},
+        features=frozenset(GATES),
+        owns=subject.owns,
+        namespace_labels={k: v for k, v in subject.registration.namespace_labels.items() if k != NAME_LABEL},
+        manifests=tuple({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": a}} for a in accounts),
+        mutated_pods=(),
+        untouched_pods=(),
+        unseen_pods=(),
+        exclusions=(),
+        variants={},
+        upgrade_from={},
+    )
+
+
+class RegisteredWebhooks(Release):
+    """A release of nothing but webhook configurations. A check that asks it for more is not run."""
+
+    def __init__(self, api: Api, names: set[str]) -> None:
+        self.api, self._names = api, names
+        self.name, self.namespace = "probe", "default"
+        self.was_awaited = True
+
+    def configurations(self) -> list[Json]:
+        return [configuration for configuration in self.api.list(KIND) if name_of(configuration) in self._names]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("__") else no_chart()
+
+
+class ProbeEnvironment(Environment):
+    def __init__(self, cluster: ApiServerOnly, subject: Subject) -> None:
+        super().__init__(cluster, target_of(subject))
+        self.lost_calls: list[str] = []  # why the relay could not reach the webhook, each time
+        self._subject = subject
+        self._relay: Relay | None = None
+        self._idle: queue.SimpleQueue[WebhookClient] = queue.SimpleQueue()
+        self._untriggered = NEVER_MUTATED
+
+    def start(self) -> None:
+        self._learn(self.cluster.start({"podconform-workload": Image("podconform.local/workload")}))
+        self.api = self.cluster.api
+        self.kubernetes = self.api.server_version()
+        self.examples = Examples(self._known)
+        self._started = True
+        self._register()
+        self._sort_pods()
+
+    def stop(self) -> None:
+        try:
+            self.cluster.stop()
+        finally:
+            if self._relay:
+                self._relay.close()
+            while not self._idle.empty():
+                self._idle.get().close()
+
+    def serve(self, answer: Callable[[bytes], bytes]) -> Json:
+        self._relay = self._relay or Relay()
+        return self._relay.add(answer)
+
+    def shared_release(self, *, for_rotation: bool = False) -> Release:
+        if not self.target.mutated_pods:
+            raise Inconclusive(self._untriggered)
+        return self._releases[0]
+
+    def new_release(self) -> Release:
+        raise no_chart()
+
+    def another_release(self, name: str, namespace: str) -> Release:
+        raise no_chart()
+
+    def _forward(self, review: bytes) -> bytes:
+        try:
+            client = self._idle.get_nowait()
+        except queue.Empty:
+            client = self._subject.client(limit_memory=False)
+        try:
+            return client.post(review)
+        except CannotTell as error:
+            self.lost_calls.append(str(error))
+            raise CallFailed(str(error)) from None
+        finally:
+            self._idle.put(client)
+
+    def _register(self) -> None:
+        for earlier in self.api.list(KIND):  # on a shared API server
+            self.api.delete(earlier)
+        registration, relayed = self._subject.registration, {"clientConfig": self.serve(self._forward)}
+        defaults = {} if registration.file else {"timeoutSeconds": max(1, min(30, int(self._subject.timeout)))}
+        names = {hook.configuration for hook in registration.hooks}
+        for name in names:
+            entries = [defaults | hook.entry | relayed for hook in registration.hooks if hook.configuration == name]
+            try:
+                self._configure(name, entries)
+            except ApiError as error:
+                raise CannotTell(f"the API server refuses {registration.file}: {error}") from None
+        self._releases.append(RegisteredWebhooks(self.api, names))
+        self._releases[0].add_bypass_condition()
+        self._await_configurations()
+
+    def _configure(self, name: str, webhooks: list[Json]) -> None:
+        self.api.create({"apiVersion": _API_VERSION, "kind": KIND, "metadata": {"name": name}, "webhooks": webhooks})
+
+    def _await_configurations(self) -> None:
+        """The API server learns of configurations in order, so once it calls a later one it knows the webhook's."""
+        calls: list[bytes] = []
+
+        def record(review: bytes) -> bytes:
+            calls.append(review)
+            return b""
+
+        labels = {_MARKER: self.run_id}
+        webhook = {
+            "name": _MARKER,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": self.serve(record),
+            "objectSelector": {"matchLabels": labels},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
+        }
+        self._configure(f"0.{_MARKER}", [webhook])  # first in order, so no other webhook can refuse the marker
+        marker = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "marker", "labels": labels}}
+
+        def is_called() -> None:
+            with suppress(ApiError):
+                self.api.create(marker, "default", dry_run=True)
+            expect(calls, "it has not yet")
+
+        eventually("the API server to call a new webhook", is_called)
+
+    def _sort_pods(self) -> None:
+        """Into those that the webhook mutates, leaves and never sees. With no trigger among them, ours are tried."""
+        admission = Admission(self, self._releases[0], self.new_sandbox())
+        roles: dict[str, list[Json]] = defaultdict(list)
+        for name, pod in self._subject.pods.items():
+            try:
+                roles[self._role_of(admission, pod)].append(pod)
+            except ApiError as error:
+                raise CannotTell(f"with no webhook in the path, the API server refuses {name}: {error}") from None
+        if not roles["mutated"] or not roles["untouched"]:
+            selected = self._subject.registration.selected({})
+            role = self._role_of(admission, selected)
+            roles[role] = roles[role] or [selected]
+        if not roles["mutated"] and (found := self._subject.probed.found_trigger):
+            with suppress(ApiError):
+                roles[self._role_of(admission, found)].append(found)
+        if not roles["mutated"] and not roles["untouched"] and not roles["denied"]:
+            self._untriggered = "The API server never called it: its selectors or conditions match none of the pods."
+        self.clear_sandboxes()
+        self.target = replace(
+            self.target, mutated_pods=tuple(roles["mutated"]), untouched_pods=tuple(roles["untouched"])
+        )
+
+    def _role_of(self, admission: Admission, part: Json) -> str:
+        try:
+            result = admission.submit(unschedulable(with_overlay(self.examples.pod("plain"), part)))
+        except AssertionError as refusal:
+            if self.lost_calls:
+                raise CannotTell(self.lost_calls[-1]) from None
+            return "denied" if is_on_purpose(str(refusal)) else "mutated"  # the checks then quote the refusal
+        if not result.calls.made:
+            return "unseen"
+        return "mutated" if result.changes else "untouched"
