@@ -17,16 +17,17 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hash
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(tool("$(1)"))')"
 
-.PHONY: e2e gate check test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
+.PHONY: e2e clear-reports gate check test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
 	push-image push-chart
 
-# The last run's reports go before the install, which may fail.
-e2e:
-	@PYTHONPATH=e2e $(PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
-		rm -f "$${OUT:-reports}/conformance.json"
-	@$(MAKE) --silent --no-print-directory install
+e2e: clear-reports $(READY)
 	@$(BIN)/podconform run $${K8S:+--k8s "$$K8S"} $${PROVIDER:+--provider "$$PROVIDER"} \
 		$${TARGET:+--target "$$TARGET"} $${OUT:+--out "$$OUT"} $(ARGS)
+
+# Before the install, which may fail.
+clear-reports:
+	@PYTHONPATH=e2e $(PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
+		rm -f "$${OUT:-reports}/conformance.json"
 
 gate: $(READY)
 	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)

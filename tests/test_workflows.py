@@ -107,9 +107,10 @@ def test_a_release_needs_the_projects_version_and_its_settings(fault):
 
 
 def test_make_passes_options_as_text(venv):
-    assert make(venv, "e2e").stdout.splitlines() == ["run"]
+    e2e = ["--assume-old=clear-reports", "e2e"]  # the checkout's own reports must stay
+    assert make(venv, *e2e).stdout.splitlines() == ["run"]
     assert make(venv, "gate").stdout.splitlines() == ["gate", "reports", "--require", "all"]
-    said = make(venv, "e2e", K8S="all", PROVIDER="kind", TARGET=ODD_TEXT, OUT="a b", ARGS="-k 'x or y'").stdout
+    said = make(venv, *e2e, K8S="all", PROVIDER="kind", TARGET=ODD_TEXT, OUT="a b", ARGS="-k 'x or y'").stdout
     assert said.splitlines() == [
         *("run", "--k8s", "all", "--provider", "kind"),
         *("--target", ODD_TEXT, "--out", "a b", "-k", "x or y"),
