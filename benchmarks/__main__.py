@@ -11,6 +11,7 @@ NAMES = (
     "cache_growth",
     "bad_day",
     "extender_growth",
+    "extender_memory",
     "admission_rate",
     "time_to_verdict",
     "steadiness",

@@ -200,7 +200,7 @@ def test_malformed_preemption_gets_400(extender, victims):
 @pytest.mark.parametrize(
     ("sent", "names", "reason"),
     [
-        (pod(), ["a"] * 20_001, b"more than 20,000 nodes"),
+        (pod(), ["a"] * 10_001, b"more than 10,000 nodes"),
         (pod(), ["a." * 128], b"longer than 255"),
         (pod(*["local"] * 1001), ["a"], b"more than 1,000 claims"),
     ],
@@ -228,6 +228,7 @@ def test_malformed_request_gets_400(extender, path, document):
     assert extender.request("POST", path, json=document).status == 400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [("Pod", "NodeNames"), ("pod", "nodenames")])
 def test_a_very_large_pod_is_judged_like_a_small_one(api, extender, keys):
     api.put(*bound_claim("large-scratch", handle="local"))

@@ -112,11 +112,12 @@ async def test_a_slow_view_backs_off_by_itself_with_one_call_at_a_time():
             assert len(linstor._view._asking) <= 1
 
 
-async def test_callers_at_one_time_share_a_call_for_the_nodes():
+async def test_callers_at_one_time_share_a_call():
     with simulator() as controller:
         async with client(controller.address) as linstor:
             await asyncio.gather(*(linstor.satellites() for _ in range(20)))
-        assert controller.calls == 1
+            await asyncio.gather(*(linstor.copies([VolumeId("data")]) for _ in range(20)))
+        assert controller.calls == 2
 
 
 @pytest.mark.parametrize("trusted", ["root", "intermediate", "another intermediate"])
@@ -209,7 +210,7 @@ async def test_an_endless_reply_is_cut_off():
     ("body", "headers", "message"),
     [
         (b'[{"name": "a", "flags": [' + b"[]," * 500_000 + b"0]}]", {}, "would take more than 48 MiB"),
-        (b"[" + b'{"name": "a"},' * 20_000 + b"{}]", {}, "more than 20,000 entries"),
+        (b"[" + b'{"name": "a"},' * 10_000 + b"{}]", {}, "more than 10,000 entries"),
         (gzip.compress(b"[]" + b" " * 2**20), {"Content-Encoding": "gzip"}, "not a list"),
     ],
     ids=["many values", "many entries", "compressed unasked"],

@@ -1,7 +1,6 @@
 """A client of LINSTOR's REST API that fails over, and never keeps the scheduler waiting for long."""
 
 import asyncio
-import functools
 import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -54,12 +53,21 @@ class Linstor:
         if not volumes:
             return []
         query = _query({volume.resource for volume in volumes})
-        return await self._view.ask(query, functools.partial(replicas.copies, volumes), seconds)
+        return await self._view.ask(query, _CopiesOf(tuple(volumes)), seconds)
 
     async def report(self, resources: Collection[str]) -> Report:
         """All nodes and the named resources, as LINSTOR sent them."""
         nodes = await self._nodes.ask((), list)
         return Report(nodes, await self._view.ask(_query(resources), list) if resources else [])
+
+
+class _CopiesOf(NamedTuple):
+    """A parser that equals another for the same volumes, so that their callers share a call."""
+
+    volumes: tuple[replicas.VolumeId, ...]
+
+    def __call__(self, resources: list[Json]) -> list[replicas.Copies]:
+        return replicas.copies(self.volumes, resources)
 
 
 class _Endpoint:

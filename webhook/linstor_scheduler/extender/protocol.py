@@ -8,7 +8,7 @@ from linstor_scheduler.extender.nodes import MAX_NAME_LENGTH, Node
 from linstor_scheduler.raw import Json, field, items, text
 from linstor_scheduler.storage import VOLUME_FIELDS
 
-MAX_NODES = 20_000
+MAX_NODES = 10_000  # twice what Kubernetes supports
 MAX_CLAIMS = 1000  # of one pod; each that the cache lacks costs a call to the API server
 
 _POD_FIELDS = {

@@ -16,7 +16,7 @@ Query = Sequence[tuple[str, str]]
 
 MAX_REPLY_BYTES = 8 * 2**20
 MAX_PARSED_BYTES = 48 * 2**20
-MAX_REPLY_ENTRIES = 20_000
+MAX_REPLY_ENTRIES = 10_000
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 _CALLS = Counter("linstor_scheduler_linstor_calls", "Calls to LINSTOR controllers", ["result"])
