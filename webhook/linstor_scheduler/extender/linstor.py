@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from linstor_scheduler.errors import Unavailable
@@ -61,7 +62,8 @@ class Linstor:
         return Report(nodes, await self._view.ask(_query(resources), list) if resources else [])
 
 
-class _CopiesOf(NamedTuple):
+@dataclass(frozen=True)
+class _CopiesOf:
     """A parser that equals another for the same volumes, so that their callers share a call."""
 
     volumes: tuple[replicas.VolumeId, ...]
