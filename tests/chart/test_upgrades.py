@@ -2,16 +2,21 @@
 
 import base64
 import itertools
+import json
+import shutil
+from contextlib import contextmanager
 
 import pytest
 import trustme
+import yaml
 
-from podconform.cluster.api import ApiError
+from podconform.cluster.api import ApiError, kind_of
 from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import name_of
+from podconform.core.objects import labels_of, name_of
+from podconform.core.selectors import matches, pod_selector_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions
-from support.chart import HELMS, LAYOUTS, LEGACY, Refused, Release, admission
+from support.chart import CHART, HELMS, LAYOUTS, LEGACY, RELEASED, Refused, Release, admission
 
 pytestmark = pytest.mark.cluster
 
@@ -39,31 +44,51 @@ def release(request, plane):
     release.run("uninstall", release.name, "--ignore-not-found")
 
 
-@pytest.fixture
-def cert_manager_kinds(plane):
-    """The kinds alone: nothing issues a certificate."""
+@contextmanager
+def defined(plane, group, *kinds):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definitions = [
         {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{kind.lower()}s.cert-manager.io"},
+            "metadata": {"name": f"{kind.lower()}s.{group}"},
             "spec": {
-                "group": "cert-manager.io",
+                "group": group,
                 "scope": "Namespaced",
                 "names": {"kind": kind, "plural": f"{kind.lower()}s"},
                 "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
             },
         }
-        for kind in ["Certificate", "Issuer"]
+        for kind in kinds
     ]
     for definition in definitions:
         plane.api.create(definition)
-    eventually("the kinds", lambda: plane.api.list("cert-manager.io/v1/Issuer"), retry_on=(ApiError,))
+    eventually("the kinds", lambda: plane.api.list(f"{group}/v1/{kinds[-1]}"), retry_on=(ApiError,))
     yield
     for definition in definitions:
         plane.api.delete(definition)
     eventually("the kinds to go", lambda: expect(not plane.api.list("CustomResourceDefinition"), "they are there"))
+
+
+@pytest.fixture
+def cert_manager_kinds(plane):
+    """The kinds alone: nothing issues a certificate."""
+    with defined(plane, "cert-manager.io", "Certificate", "Issuer"):
+        yield
+
+
+def report_ready(plane, deployment):
+    """No node runs these pods, so their status is set by hand."""
+
+    def ready():
+        namespace = deployment["metadata"]["namespace"]
+        for pod in plane.api.list("Pod", namespace):
+            status = {"conditions": [{"type": "Ready", "status": "True"}]}
+            plane.api.patch(pod, {"status": status}, subresource="status", style="strategic-merge")
+        live = plane.api.get("Deployment", name_of(deployment), namespace)
+        expect(live["status"].get("readyReplicas"), "no pod counts as ready")
+
+    eventually("a ready pod", ready)
 
 
 def bundle_of(manifest):
@@ -105,12 +130,104 @@ def test_upgrade_from_an_older_layout_and_back(plane, release, layout):
     assert deployments().keys() == set(map(name_of, old.all("Deployment")))
 
 
-def test_reusing_an_older_charts_defaults_is_refused(release):
-    release.upgrade(HELM_TLS, chart=LEGACY / "0.3.1")
+def test_an_older_charts_defaults_can_be_reused(release, tmp_path):
+    """As chart 0.1.0 had them: no `linstor`, no `admission`, and nothing of this project's."""
+    chart = shutil.copytree(LEGACY / "0.3.1", tmp_path / "first")
+    values = yaml.safe_load((chart / "values.yaml").read_text())
+    del values["linstor"], values["admission"]
+    (chart / "values.yaml").write_text(json.dumps(values | {"linstorEndpoint": "", "linstorClientSecret": ""}))
+    (chart / "templates/admission.yaml").unlink()
+    scheduler = chart / "templates/scheduler.yaml"
+    scheduler.write_text(scheduler.read_text().replace("linstor.endpoint", "linstorEndpoint"))
+    release.run("install", release.name, str(chart), "--set=linstorEndpoint=http://first:3370")
 
-    with pytest.raises(Refused, match="use --reset-then-reuse-values"):
-        release.upgrade({}, "--reuse-values")
-    assert release.upgrade({}, "--reset-then-reuse-values") == release.upgrade({}, "--reuse-values")
+    release.run("upgrade", release.name, str(CHART), "--reuse-values")
+    assert "http://first:3370" in release.run("get", "manifest", release.name)
+
+    reused = release.upgrade(HELM_TLS, "--reuse-values")
+    assert reused.container("linstor-scheduler-admission") == release.upgrade(
+        {}, "--reset-then-reuse-values"
+    ).container("linstor-scheduler-admission")
+
+
+@pytest.mark.parametrize(
+    ("release", "flag"), [("3", "--reuse-values"), ("4", "--reset-then-reuse-values")], indirect=["release"]
+)
+def test_a_release_of_the_last_chart_upgrades_whole_and_back(plane, release, flag):
+    def uids():
+        live = [plane.api.get(kind_of(obj), name_of(obj), obj["metadata"].get("namespace")) for obj in old]
+        return [obj["metadata"]["uid"] for obj in live]
+
+    resources = {"requests": {"memory": "1Gi"}}
+    values = admission(createTLS="helm", resources=resources, podSecurityContext={"runAsUser": None})
+    old = release.upgrade(values | {"extender": {"weight": 7}, "priorityClassName": ""}, chart=RELEASED)
+    before = uids()
+
+    new = release.upgrade({}, flag)
+
+    assert uids() == before
+    assert len(new) == len(old)
+    for kind, key in {"Secret": "data", "Service": "spec", "MutatingWebhookConfiguration": "webhooks"}.items():
+        assert new.one(kind)[key] == old.one(kind)[key]
+    assert "weight: 7" in new.one("ConfigMap")["data"]["scheduler-config.yaml"]
+    assert new.pod("admission")["spec"]["securityContext"] == old.pod("admission")["spec"]["securityContext"]
+    assert new.container("linstor-scheduler-admission")["resources"]["requests"]["memory"] == "1Gi"
+    assert "priorityClassName" not in new.pod("scheduler")["spec"]
+    release.run("rollback", release.name)
+    assert uids() == before
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_upstreams_default_for_reloading_warns(release):
+    release.upgrade(admission(createTLS="helm", reloadOnCertChange=False))
+
+    assert "WARNING: admission.reloadOnCertChange is false" in release.run("get", "notes", release.name)
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_a_serving_older_webhook_is_handed_over_and_keeps_its_injected_ca(plane, release, cert_manager_kinds):
+    old = release.upgrade(admission(), chart=LEGACY / "overlapping-selectors")
+    configuration, name = old.one("MutatingWebhookConfiguration"), name_of(old.one("Service"))
+    injection = {"cert-manager.io/inject-ca-from": f"{release.namespace}/{name}-cert"}
+    plane.api.patch(configuration, {"metadata": {"annotations": injection}})
+    assert not release.hooks(admission())  # no pod is ready, so there is nothing to hand over
+
+    report_ready(plane, plane.api.get("Deployment", name, release.namespace))
+    hooks = release.hooks(admission())
+    new = release.upgrade(admission(), "--no-hooks")
+
+    temporary, selector = hooks.one("Deployment")["spec"]["template"], pod_selector_of(new.one("Service"))
+    assert len(hooks.all("Job")) == 2
+    assert all(matches(selector, labels_of(pod)) for pod in (temporary, new.pod("admission")))
+    assert not any(matches(selector, labels_of(obj["spec"]["template"])) for obj in old.all("Deployment"))
+    assert new.webhook["clientConfig"]["service"]["port"] == new.one("Service")["spec"]["ports"][1]["port"]
+    assert name_of(new.one("MutatingWebhookConfiguration")) == name_of(configuration)
+    assert release.upgrade(admission()) == new
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_a_wrappers_service_is_not_cut_off_in_silence(plane, release):
+    fullname = f"{release.name}-linstor-scheduler"
+    release.upgrade({}, chart=LEGACY / "0.3.1")
+    as_upstream = [{"op": "remove", "path": "/spec/template/spec/containers/1/args"}]
+    plane.api.patch(plane.api.get("Deployment", fullname, release.namespace), as_upstream, style="json")
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": f"{fullname}-extender"}}
+    plane.api.create(service | {"spec": {"ports": [{"port": 8099}]}}, release.namespace)
+
+    with pytest.raises(Refused, match=r"set extender\.service\.enabled=true"):
+        release.upgrade({})
+
+
+@pytest.mark.parametrize("release", HELMS[:1], indirect=True)
+def test_the_controller_is_found_from_operator_v1(plane, release):
+    controller = {"apiVersion": "piraeus.linbit.com/v1", "kind": "LinstorController", "metadata": {"name": "cs"}}
+    with defined(plane, "piraeus.linbit.com", "LinstorController"):
+        plane.api.create(controller | {"spec": {"linstorHttpsClientSecret": "client"}}, release.namespace)
+        manifest = release.upgrade({"linstor": {"endpoint": ""}})
+
+    endpoint = {"name": "LS_CONTROLLERS", "value": f"https://cs.{release.namespace}.svc:3371"}
+    assert endpoint in manifest.container("linstor-scheduler-extender")["env"]
+    assert manifest.pod("scheduler")["spec"]["volumes"][-1]["secret"] == {"secretName": "client"}
 
 
 def test_switching_tls_modes(plane, release):

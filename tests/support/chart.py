@@ -14,6 +14,7 @@ from podconform.core.objects import dig, merge_values
 
 CHART = Path(linstor_scheduler.__file__).parent / "chart"
 LEGACY = Path(podconform_fixtures.__file__).parent / "legacy-chart"
+RELEASED = LEGACY / "linstor-scheduler-0.4.0.tgz"
 LAYOUTS = ["overlapping-selectors", "0.3.1"]
 HELMS = ["3", "4"]
 _REQUIRED = {"linstor": {"endpoint": "http://linstor.storage.svc:3370"}}
@@ -61,11 +62,16 @@ class Release:
         return done.stdout
 
     def render(self, values, *flags, chart=CHART):
-        return _manifest(self._with_values("template", values, flags, chart))
+        return _manifest(self._with_values("template", values, ["--skip-tests", *flags], chart))
 
     def upgrade(self, values, *flags, chart=CHART):
         self._with_values("upgrade", values, ["--install", "--create-namespace", *flags], chart)
         return _manifest(self.run("get", "manifest", self.name))
+
+    def hooks(self, values):
+        """Those that an upgrade would run."""
+        preview = json.loads(self._with_values("upgrade", values, ["--dry-run=server", "--output=json"], CHART))
+        return _manifest("\n---\n".join(hook["manifest"] for hook in preview["hooks"] if hook["events"] != ["test"]))
 
     def _with_values(self, verb, values, flags, chart):
         stdin = json.dumps(merge_values(_REQUIRED, values))

@@ -2,7 +2,8 @@
 replicaCount: 1
 
 linstor:
-  # Required. One controller URL, or several separated by commas.
+  # One controller URL, or several separated by commas. Required, unless the release's namespace has a
+  # LinstorController of Piraeus Operator v1.
   endpoint: ""
   # A Secret with tls.crt, tls.key and ca.crt, for a controller that wants a client certificate.
   clientSecret: ""
@@ -41,7 +42,18 @@ extender:
   extraEnv: []
   securityContext: *restricted-container
   resources:
-    requests: {cpu: 50m, memory: 96Mi}
+    requests: {cpu: 50m, memory: 128Mi}
+    # The server stays within 256 MiB. A larger request of yours lifts this limit.
+    limits: {memory: 320Mi}
+  # Lets another scheduler call the extender, at http://<fullname>-extender.<namespace>.svc:8099.
+  service:
+    enabled: false
+    # The extender has no authentication, so only these peers may call it.
+    networkPolicy:
+      enabled: true
+      from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: kube-system}
 
 # The scheduler's pods only.
 podSecurityContext: &restricted-pod
@@ -119,6 +131,7 @@ admission:
   resources:
     # On a busy node the CPU request is all that the webhook gets. With too little, a burst's calls time out.
     requests: {cpu: 150m, memory: 128Mi}
+    limits: {memory: 320Mi}
   affinity: {}
   extraVolumes: []
   extraVolumeMounts: []

@@ -51,11 +51,25 @@ upgrades from both. Where that Deployment already has our selector it keeps its 
 
 {{/*
 cert-manager owns the caBundle that it injects, and Helm 4 refuses to overwrite another manager's field. So that mode
-has a MutatingWebhookConfiguration of its own, and a switch of modes replaces the object.
+has a MutatingWebhookConfiguration of its own, and a switch of modes replaces the object. Until such a switch, the one
+that upstream's chart made keeps its name, because a new one would have no CA until it is injected.
 */}}
 {{- define "linstor-scheduler.webhookConfigurationName" -}}
-{{- $suffix := eq .mode "cert-manager" | ternary "admission-cert-manager" "admission" -}}
-{{ include "linstor-scheduler.clusterName" (dict "root" .root "suffix" $suffix) }}
+{{- $name := include "linstor-scheduler.admissionName" .root -}}
+{{- $upstream := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" $name -}}
+{{- $injectedFrom := dig "metadata" "annotations" "cert-manager.io/inject-ca-from" "" $upstream -}}
+{{- $wasCertManager := eq $injectedFrom (printf "%s/%s-cert" .root.Release.Namespace $name) -}}
+{{- $isCertManager := eq .mode "cert-manager" -}}
+{{- if and (include "linstor-scheduler.owns" (dict "root" .root "object" $upstream)) (eq $wasCertManager $isCertManager) -}}
+{{ $name }}
+{{- else -}}
+{{ include "linstor-scheduler.clusterName" (dict "root" .root "suffix" ($isCertManager | ternary "admission-cert-manager" "admission")) }}
+{{- end }}
+{{- end }}
+
+{{/* The extender's Service. It is shortened like the webhook's. */}}
+{{- define "linstor-scheduler.extenderName" -}}
+{{ include "linstor-scheduler.admissionName" . | trimSuffix "-admission" }}-extender
 {{- end }}
 
 {{- define "linstor-scheduler.schedulerAccount" -}}
@@ -84,11 +98,18 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ .component }}
 {{- end }}
 
+{{/* Upstream's name for it, which wrapper charts call. */}}
+{{- define "linstor-scheduler.selectorLabels" -}}
+{{ include "linstor-scheduler.schedulerSelector" . }}
+{{- end }}
+
+{{/* Takes root and component, or a chart's own context, as wrapper charts call upstream's. */}}
 {{- define "linstor-scheduler.labels" -}}
-{{ include "linstor-scheduler.podLabels" . }}
-app.kubernetes.io/version: {{ .root.Chart.AppVersion | replace "+" "_" | quote }}
-app.kubernetes.io/managed-by: {{ .root.Release.Service | quote }}
-helm.sh/chart: {{ printf "%s-%s" .root.Chart.Name .root.Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." | quote }}
+{{- $root := .root | default . -}}
+{{ if .component }}{{ include "linstor-scheduler.podLabels" . }}{{ else }}{{ include "linstor-scheduler.selectorLabels" . }}{{ end }}
+app.kubernetes.io/version: {{ $root.Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ $root.Release.Service | quote }}
+helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." | quote }}
 {{- end }}
 
 {{/* The metadata of an object in the release's namespace. Takes root, component and name. */}}

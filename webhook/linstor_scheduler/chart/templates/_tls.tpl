@@ -72,7 +72,11 @@ Worked out once per render, because each call of genCA gives another CA.
 {{- if not (or $given.secretName $secret) -}}
   {{- fail "admission.createTLS is \"\" (your own Secret): set admission.tls.secretName to its name and admission.tls.caBundle to its CA" -}}
 {{- end -}}
-{{- if not (or $given.caBundle .Values.admission.webhookAnnotations) -}}
+{{- /* Upstream's chart lets an outside controller patch the CA into its configuration, which we keep. */ -}}
+{{- $configuration := include "linstor-scheduler.webhookConfigurationName" (dict "root" . "mode" "") -}}
+{{- $isUpstreams := eq $configuration (include "linstor-scheduler.admissionName" .) -}}
+{{- $wasPatched := and $isUpstreams (include "linstor-scheduler.trustedCAs" .) (not (include "linstor-scheduler.owns" (dict "root" . "object" $secret))) -}}
+{{- if not (or $given.caBundle .Values.admission.webhookAnnotations $wasPatched) -}}
   {{- fail "admission.createTLS is \"\" (your own Secret): set admission.tls.caBundle to its CA, or name a CA injector in admission.webhookAnnotations" -}}
 {{- end -}}
 {{- $kept := eq (dig "metadata" "annotations" "helm.sh/resource-policy" "" $secret) "keep" -}}

@@ -64,10 +64,36 @@ affinity:
   {{- end }}
 {{- end }}
 
+{{/* A Kubernetes quantity, such as 100m or 1Gi, as a number. */}}
+{{- define "linstor-scheduler.quantity" -}}
+{{- $units := dict "m" 0.001 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $unit := toString . | regexFind "[A-Za-z]+$" -}}
+{{ toString . | trimSuffix $unit | float64 | mulf (get $units $unit | default 1) }}
+{{- end }}
+
+{{/*
+Helm merges a user's resources with our defaults, which can put a request above its limit, and Kubernetes refuses that.
+So our memory limit gives way to a larger request, and our requests to a smaller limit.
+*/}}
+{{- define "linstor-scheduler.resources" -}}
+{{- $resources := deepCopy . -}}
+{{- range $name, $request := .requests -}}
+  {{- $limit := get ($.limits | default dict) $name -}}
+  {{- if and $limit (gt (include "linstor-scheduler.quantity" $request | float64) (include "linstor-scheduler.quantity" $limit | float64)) -}}
+    {{- if eq (toString $limit) "320Mi" -}}
+      {{- $_ := unset $resources.limits $name -}}
+    {{- else if has $request (list "50m" "100m" "150m" "128Mi") -}}
+      {{- $_ := set $resources.requests $name $limit -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{ toJson $resources }}
+{{- end }}
+
 {{/* Takes a container's values. */}}
 {{- define "linstor-scheduler.containerSettings" -}}
 securityContext: {{ .securityContext | default dict | toJson }}
-resources: {{ .resources | default dict | toJson }}
+resources: {{ include "linstor-scheduler.resources" (.resources | default dict) }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
@@ -99,6 +125,15 @@ metadata:
   {{- with .root.Values.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
+{{- end }}
+
+{{- define "linstor-scheduler.admissionRules" -}}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get, list, watch]
 {{- end }}
 
 {{/* Binds a component's account to a role. Takes root, component, name and role; with namespace, to a Role there. */}}

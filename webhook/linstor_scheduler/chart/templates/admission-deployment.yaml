@@ -19,6 +19,7 @@ spec:
     metadata:
       labels:
         {{- include "linstor-scheduler.podLabels" $this | nindent 8 }}
+        {{- include "linstor-scheduler.servingLabel" . | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/tls" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:

@@ -14,12 +14,7 @@ metadata:
   labels:
     {{- include "linstor-scheduler.labels" $this | nindent 4 }}
 rules:
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [get, list, watch]
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
-    verbs: [get, list, watch]
+  {{- include "linstor-scheduler.admissionRules" . | nindent 2 }}
 ---
 {{ include "linstor-scheduler.binding" $this }}
 {{- end }}

@@ -27,7 +27,7 @@ webhooks:
     failurePolicy: {{ $admission.failurePolicy }}
     timeoutSeconds: {{ int $admission.timeoutSeconds }}
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, port: 443, path: /mutate}
+      service: {name: {{ $name }}, namespace: {{ quote .Release.Namespace }}, port: {{ include "linstor-scheduler.webhookPort" . }}, path: /mutate}
       {{- with $tls.caBundle }}
       caBundle: {{ quote . }}
       {{- end }}

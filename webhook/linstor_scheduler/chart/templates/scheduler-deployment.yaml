@@ -27,8 +27,12 @@ spec:
           {{- include "linstor-scheduler.image" (dict "image" .Values.extender.image "defaultTag" .Chart.AppVersion) | nindent 10 }}
           command: [linstor-scheduler-extender]
           args:
+            {{- if .Values.extender.service.enabled }}
+            - --listen=:8099
+            {{- else }}
             # It has no authentication, and only kube-scheduler in the same pod calls it.
             - --listen=127.0.0.1:8099
+            {{- end }}
             - --health-listen=:8098
             - --timeout={{ .Values.extender.timeoutSeconds | default 2.5 }}
             - {{ print "-driver=" .Values.admission.driver | quote }}

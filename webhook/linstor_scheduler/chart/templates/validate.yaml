@@ -1,8 +1,6 @@
 {{- /* Mistakes that the schema cannot explain. Helm renders in reverse order of name, so this file comes first. */ -}}
 
-{{- if not (pick .Values "priorityClassName" "extraVolumes" "extraVolumeMounts") }}
-  {{- fail "--reuse-values brought the defaults of an older chart, which do not suit this one: use --reset-then-reuse-values" }}
-{{- end }}
+{{- include "linstor-scheduler.resolveValues" . }}
 
 {{- if not (.Values.linstor.endpoint | default "" | trim) }}
   {{- fail "set linstor.endpoint to the LINSTOR controller's URL, such as http://linstor-controller.piraeus-datastore.svc:3370" }}
@@ -28,6 +26,15 @@
 {{- with .Values.autoscaling }}
   {{- if and .enabled (gt (int .minReplicas) (int .maxReplicas)) }}
     {{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
+  {{- end }}
+{{- end }}
+
+{{- /* Upstream's extender listens on every address, so a Service of anyone's could reach it. */}}
+{{- $extender := include "linstor-scheduler.extenderName" . }}
+{{- if and (not .Values.extender.service.enabled) (lookup "v1" "Service" .Release.Namespace $extender) }}
+  {{- $scheduler := lookup "apps/v1" "Deployment" .Release.Namespace (include "linstor-scheduler.fullname" .) }}
+  {{- if and $scheduler (not (toJson $scheduler.spec | contains "--listen=")) }}
+    {{- fail (printf "the Service %s would stop reaching the extender, and its callers would lose data locality: set extender.service.enabled=true, or delete that Service" $extender) }}
   {{- end }}
 {{- end }}
 
