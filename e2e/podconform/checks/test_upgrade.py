@@ -11,6 +11,7 @@ from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
 from podconform.harness.lifecycle import upgrades
+from podconform.harness.lifecycle.earlier_charts import EarlierChart
 from podconform.harness.lifecycle.footprint import Footprint
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
@@ -113,19 +114,21 @@ def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples
 def test_from_earlier_charts(
     environment: Environment, sandbox: Sandbox, examples: Examples, findings: Findings
 ) -> None:
-    """An earlier chart MUST upgrade with no manual step, mutate pods afterwards, and leave nothing of its layout."""
+    """An earlier chart MUST upgrade with no manual step, miss no pod, and leave nothing of its layout."""
     if not environment.target.upgrade_from:
         raise Unsupported("the target names no earlier chart (`upgradeFrom`)")
 
     for name, chart in environment.target.upgrade_from.items():
         with upgrades.starting_from(name):
-            release = environment.install(chart=chart)
+            earlier = EarlierChart(environment, sandbox, findings, name, chart)
+            release = earlier.install()
             footprint, old_mounts = Footprint(environment.cluster, release, sandbox), mounts_of(release.manifest)
 
-            release.upgrade()
+            earlier.upgrade(release)
 
             Admission(environment, release, sandbox).mutate(examples.pod("plain"))
             new_mounts = mounts_of(upgrades.rendered(release))
             upgrades.expect_mounts(release, present=new_mounts, absent=old_mounts - new_mounts)
             upgrades.note_kept(release, findings)
             footprint.expect_only_the_chart()
+            earlier.expect_none_missed()

@@ -39,7 +39,7 @@ class Load:
         self._dry_run = self._dry_runs_prove_the_same()
         self.what = "dry-run pods" if self._dry_run else "pods"
         self._sent_at: list[float] = []
-        self._missed: list[str] = []
+        self.missed: list[str] = []
         self._unanswered: list[ApiError] = []
         self._calls_before = admission.count()
         self.event_began = time.monotonic()
@@ -61,10 +61,10 @@ class Load:
             if error.status in (0, 429) and "webhook" not in str(error):  # the API server's own trouble
                 self._unanswered.append(error)
                 return
-            self._missed.append(f"pod {number} was refused: {error}")
+            self.missed.append(f"pod {number} was refused: {error}")
         else:
             if not self._is_mutated(number, pod):
-                self._missed.append(f"pod {name_of(pod)} was admitted unmutated")
+                self.missed.append(f"pod {name_of(pod)} was admitted unmutated")
             if not self._dry_run:
                 with suppress(ApiError):  # the sandbox is cleared anyway, but would take long over thousands
                     self._api.delete(pod, grace_seconds=0)
@@ -80,8 +80,8 @@ class Load:
 
     def expect_none_missed(self) -> None:
         webhook, calls = self._admission.webhook, self._admission.count() - self._calls_before
-        story = f"{webhook} missed {len(self._missed)} of {self.sent} pods, and {calls}"
-        expect(not self._missed and not calls.failed_open, "\n".join([story, *self._missed[:3]]))
+        story = f"{webhook} missed {len(self.missed)} of {self.sent} pods, and {calls}"
+        expect(not self.missed and not calls.failed_open, "\n".join([story, *self.missed[:3]]))
         if self._unanswered:
             raise Inconclusive(f"the API server did not take {len(self._unanswered)} pods: {self._unanswered[0]}")
         expect(calls.answered, f"nothing shows that {webhook} mutated the pods: {calls}")
