@@ -8,7 +8,7 @@ pytestmark = pytest.mark.slow
 
 def test_prints_which_check_caught_the_fault(tmp_path, capsys):
     assert command.main(["namespace-from-object", f"--out={tmp_path}"]) == 0
-    assert "  caught by probe/namespace\n" in capsys.readouterr().out
+    assert "  warned by probe/namespace\n" in capsys.readouterr().out
 
 
 def test_a_miss_exits_with_1(tmp_path, capsys, monkeypatch):

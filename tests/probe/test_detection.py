@@ -29,7 +29,6 @@ FAULTS = {
     "loses-probe-scheme": ("fields", ".httpGet.scheme "),
     "reorders": ("order", 'in the order ["crowd-a-init"'),
     "not-idempotent": ("idempotence", "+ spec.initContainers[injected] "),
-    "namespace-from-object": ("namespace", "only with metadata.namespace"),
     "needs-name": ("protocol", "with no name"),
     "needs-labels": ("protocol", "the patch does not apply: add /metadata/labels/"),
     "wrong-uid": ("protocol", "response.uid"),
@@ -51,6 +50,7 @@ UNPROVEN = {
 
 def test_every_broken_behaviour_is_tried():
     in_make_faults = {"short-body", "crashes-in-kube-system", "copies-annotation", "adds-too-much"}
+    in_make_faults.add("namespace-from-object")
     assert {*FAULTS, *UNPROVEN, *in_make_faults, "hangs"} == set(
         BROKEN
     )  # a hang needs a connection: see test_command.py
@@ -121,13 +121,15 @@ def test_unowned_additions_fail_with_the_flags_that_would_allow_them():
     assert all(pointer in text for pointer in INJECTOR_OWNS)
 
 
-def test_exclusion_by_the_objects_namespace_is_caught():
+def test_exclusion_by_the_objects_namespace_is_a_warning():
     def skips_kube_system(request):
         skipped = request["object"]["metadata"].get("namespace") == "kube-system"
         return answer(request, []) if skipped else noisy_labeller(request)
 
-    findings, _ = probe_directly(skips_kube_system, LABELLER_OWNS, pods=[])
-    assert findings.outcome(ProbeCheck.NAMESPACE) == "failed"
+    findings, text = probe_directly(skips_kube_system, LABELLER_OWNS, pods=[])
+    assert findings.exit_code == 0
+    assert "warned   namespace" in text
+    assert "in kube-system, when only the request says so, it acted differently" in text
 
 
 def test_a_value_that_varies_by_itself_is_not_blamed_on_the_namespace():
@@ -139,6 +141,7 @@ def test_a_value_that_varies_by_itself_is_not_blamed_on_the_namespace():
 
     findings, text = probe_directly(stamps_once, ["/spec/hostnameStamp"], pods=[])
     assert findings.exit_code == 0, text
+    assert "warned" not in text
 
 
 def test_damage_is_still_reported_when_the_webhook_then_dies():

@@ -38,9 +38,10 @@ def test_restart_policy_kept_on_untouched_pod(admission: Admission, examples: Ex
 @requires(Feature.NATIVE_SIDECARS)
 def test_order_kept(admission: Admission, examples: Examples) -> None:
     """Sidecars and init containers MUST keep their order, and each its own `restartPolicy`."""
-    for result in admission.mutate(examples.pod("sidecars-among-init-containers")):
-        sent = init_containers(result.control)
+    pod = examples.pod("sidecars-among-init-containers")
+    sent = init_containers(pod)  # without a trigger's own, which the target may allow it to move
 
+    for result in admission.mutate(pod):
         result.assert_intact()
         assert [entry for entry in init_containers(result.stored) if entry in sent] == sent, result.explanation
 

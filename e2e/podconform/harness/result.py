@@ -39,7 +39,9 @@ class AdmissionResult:
 
     @property
     def explanation(self) -> str:
-        return explain_damage(self.webhook, self.damage) if self.damage else explain(self.webhook, self.changes)
+        if self.damage and self.owns:  # no pointer allows a change to a pod that it must leave alone
+            return explain_damage(self.webhook, self.damage)
+        return explain(self.webhook, self.changes)
 
     def assert_intact(self) -> None:
         """Fails if the webhook changed a field that it does not own."""

@@ -28,7 +28,8 @@ def requires(*needs: Need) -> pytest.MarkDecorator:
 
 def needs_chart(check: Check) -> Check:
     """For a check on `admission` that needs the webhook's pods, a node or a controller. `probe` leaves it out."""
-    return pytest.mark.needs_chart(check)
+    marked: Check = pytest.mark.needs_chart(check)
+    return marked
 
 
 def runs_after(check_id: str) -> pytest.MarkDecorator:

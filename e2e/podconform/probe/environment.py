@@ -23,12 +23,21 @@ from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples, unschedulable, with_overlay
 from podconform.harness.field_sweep import is_on_purpose
 from podconform.harness.release import Release
+from podconform.probe.conditions import Conditions, deny
 from podconform.probe.findings import NEVER_MUTATED
 from podconform.probe.registration import KIND
 from podconform.probe.subject import Subject
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
 _MARKER = "marker.podconform.io"
+_CLASSES: dict[str, Json] = {
+    "priorityClassName": {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 0},
+    "runtimeClassName": {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "any"},
+}
+_NEVER_CALLED = (
+    "The API server never called it: its selectors or conditions match none of the pods. "
+    "Each check makes a namespace of its own, so a namespaceSelector must not ask for a name."
+)
 
 
 def target_of(subject: Subject) -> Target:
@@ -71,7 +80,7 @@ class ProbeEnvironment(Environment):
     def __init__(self, cluster: ApiServerOnly, subject: Subject) -> None:
         super().__init__(cluster, target_of(subject))
         self.lost_calls: list[str] = []  # why the relay could not reach the webhook, each time
-        self._subject = subject
+        self.subject = subject
         self._relay: Relay | None = None
         self._idle: queue.SimpleQueue[WebhookClient] = queue.SimpleQueue()
         self._untriggered = NEVER_MUTATED
@@ -82,6 +91,7 @@ class ProbeEnvironment(Environment):
         self.kubernetes = self.api.server_version()
         self.examples = Examples(self._known)
         self._started = True
+        self._create_classes()
         self._register()
         self._sort_pods()
 
@@ -113,7 +123,7 @@ class ProbeEnvironment(Environment):
         try:
             client = self._idle.get_nowait()
         except queue.Empty:
-            client = self._subject.client(limit_memory=False)
+            client = self.subject.client(limit_memory=False)
         try:
             return client.post(review)
         except CannotTell as error:
@@ -122,11 +132,19 @@ class ProbeEnvironment(Environment):
         finally:
             self._idle.put(client)
 
+    def _create_classes(self) -> None:
+        """Those that the user's pods name. If one cannot be made, the pod's refusal says what is missing."""
+        for pod in self.subject.pods.values():
+            for key, obj in _CLASSES.items():
+                if name := dig(pod, "spec", key):
+                    with suppress(ApiError):
+                        self.api.create(obj | {"metadata": {"name": name}})
+
     def _register(self) -> None:
         for earlier in self.api.list(KIND):  # on a shared API server
             self.api.delete(earlier)
-        registration, relayed = self._subject.registration, {"clientConfig": self.serve(self._forward)}
-        defaults = {} if registration.file else {"timeoutSeconds": max(1, min(30, int(self._subject.timeout)))}
+        registration, relayed = self.subject.registration, {"clientConfig": self.serve(self._forward)}
+        defaults = {} if registration.file else {"timeoutSeconds": max(1, min(30, int(self.subject.timeout)))}
         names = {hook.configuration for hook in registration.hooks}
         for name in names:
             entries = [defaults | hook.entry | relayed for hook in registration.hooks if hook.configuration == name]
@@ -136,25 +154,27 @@ class ProbeEnvironment(Environment):
                 raise CannotTell(f"the API server refuses {registration.file}: {error}") from None
         self._releases.append(RegisteredWebhooks(self.api, names))
         self._releases[0].add_bypass_condition()
+        if registration.conditional_hooks:
+            self._register_conditions()
         self._await_configurations()
+
+    def _register_conditions(self) -> None:
+        registration = self.subject.registration
+        conditions = Conditions(self.api, registration.conditional_hooks)
+        self._configure("0.conditions.podconform.io", conditions.webhooks(self.serve))
+        self.subject = replace(self.subject, registration=replace(registration, meets_conditions=conditions.are_met))
 
     def _configure(self, name: str, webhooks: list[Json]) -> None:
         self.api.create({"apiVersion": _API_VERSION, "kind": KIND, "metadata": {"name": name}, "webhooks": webhooks})
 
     def _await_configurations(self) -> None:
         """The API server learns of configurations in order, so once it calls a later one it knows the webhook's."""
-        calls: list[bytes] = []
-
-        def record(review: bytes) -> bytes:
-            calls.append(review)
-            return b""
-
         labels = {_MARKER: self.run_id}
         webhook = {
             "name": _MARKER,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "clientConfig": self.serve(record),
+            "clientConfig": self.serve(deny),
             "objectSelector": {"matchLabels": labels},
             "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["secrets"]}],
         }
@@ -162,9 +182,12 @@ class ProbeEnvironment(Environment):
         marker = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "marker", "labels": labels}}
 
         def is_called() -> None:
-            with suppress(ApiError):
+            try:
                 self.api.create(marker, "default", dry_run=True)
-            expect(calls, "it has not yet")
+            except ApiError as error:
+                expect(_MARKER in str(error), str(error))
+            else:
+                raise AssertionError("it has not yet")
 
         eventually("the API server to call a new webhook", is_called)
 
@@ -172,20 +195,20 @@ class ProbeEnvironment(Environment):
         """Into those that the webhook mutates, leaves and never sees. With no trigger among them, ours are tried."""
         admission = Admission(self, self._releases[0], self.new_sandbox())
         roles: dict[str, list[Json]] = defaultdict(list)
-        for name, pod in self._subject.pods.items():
+        for name, pod in self.subject.pods.items():
             try:
                 roles[self._role_of(admission, pod)].append(pod)
             except ApiError as error:
                 raise CannotTell(f"with no webhook in the path, the API server refuses {name}: {error}") from None
         if not roles["mutated"] or not roles["untouched"]:
-            selected = self._subject.registration.selected({})
+            selected = self.subject.registration.selected({})
             role = self._role_of(admission, selected)
             roles[role] = roles[role] or [selected]
-        if not roles["mutated"] and (found := self._subject.probed.found_trigger):
+        if not roles["mutated"] and (found := self.subject.probed.found_trigger):
             with suppress(ApiError):
                 roles[self._role_of(admission, found)].append(found)
         if not roles["mutated"] and not roles["untouched"] and not roles["denied"]:
-            self._untriggered = "The API server never called it: its selectors or conditions match none of the pods."
+            self._untriggered = _NEVER_CALLED
         self.clear_sandboxes()
         self.target = replace(
             self.target, mutated_pods=tuple(roles["mutated"]), untouched_pods=tuple(roles["untouched"])

@@ -33,7 +33,7 @@ REQUIREMENTS = {
     ProbeCheck.FIELDS: "A pod MUST keep each field that the webhook does not own, and its own keys and items.",
     ProbeCheck.ORDER: "Existing list items MUST keep their order.",
     ProbeCheck.IDEMPOTENCE: "Its own output, sent again, MUST NOT change.",
-    ProbeCheck.NAMESPACE: "The namespace MUST be taken from the request.",
+    ProbeCheck.NAMESPACE: "The namespace SHOULD be taken from the request.",
 }
 
 

@@ -72,11 +72,15 @@ class ProbePlugin:
                 raise Inconclusive(lost[0])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        """The direct calls come first, while the API server is still starting."""
+        """The direct calls come first, while the API server is still starting, unless they need it."""
+        if self._subject.registration.conditional_hooks:
+            return
         if any("subject" in getattr(item, "fixturenames", ()) for item in session.items):
             with suppress(CannotTell):  # the checks meet it again, and report it
                 _ = self._subject.probed
 
     @pytest.fixture
-    def subject(self) -> Subject:
-        return self._subject
+    def subject(self, request: pytest.FixtureRequest) -> Subject:
+        if self._subject.registration.conditional_hooks:
+            request.getfixturevalue("started_environment")  # the API server evaluates them
+        return self._plan.prepared.subject

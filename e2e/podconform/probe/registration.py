@@ -1,5 +1,6 @@
 """How the webhook under a probe is registered: as `--configuration` says, or for every new pod."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _WEBHOOK = {
     "matchConditions?": [{"expression": str}],
     "clientConfig?": {"url?": str, "service?": {"path?": str}},
 }
+_KIND_WORDS: dict[type, str] = {str: "text", list: "a list", dict: "a map"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Registration:
     hooks: tuple[Hook, ...]
     file: Path | None = None
     left_out: tuple[str, ...] = ()  # the names of webhooks that are served at another path
+    meets_conditions: Callable[[Hook, Json, str], bool] | None = None  # only an API server can tell
+
+    @property
+    def conditional_hooks(self) -> list[Hook]:
+        return [hook for hook in self.pod_hooks if hook.entry.get("matchConditions")]
 
     @property
     def pod_hooks(self) -> list[Hook]:
@@ -55,8 +62,15 @@ class Registration:
         """Of the first webhook that the pod reaches, or empty. Any namespace but kube-system is taken to opt in."""
         for hook in self.pod_hooks:
             labels = {} if namespace == "kube-system" else labels_for(hook.entry.get("namespaceSelector") or {})
-            if hook.may_see(Namespace(namespace, labels | {NAME_LABEL: namespace}), pod):
-                return str(next(v for v in hook.entry["admissionReviewVersions"] if v in _REVIEW_VERSIONS))
+            if not hook.may_see(Namespace(namespace, labels | {NAME_LABEL: namespace}), pod):
+                continue
+            if (
+                hook.entry.get("matchConditions")
+                and self.meets_conditions
+                and not self.meets_conditions(hook, pod, namespace)
+            ):
+                continue
+            return str(next(v for v in hook.entry["admissionReviewVersions"] if v in _REVIEW_VERSIONS))
         return ""
 
 
@@ -110,9 +124,9 @@ def _hooks_in(document: Document, file: Path) -> list[Hook]:
 
 
 def _mismatch(value: Any, shape: Any, at: Location) -> tuple[Location, str] | None:
-    kind = shape if shape is str else type(shape)
-    if not isinstance(value, kind):
-        return at, "is missing" if value is None else "must be " + {str: "text", list: "a list", dict: "a map"}[kind]
+    kind: type = shape if shape is str else type(shape)
+    if not issubclass(type(value), kind):
+        return at, "is missing" if value is None else f"must be {_KIND_WORDS[kind]}"
     children: list[tuple[Any, Any, Any]] = []
     if isinstance(shape, list):
         children = [(index, item, shape[0]) for index, item in enumerate(value)]

@@ -17,6 +17,8 @@ from podconform.probe.registration import EVERY_POD, Registration
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.probe.webhook import Base, ProbedWebhook, Result
 
+_ONLY_BEFORE_1_24 = "Read request.namespace: only from Kubernetes 1.24 on does the API server copy it into the pod."
+
 
 class Probe:
     def __init__(
@@ -48,13 +50,13 @@ class Probe:
         bases = [*(Base(name, placed(pod, namespace)) for name, pod in pods.items()), ordinary]
         results = [self._webhook.submit(base.pod, base.namespace, base.name) for base in bases]
         if not (sent := [result for result in results if result.sent]):
-            raise CannotTell("the selectors in --configuration match no pod; give one that they match with --pod")
+            raise CannotTell("--configuration selects none of the pods; give one that it selects with --pod")
         if all(isinstance(result.answer, Unanswered) for result in sent):
             raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(sent[0].refusal)}")
         triggered = any(result.changes for result in results)
         for base, result in zip(bases, results, strict=True):
             if not result.sent:
-                self.findings.notes.append(f"Its selectors keep {base.name} from it.")
+                self.findings.notes.append(f"Its configuration keeps {base.name} from it.")
                 continue
             if result.left_alone and base is not ordinary:
                 self.findings.notes.append(f"It did not mutate {base.name}.")
@@ -100,7 +102,7 @@ class Probe:
             self.findings.fail(ProbeCheck.IDEMPOTENCE, name, "it changed its own output:", *describe(again.changes))
 
     def _check_namespace(self, base: Base, namespace: str) -> None:
-        """An object need not state its namespace, so leaving it out must make no difference."""
+        """Before Kubernetes 1.24 an object need not state its namespace, so leaving it out should change nothing."""
         name = f"{base.name} in {namespace}, when only the request says so"
         stating = with_defaults(merge_pods(base.pod, {"metadata": {"namespace": namespace}}))
         stated = self._webhook.submit(stating, namespace, f"{base.name} in {namespace}")
@@ -111,11 +113,12 @@ class Probe:
                 denial = f"Not tested in {namespace}, where it denies the pod: {one_line(stated.refusal)}"
                 self.findings.warnings[ProbeCheck.NAMESPACE].append(denial)
             return
-        unstated = self._webhook.ask(without_namespace(stating), namespace, name)
-        if unstated.refusal:
-            self.findings.fail(ProbeCheck.NAMESPACE, name, f"it refused the pod: {unstated.refusal}")
+        unstated = self._webhook.ask(without_namespace(stating), namespace, name, judged=False)
+        if not isinstance(unstated.answer, Admitted):
+            self._warn_of_namespace(name, f"it refused the pod: {one_line(unstated.answer.reason)}")
+            return
         changes = [c for c in unstated.changes if (c.pointer, c.after) != ("/metadata/namespace", namespace)]
-        if not isinstance(unstated.answer, Admitted) or changes == stated.changes:
+        if changes == stated.changes:
             return
         # Asking again shows what varies by itself, such as a time stamp or a random name.
         control = self._webhook.ask(stating, namespace, f"{base.name} in {namespace}").changes
@@ -123,7 +126,12 @@ class Probe:
         extra = [change for change in changes if change not in stated.changes and stated.changes == control]
         if missing or extra or not changes:
             lines = _labelled("with metadata.namespace", missing) + _labelled("without it", extra)
-            self.findings.fail(ProbeCheck.NAMESPACE, name, "it acted differently:", *lines)
+            self._warn_of_namespace(name, "it acted differently:", *lines)
+
+    def _warn_of_namespace(self, pod: str, first: str, *rest: str) -> None:
+        warnings = self.findings.warnings[ProbeCheck.NAMESPACE]
+        if not any(warning.endswith(_ONLY_BEFORE_1_24) for warning in warnings):  # one example is enough
+            warnings.append("\n".join([f"For {one_line(pod)}, {first}", *rest, _ONLY_BEFORE_1_24]))
 
 
 def _labelled(label: str, changes: list[Change]) -> list[str]:

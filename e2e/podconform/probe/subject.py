@@ -32,6 +32,6 @@ class Subject:
             probe.run(self.pods)
         if names := ", ".join(self.registration.left_out):
             probe.findings.notes.append(f"Not tested, as they are served at another path: {names}.")
-        if any(hook.entry.get("matchConditions") for hook in self.registration.pod_hooks):
-            probe.findings.notes.append("Direct calls ignore its matchConditions, which may keep such pods away.")
+        if self.registration.conditional_hooks and not self.registration.meets_conditions:
+            probe.findings.notes.append("Its matchConditions may keep some of these pods away; --k8s evaluates them.")
         return probe

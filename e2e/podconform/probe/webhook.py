@@ -53,13 +53,13 @@ class ProbedWebhook:
         self._findings = findings
         self._damaged: set[object] = set()
 
-    def ask(self, pod: Json, namespace: str, name: str) -> Result:
-        """Records only a breach of the protocol."""
+    def ask(self, pod: Json, namespace: str, name: str, *, judged: bool = True) -> Result:
+        """Records only a breach of the protocol, and only if `judged`."""
         if not (version := self._registration.review_version(pod, namespace)):
             return Result(Admitted(pod), [], sent=False)
         self._findings.reviews += 1
         answer = self.sender.review(pod, namespace, version)
-        if isinstance(answer, Violation):
+        if isinstance(answer, Violation) and judged:
             self._findings.fail(ProbeCheck.PROTOCOL, name, answer.reason)
         changes = diff_pods(pod, answer.pod) if isinstance(answer, Admitted) and answer.pod is not pod else []
         self._findings.mutated += bool(changes)

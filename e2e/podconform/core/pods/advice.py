@@ -1,38 +1,92 @@
 """A failure over fields that a webhook does not own, with what would allow the changes if they are meant."""
 
 import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
 
+from podconform.core.documents import Location
+from podconform.core.errors import CannotTell
 from podconform.core.generation.samples import INVENTED_FIELD
 from podconform.core.pods.changes import Change, Kind, explain
+from podconform.core.pods.ownership import Reorder, parse_pointer, unowned
 from podconform.core.text import one_line
 
-_MAX_POINTERS = 12
+_MAX_POINTERS = 40
+_MAX_LEAVES = 8  # an added object with more fields gets one pointer
+_MAX_NAMED = 3
 
 
 def explain_damage(
     webhook: str, damage: Sequence[Change], *, every_field_sent: bool = False, as_flags: bool = False
 ) -> str:
-    """`as_flags` words the advice for `probe`, and not for a target file."""
+    """`as_flags` gives the pointers as flags of `probe`, ready to be pasted."""
     # A webhook that drops one invented field drops hundreds, and those would bury the real ones.
     invented = sorted((c for c in damage if INVENTED_FIELD in c.place.location), key=lambda c: len(c.place.location))
-    shown = [change for change in damage if INVENTED_FIELD not in change.place.location] + invented[:3]
-    lines = [explain(webhook, shown, every_field_sent=every_field_sent)]
+    real = [change for change in damage if INVENTED_FIELD not in change.place.location]
+    lines = [explain(webhook, real + invented[:3], every_field_sent=every_field_sent)]
     if invented:
         lines.append(f"{INVENTED_FIELD} stands for a field of a later version; {len(invented)} were damaged.")
-    if all(change.kind in (Kind.ADDED, Kind.CHANGED) for change in damage):
-        pointers = [shlex.quote(one_line(pointer)) for pointer in dict.fromkeys(map(_narrowest_pointer, damage))]
-        words = [f"--allow {pointer}" if as_flags else pointer for pointer in pointers[:_MAX_POINTERS]]
-        lines.append(f"Nothing was lost. If it owns these, say so{'' if as_flags else ' in `owns`'}: {' '.join(words)}")
+
+    pointers = list(islice(pointers_for(real), _MAX_POINTERS + 1))
+    for flag, key, what, of_lists in (
+        ("--allow", "owns", "owns these", False),
+        ("--allow-reorder", "reorders", "means to reorder these", True),
+    ):
+        chosen = [shlex.quote(one_line(p)) for p in pointers[:_MAX_POINTERS] if isinstance(p, Reorder) == of_lists]
+        if chosen and as_flags:
+            lines.append(f"If it {what}, say so: {' '.join(f'{flag} {pointer}' for pointer in chosen)}")
+        elif chosen:
+            lines.append(f"If it {what}, say so in `{key}` or with {flag}: {' '.join(chosen)}")
+    if len(pointers) > _MAX_POINTERS:
+        lines.append(f"Those are only the first {_MAX_POINTERS} pointers.")
+    if lost := list(dict.fromkeys(one_line(change.path) for change in real if change.kind == Kind.REMOVED)):
+        others = f" and {len(lost) - _MAX_NAMED} more" if len(lost) > _MAX_NAMED else ""
+        lines.append(
+            f"Warning: that would hide the loss of {', '.join(lost[:_MAX_NAMED])}{others}. "
+            "Allow only what it removes on purpose."
+        )
     return "\n".join(lines)
 
 
-def _narrowest_pointer(change: Change) -> str:
-    """One that allows this change on any pod."""
+def pointers_for(damage: Sequence[Change]) -> Iterator[str]:
+    """The narrowest pointers that allow these changes on any pod, without those that a shorter one covers."""
+    wanted: dict[tuple[str, bool], list[Change]] = defaultdict(list)
+    for change in damage:
+        for pointer in _pointers_of(change):
+            wanted[pointer, change.kind == Kind.REORDERED].append(change)
+    given: list[str] = []
+    for text, is_reorder in sorted(wanted):
+        try:
+            parse_pointer(text)
+        except CannotTell:  # such as the pod's `kind`, which no webhook can own
+            continue
+        if unowned(wanted[text, is_reorder], given):
+            given.append(Reorder(text) if is_reorder else text)
+            yield given[-1]
+
+
+def _pointers_of(change: Change) -> list[str]:
     location = change.place.location
-    steps = [
-        "*" if isinstance(at, int) else text for at, text in zip(location, change.pointer.split("/")[1:], strict=True)
-    ]
-    if change.kind == Kind.ADDED and isinstance(location[-1], int):
-        steps[-1] = "-"
-    return "/" + "/".join(steps)
+    if change.kind != Kind.ADDED:
+        return [_pointer_to(location)]
+    leaves = list(islice(_leaves(location, change.after), _MAX_LEAVES + 1))
+    return leaves if len(leaves) <= _MAX_LEAVES else [_pointer_to(location)]
+
+
+def _leaves(location: Location, added: Any) -> Iterator[str]:
+    """To own a whole object would also allow removing its fields from a pod that has them."""
+    if isinstance(location[-1], int):
+        yield f"{_pointer_to(location[:-1])}/-"
+    elif added and isinstance(added, list):
+        yield f"{_pointer_to(location)}/-"
+    elif added and isinstance(added, dict):
+        for key, value in added.items():
+            yield from _leaves((*location, key), value)
+    else:
+        yield _pointer_to(location)
+
+
+def _pointer_to(location: Location) -> str:
+    return "".join("/*" if isinstance(at, int) else "/" + at.replace("~", "~0").replace("/", "~1") for at in location)

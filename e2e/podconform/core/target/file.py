@@ -12,7 +12,7 @@ from podconform.core.extensions import EXTENSIONS
 from podconform.core.images import Build, Image
 from podconform.core.objects import Json, dig, merge_values
 from podconform.core.pods.files import read_pods
-from podconform.core.pods.ownership import parse_pointer
+from podconform.core.pods.ownership import parse_pointer, reorder
 from podconform.core.pods.schema import builtin_schema
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Exclusion, Target, Variant
@@ -43,7 +43,7 @@ def load_target(path: Path) -> Target:
         chart=chart,
         images={name: _image(name, image) for name, image in data.get("images", {}).items()},
         features=frozenset({*GATES, *map(Feature, data.get("features", []))}),
-        owns=tuple(data["owns"]),
+        owns=(*data["owns"], *map(reorder, data.get("reorders", []))),
         namespace_labels=data.get("namespaceLabels", {}),
         manifests=tuple(data.get("manifests", [])),
         mutated_pods=tuple(data["pods"]["mutated"]),
@@ -181,13 +181,14 @@ class _TargetFile:
         return [entry]
 
     def _check_pointers(self, own: Json) -> None:
-        for index, pointer in enumerate(own.get("owns", [])):
-            try:
-                steps = parse_pointer(pointer)
-            except CannotTell as error:
-                raise self._error(("owns", index), f"is wrong: {error}") from None
-            if meant := misspelt_step(steps):
-                raise self._error(("owns", index), f"names no field of a pod; did you mean {meant}?")
+        for key, read in (("owns", str), ("reorders", reorder)):
+            for index, pointer in enumerate(own.get(key, [])):
+                try:
+                    steps = parse_pointer(read(pointer))
+                except CannotTell as error:
+                    raise self._error((key, index), f"is wrong: {error}") from None
+                if meant := misspelt_step(steps):
+                    raise self._error((key, index), f"names no field of a pod; did you mean {meant}?")
 
     def _check_images(self, own: Json) -> None:
         for name in own.get("images", {}):
