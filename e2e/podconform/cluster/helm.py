@@ -1,6 +1,7 @@
 """The real helm, kept apart from the user's own kubeconfig and Helm state."""
 
 import os
+import re
 from pathlib import Path
 
 from podconform.cluster.commands import run
@@ -12,6 +13,8 @@ from podconform.core.target.model import Chart
 
 # These would point helm at another cluster, or at another store of releases.
 _AMBIENT = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER", "KUBECONFIG")
+# Helm 4.2.1 to 4.2.4 say what they pulled from a registry on standard output, before the YAML or JSON.
+_PULL_NOTICE = re.compile(r"\APulled: .*?(?=^---|^\{|\Z)", re.DOTALL | re.MULTILINE)
 
 
 class HelmError(AssertionError):
@@ -59,7 +62,7 @@ class Helm:
         if done.code:
             said = redact(done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:"))
             raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")
-        return done.stdout
+        return _PULL_NOTICE.sub("", done.stdout)
 
 
 def objects_in(manifest: str) -> list[Json]:
