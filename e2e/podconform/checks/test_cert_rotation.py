@@ -1,4 +1,7 @@
-"""Certificates. A webhook that loads its pair once works until the day the old one stops being trusted."""
+"""Certificates. A webhook that loads its pair once works until the day the old one stops being trusted.
+
+One that makes its own certificate has that taken away instead, and is judged on whether pods stay mutated.
+"""
 
 from podconform.core.versions import Feature
 from podconform.harness.admission import Admission
@@ -6,36 +9,47 @@ from podconform.harness.availability.load import steady_load
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
 from podconform.harness.tls.rotation import Rotation
+from podconform.harness.tls.self_managed import SelfManaged
 from podconform.plugin.needs import requires
 
 
 @requires(Feature.CERT_ROTATION)
-def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples) -> None:
+def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
     """A new certificate from the same CA MUST be served with no restart, and pods MUST still be mutated."""
     admission.mutate(examples.pod("plain"))
-    ca = rotation.rotate_ca()  # a chart does not give away its own CA's key
 
-    rotation.rotate_leaf(ca)
+    if own := SelfManaged.find(admission, rotation, findings):
+        own.renew(ca=False)
+    else:
+        rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
 
     admission.mutate(examples.pod("plain"))
-    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
 @requires(Feature.CERT_ROTATION)
-def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples) -> None:
+def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
     """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
     admission.mutate(examples.pod("plain"))
 
-    rotation.rotate_ca()
+    if own := SelfManaged.find(admission, rotation, findings):
+        own.renew(ca=True)
+    else:
+        rotation.rotate_ca()
 
     admission.mutate(examples.pod("plain"))
-    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
 @requires(Feature.CERT_ROTATION)
 def test_bad_pairs_under_load(rotation: Rotation, admission: Admission, findings: Findings) -> None:
     """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
-    with steady_load(admission, findings):
-        rotation.rotate_through_bad_pairs()
+    own = SelfManaged.find(admission, rotation, findings)
 
-    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+    with steady_load(admission, findings):
+        if own:
+            own.outlast_bad_pairs()
+        else:
+            rotation.rotate_through_bad_pairs()
+
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

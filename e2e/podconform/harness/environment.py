@@ -22,6 +22,7 @@ from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.harness.tls.stand_ins import StandIns
 
 if TYPE_CHECKING:
     from podconform.harness.admission import Admission
@@ -67,6 +68,7 @@ class Environment:
         self._releases: list[Release] = []
         self._install_error: CannotTell | None = None
         self._started = False
+        self.stand_ins = StandIns(self)
         for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods):
             register_credentials_in(pod)
 
@@ -97,6 +99,7 @@ class Environment:
 
     def stop(self) -> None:
         try:
+            self.stand_ins.stop()
             if self._started and isinstance(self.helm, GuestHelm):
                 self._leave(self.helm)
         finally:

@@ -45,6 +45,11 @@ def is_scheduler(container: Json) -> bool:
     return PurePosixPath(repository_of(container["image"])).name == SCHEDULER
 
 
+def is_certgen(image: str) -> bool:
+    """Such an image needs no `programs`: `certgen.py` stands in for it."""
+    return PurePosixPath(repository_of(image)).name.endswith("kube-webhook-certgen")
+
+
 def resolve(container: Json, programs: Programs) -> tuple[list[str], list[str]]:
     """The local command, and the container's own arguments for it."""
     image = container["image"]

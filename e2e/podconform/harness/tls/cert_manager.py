@@ -1,45 +1,58 @@
-"""cert-manager for the length of a check: the cluster's own, one from the user's manifest, or our stand-in."""
+"""cert-manager: the cluster's own, one from the user's manifest, or our stand-in."""
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import allure
 
 from podconform.cluster.api import ApiError
-from podconform.cluster.waiting import eventually, expect, scaled
+from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import CannotTell, precondition
-from podconform.core.objects import Json, labels_of, merge_values
+from podconform.core.objects import Json, is_terminating, labels_of, merge_values
 from podconform.core.workloads import WORKLOAD_KINDS
-from podconform.harness.environment import Environment
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL
 from podconform.harness.tls import cert_manager_stand_in as stand_in
 from podconform.harness.tls.cert_manager_stand_in import CERTIFICATE, GROUP
-from podconform.harness.tls.rotation import Pair, Rotation
+from podconform.harness.tls.rotation import NO_ISSUER, Pair, Rotation
 from podconform.harness.workloads import wait_until_rolled_out
 
-SIMULATED = "cert-manager: a stand-in with SelfSigned and CA Issuers, renewal and CA injection."
-_PASS_SECONDS = 0.2
+if TYPE_CHECKING:
+    from podconform.harness.environment import Environment
+
+SIMULATED = "cert-manager: a stand-in with SelfSigned and CA issuers, renewal and CA injection."
+_PASS_SECONDS = 0.3
 
 
-def has_cert_manager(environment: Environment) -> bool:
+def has_cert_manager(environment: "Environment") -> bool:
     """A definition with our label is the stand-in's, left by a run that was killed."""
     definition = environment.api.find("CustomResourceDefinition", f"certificates.{GROUP}")
     return definition is not None and RUN_LABEL not in labels_of(definition)
 
 
-@contextmanager
-def running_cert_manager(environment: Environment) -> Iterator[None]:
-    """Unless the cluster has one, this adds definitions to it, so it must be ours."""
+def has_real(environment: "Environment") -> bool:
+    """After installing the one of `--cert-manager-manifest`, if there is one."""
     if environment.cluster.options.cert_manager and not has_cert_manager(environment):
         _install(environment)
-    if has_cert_manager(environment):
+    return has_cert_manager(environment)
+
+
+@contextmanager
+def running_cert_manager(environment: "Environment") -> Iterator[None]:
+    """For one check. Unless the cluster has one, this adds definitions to it, so it must be ours."""
+    if environment.stand_ins.cert_manager_runs or has_real(environment):
         yield
-    else:
-        with _stand_in(environment):
+        return
+    try:
+        with running_stand_in(environment):
             yield
+    finally:
+        environment.uninstall_all()  # helm cannot remove a release whose kinds are gone
+        for definition in stand_in.definitions():
+            environment.api.delete(definition)
 
 
 class Renewal:
@@ -61,7 +74,7 @@ class Renewal:
     def stalled(self) -> Iterator[None]:
         """With its issuer missing, cert-manager cannot mend a bad pair that the block leaves. Afterwards it does."""
         certificate = self._certificate()
-        self._api.patch(certificate, {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}})
+        self._api.patch(certificate, NO_ISSUER)
         yield
         bad = self._rotation.stored()
         self._api.patch(certificate, {"spec": {"issuerRef": certificate["spec"]["issuerRef"]}})
@@ -84,7 +97,7 @@ class Renewal:
         raise AssertionError(f"the webhook serves the Secret {self._rotation.secret_name}, which no Certificate fills")
 
 
-def _install(environment: Environment) -> None:
+def _install(environment: "Environment") -> None:
     try:
         applied = [environment.api.apply(obj) for obj in environment.cluster.options.cert_manager]
         for workload in (obj for obj in applied if obj["kind"] in WORKLOAD_KINDS):
@@ -95,34 +108,39 @@ def _install(environment: Environment) -> None:
 
 
 @contextmanager
-def _stand_in(environment: Environment) -> Iterator[None]:
+def running_stand_in(environment: "Environment") -> Iterator[None]:
     api, done = environment.api, threading.Event()
 
     def keep_reconciling() -> None:
-        while not done.wait(scaled(_PASS_SECONDS)):
-            with suppress(ApiError):  # such as an object that went meanwhile; the next pass sees what is left
+        while not done.wait(_PASS_SECONDS):
+            with suppress(ApiError):  # the API server is restarting
                 stand_in.reconcile(api)
 
+    def define() -> None:
+        for definition in stand_in.definitions():
+            defined = api.apply(merge_values(definition, {"metadata": {"labels": {RUN_LABEL: environment.run_id}}}))
+            expect(not is_terminating(defined), "an earlier definition is still being deleted")
+
     environment.simulates(SIMULATED)
-    ours = {"metadata": {"labels": {RUN_LABEL: environment.run_id}}}
-    definitions = [api.apply(merge_values(definition, ours)) for definition in stand_in.definitions()]
+    eventually("cert-manager's definitions", define)
+    api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": stand_in.NAMESPACE}})
     _wait_until_serving(environment)
     with ThreadPoolExecutor(1) as background:
         reconciling = background.submit(keep_reconciling)
+        environment.stand_ins.cert_manager_runs = True
         try:
             yield
         finally:
+            environment.stand_ins.cert_manager_runs = False
             done.set()
-            environment.uninstall_all()  # helm cannot remove a release whose kinds are gone
-            for definition in definitions:
-                api.delete(definition)
             reconciling.result()
 
 
-def _wait_until_serving(environment: Environment) -> None:
+def _wait_until_serving(environment: "Environment") -> None:
     def accepts_issuers() -> None:
         issuer = {"apiVersion": f"{GROUP}/v1", "kind": "Issuer", "metadata": {"name": "podconform"}}
         environment.api.create(issuer | {"spec": {"selfSigned": {}}}, "default", dry_run=True)
-        environment.api.list(CERTIFICATE)
+        for kind in (CERTIFICATE, f"{GROUP}/v1/ClusterIssuer"):
+            environment.api.list(kind)
 
     eventually("cert-manager's API", accepts_issuers, timeout=120, retry_on=(ApiError,))

@@ -1,39 +1,46 @@
-"""As much of cert-manager as a webhook's chart needs: SelfSigned and CA issuers, renewal and CA injection."""
+"""As much of cert-manager as a webhook needs: SelfSigned and CA issuers, renewal and CA injection."""
 
 import base64
-from collections.abc import Mapping
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import NameOID
-
-from podconform.cluster.api import Api
-from podconform.core.objects import Json, dig, name_of
+from podconform.cluster.api import Api, ApiError
+from podconform.core.objects import Json, dig, merge_values, name_of, title_of
 from podconform.core.webhook_rules import CONFIGURATION_KINDS
+from podconform.harness.tls.issuing import Entries, is_pair, issued
+
+__all__ = ["Entries", "is_pair", "issued"]
 
 GROUP = "cert-manager.io"
 CERTIFICATE, ISSUER = f"{GROUP}/v1/Certificate", f"{GROUP}/v1/Issuer"
-_LIFETIME = timedelta(days=90)
-
-Entries = Mapping[str, bytes]  # of a Secret, decoded
+NAMESPACE = "cert-manager"  # where a ClusterIssuer's Secret is
+ISSUED_FOR = f"{GROUP}/certificate-name"
+FROM_CERTIFICATE, FROM_SECRET = f"{GROUP}/inject-ca-from", f"{GROUP}/inject-ca-from-secret"
+_SCOPES = {"Certificate": "Namespaced", "Issuer": "Namespaced", "ClusterIssuer": "Cluster"}
+_DIGEST = "podconform.io/issued"
+_DEFINITION, _API_SERVICE = "CustomResourceDefinition", "apiregistration.k8s.io/v1/APIService"
+_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 def definitions() -> list[Json]:
-    return [_definition(kind) for kind in ("Certificate", "Issuer")]
+    return [_definition(kind) for kind in _SCOPES]
+
+
+def is_for_cert_manager(obj: Json) -> bool:
+    return str(obj.get("apiVersion")).startswith(f"{GROUP}/") or bool({FROM_CERTIFICATE, FROM_SECRET} & {*_notes(obj)})
 
 
 def reconcile(api: Api) -> None:
-    """One pass over the cluster. What waits for something else is left to a later pass."""
+    """One pass over the cluster. What is refused, or waits for something else, is left to a later pass."""
     for certificate in api.list(CERTIFICATE):
-        namespace, secret = certificate["metadata"]["namespace"], certificate["spec"]["secretName"]
-        entries = _entries(api, secret, namespace)
-        if is_issuing(certificate) or not is_pair(entries):
-            _issue(api, certificate, entries)
-        else:
-            _inject(api, f"{namespace}/{name_of(certificate)}", entries["ca.crt"])
+        with suppress(ApiError, KeyError, TypeError, ValueError):  # the definitions let an invalid spec in
+            _reconcile(api, certificate)
+    for obj in _injectable(api):
+        with suppress(ApiError):
+            if ca := _ca_for(api, obj):
+                _inject(api, obj, base64.b64encode(ca).decode())
 
 
 def is_issuing(certificate: Json) -> bool:
@@ -41,74 +48,90 @@ def is_issuing(certificate: Json) -> bool:
     return any((condition["type"], condition["status"]) == ("Issuing", "True") for condition in conditions)
 
 
-def is_pair(entries: Entries) -> bool:
-    with suppress(KeyError, ValueError):
-        return x509.load_pem_x509_certificate(entries["tls.crt"]).public_key() == _key_of(entries).public_key()
-    return False
+def never_issued(api: Api, objects: Sequence[Json]) -> Iterator[str]:
+    """Why a Certificate among these objects would wait for ever."""
+    for certificate in (obj for obj in objects if obj["kind"] == "Certificate" and is_for_cert_manager(obj)):
+        reference = dig(certificate, "spec", "issuerRef", default={})
+        kind = reference.get("kind") or "Issuer"
+        title = f"{kind} {reference.get('name')}"
+        issuer = next((obj for obj in objects if title_of(obj) == title), None)
+        if kind == "ClusterIssuer" and not issuer:
+            issuer = api.find(f"{GROUP}/v1/{kind}", str(reference.get("name")))
+        if kind == "Issuer" and not issuer:
+            issuer = next((obj for obj in api.list(ISSUER) if title_of(obj) == title), None)
+        if not issuer:
+            yield f"{title_of(certificate)} names the {title}, which nothing makes"
+        elif not {"selfSigned", "ca"} & {*dig(issuer, "spec", default={})}:
+            yield f"{title_of(certificate)} names the {title}, which is of a type that the stand-in does not know"
 
 
-def issued(spec: Json, old: Entries, authority: Entries | None) -> Entries:
-    """A Certificate's new Secret. With no authority it signs itself."""
-    keeps_key = dig(spec, "privateKey", "rotationPolicy") == "Never" and is_pair(old)
-    key = _key_of(old) if keeps_key else ec.generate_private_key(ec.SECP256R1())
-    common_name = spec.get("commonName") or spec["secretName"]
-    subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
-    issuer = x509.load_pem_x509_certificate(authority["tls.crt"]).subject if authority else subject
-    now = datetime.now(UTC)
-    builder = x509.CertificateBuilder(
-        issuer, subject, key.public_key(), x509.random_serial_number(), now - timedelta(hours=1), now + _LIFETIME
-    ).add_extension(x509.BasicConstraints(ca=bool(spec.get("isCA")), path_length=None), critical=True)
-    if names := spec.get("dnsNames"):
-        builder = builder.add_extension(x509.SubjectAlternativeName(map(x509.DNSName, names)), critical=False)
-    pem = serialization.Encoding.PEM
-    signed = builder.sign(_key_of(authority) if authority else key, hashes.SHA256()).public_bytes(pem)
-    return {
-        "tls.crt": signed,
-        "tls.key": key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()),
-        "ca.crt": authority.get("ca.crt", authority["tls.crt"]) if authority else signed,
-    }
-
-
-def _issue(api: Api, certificate: Json, old: Entries) -> None:
+def _reconcile(api: Api, certificate: Json) -> None:
     namespace = certificate["metadata"]["namespace"]
+    secret = api.find("Secret", certificate["spec"]["secretName"], namespace)
+    if not is_issuing(certificate) and _notes(secret).get(_DIGEST) == _digest(certificate["spec"], _entries(secret)):
+        return
     spec = api.get(CERTIFICATE, name_of(certificate), namespace)["spec"]  # it must not be older than the Secret
-    issuer = api.find(ISSUER, spec["issuerRef"]["name"], namespace)
+    issuer = api.find(f"{GROUP}/v1/{spec['issuerRef'].get('kind') or 'Issuer'}", spec["issuerRef"]["name"], namespace)
     if issuer is None:
         return
     authority = None
     if "selfSigned" not in issuer["spec"]:
-        authority = _entries(api, dig(issuer, "spec", "ca", "secretName", default="none"), namespace)
+        name = dig(issuer, "spec", "ca", "secretName", default="none")
+        authority = _entries(api.find("Secret", name, dig(issuer, "metadata", "namespace", default=NAMESPACE)))
         if not is_pair(authority):
             return
-    data = {entry: base64.b64encode(pem).decode() for entry, pem in issued(spec, old, authority).items()}
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": spec["secretName"]}}
-    api.apply(secret | {"type": "kubernetes.io/tls", "data": data}, namespace)
+    entries = issued(spec, _entries(secret), authority)
+    notes = {ISSUED_FOR: name_of(certificate), _DIGEST: _digest(spec, entries)}
+    metadata = merge_values(spec.get("secretTemplate") or {}, {"name": spec["secretName"], "annotations": notes})
+    data = {entry: base64.b64encode(pem).decode() for entry, pem in entries.items()}
+    kind = {"apiVersion": "v1", "kind": "Secret", "type": dig(secret, "type", default="kubernetes.io/tls")}
+    api.apply(kind | {"metadata": metadata, "data": data}, namespace)
     api.patch(certificate, {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, subresource="status")
 
 
-def _inject(api: Api, source: str, ca: bytes) -> None:
-    bundle = base64.b64encode(ca).decode()
-    for configuration in (obj for kind in CONFIGURATION_KINDS for obj in api.list(kind)):
-        if dig(configuration, "metadata", "annotations", f"{GROUP}/inject-ca-from") == source:
-            change = [
-                {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle}
-                for index, webhook in enumerate(configuration.get("webhooks", []))
-                if webhook["clientConfig"].get("caBundle") != bundle
-            ]
-            if change:
-                api.patch(configuration, change, style="json")
+def _digest(spec: Json, entries: Entries) -> str:
+    """cert-manager issues anew when the Certificate changes, or someone else writes to its pair."""
+    pair = entries.get("tls.crt", b"") + entries.get("tls.key", b"")
+    return hashlib.sha256(json.dumps(spec, sort_keys=True).encode() + pair).hexdigest()
 
 
-def _entries(api: Api, secret: str, namespace: str) -> Entries:
-    data = dig(api.find("Secret", secret, namespace), "data", default={})
-    return {entry: base64.b64decode(value) for entry, value in data.items()}
+def _injectable(api: Api) -> Iterator[Json]:
+    for kind in (*CONFIGURATION_KINDS, _DEFINITION, _API_SERVICE):
+        for item in api.request("GET", api.path(kind), accept=_METADATA).json()["items"] or []:  # CRDs can be large
+            if is_for_cert_manager(item) and (obj := api.find(kind, name_of(item))):
+                yield obj
 
 
-def _key_of(entries: Entries) -> ec.EllipticCurvePrivateKey:
-    key = serialization.load_pem_private_key(entries["tls.key"], None)
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ValueError("the stand-in knows only the keys that it makes")
-    return key
+def _ca_for(api: Api, obj: Json) -> bytes | None:
+    namespace, _, name = (_notes(obj).get(FROM_CERTIFICATE) or _notes(obj).get(FROM_SECRET, "")).partition("/")
+    if not name:
+        return None
+    if FROM_CERTIFICATE in _notes(obj):
+        secret = api.get("Secret", api.get(CERTIFICATE, name, namespace)["spec"]["secretName"], namespace)
+    elif _notes(secret := api.get("Secret", name, namespace)).get(f"{GROUP}/allow-direct-injection") != "true":
+        return None
+    return _entries(secret).get("ca.crt")
+
+
+def _inject(api: Api, obj: Json, bundle: str) -> None:
+    holders = {f"/webhooks/{n}/clientConfig": hook["clientConfig"] for n, hook in enumerate(obj.get("webhooks", []))}
+    if conversion := dig(obj, "spec", "conversion", "webhook", "clientConfig"):
+        holders["/spec/conversion/webhook/clientConfig"] = conversion
+    if obj["kind"] == "APIService":
+        holders["/spec"] = obj["spec"]
+    stale = [path for path, holder in holders.items() if holder.get("caBundle") != bundle]
+    if stale:
+        unchanged = {"op": "test", "path": "/metadata/resourceVersion", "value": obj["metadata"]["resourceVersion"]}
+        change = [{"op": "add", "path": f"{path}/caBundle", "value": bundle} for path in stale]
+        api.patch(obj, [unchanged, *change], style="json")
+
+
+def _notes(obj: Json | None) -> dict[str, str]:
+    return dict(dig(obj, "metadata", "annotations", default={}))
+
+
+def _entries(secret: Json | None) -> Entries:
+    return {entry: base64.b64decode(value or "") for entry, value in dig(secret, "data", default={}).items()}
 
 
 def _definition(kind: str) -> Json:
@@ -120,5 +143,5 @@ def _definition(kind: str) -> Json:
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{plural}.{GROUP}"},
-        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+        "spec": {"group": GROUP, "scope": _SCOPES[kind], "names": names, "versions": [version]},
     }

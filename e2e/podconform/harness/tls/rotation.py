@@ -3,6 +3,7 @@
 import base64
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,15 +13,25 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from podconform.cluster.api import Api
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.waiting import consistently, eventually, expect, scaled
 from podconform.core.errors import Inconclusive, precondition
 from podconform.core.objects import Json, dig, name_of
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.release import Release
+from podconform.harness.tls.cert_manager_stand_in import (
+    CERTIFICATE,
+    FROM_CERTIFICATE,
+    FROM_SECRET,
+    ISSUED_FOR,
+    is_for_cert_manager,
+)
 from podconform.harness.tls.certificates import Backend, backends_of
+from podconform.harness.tls.issuing import is_pair
 from podconform.harness.workloads import Restarts
 
+NO_ISSUER = {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}}
 _LEAST_RELOAD = 0.5
 _KUBELET_PERIOD = 90  # the longest that a kubelet takes to refresh a volume
 
@@ -34,6 +45,43 @@ class Pair:
     def issued_by(cls, ca: trustme.CA, *hostnames: str) -> "Pair":
         leaf = ca.issue_cert(*hostnames)
         return cls(leaf.cert_chain_pems[0].bytes(), leaf.private_key_pem.bytes())
+
+    @property
+    def is_valid(self) -> bool:
+        return is_pair({"tls.crt": self.certificate, "tls.key": self.key})
+
+
+@dataclass(frozen=True, repr=False)
+class ServedSecret:
+    """The Secret that holds a webhook's pair, and the names of the two entries."""
+
+    secret: Json
+    certificate: str
+    key: str
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return name_of(self.secret), self.secret["metadata"]["namespace"]
+
+    def read(self, api: Api) -> Pair:
+        data = dig(api.get("Secret", *self.place), "data", default={})
+        return Pair(*(base64.b64decode(data.get(entry) or "") for entry in (self.certificate, self.key)))
+
+    def write(self, api: Api, pair: Pair) -> None:
+        data = {self.certificate: pair.certificate, self.key: pair.key}
+        api.patch(self.secret, {"data": {entry: base64.b64encode(pem).decode() for entry, pem in data.items()}})
+
+
+def find_served(candidates: Iterable[Json], served: x509.Certificate) -> ServedSecret | None:
+    for secret in candidates:
+        entries = {entry: base64.b64decode(value or "") for entry, value in dig(secret, "data", default={}).items()}
+        # tls.crt first: a self-signed certificate is in ca.crt too.
+        ordered = sorted(entries, key=lambda entry: not entry.startswith("tls."))
+        certificates = [entry for entry in ordered if _is_certificate(entries[entry], served)]
+        keys = [entry for entry in ordered if certificates and _is_key_of(entries[entry], served)]
+        if keys:
+            return ServedSecret(secret, certificates[0], keys[0])
+    return None
 
 
 class Rotation:
@@ -69,6 +117,10 @@ class Rotation:
     def trust(self, ca_bundle: bytes) -> None:
         self._release.mark_dirty()
         encoded = base64.b64encode(ca_bundle).decode()
+        self._keep_cert_manager_away()
+        secret = self._api.get("Secret", *self._source.place)
+        if "ca.crt" in secret["data"] and self._source.certificate != "ca.crt":  # a webhook may publish this entry
+            self._api.patch(secret, {"data": {"ca.crt": encoded}})
         for configuration in self._release.configurations():
             indexes = range(len(configuration["webhooks"]))
             change = [{"op": "add", "path": f"/webhooks/{i}/clientConfig/caBundle", "value": encoded} for i in indexes]
@@ -77,9 +129,7 @@ class Rotation:
     def write(self, pair: Pair) -> None:
         """Put a pair, good or not, in the Secret that the webhook serves from."""
         self._release.mark_dirty()
-        secret, certificate_entry, key_entry = self._source
-        data = {certificate_entry: pair.certificate, key_entry: pair.key}
-        self._api.patch(secret, {"data": {entry: base64.b64encode(pem).decode() for entry, pem in data.items()}})
+        self._source.write(self._api, pair)
         self.hurry_the_kubelet()
 
     def hurry_the_kubelet(self) -> None:
@@ -90,10 +140,13 @@ class Rotation:
                     backend.pod, {"metadata": {"annotations": {"podconform.io/sync": secrets.token_hex(4)}}}
                 )
 
+    @property
+    def reload_timeout(self) -> float:
+        """The kubelet's own period is the slowest step; the stand-in projects a Secret at once."""
+        return 120 if Capability.KUBELET in self._cluster.capabilities else 30
+
     def wait_until_served(self, pair: Pair) -> None:
-        # The kubelet's own period is the slowest step; the stand-in projects a Secret at once.
-        timeout = 120 if Capability.KUBELET in self._cluster.capabilities else 30
-        began = time.monotonic()
+        began, timeout = time.monotonic(), self.reload_timeout
         eventually("the new certificate", lambda: self.expect_served(pair), timeout=timeout, retry_on=(OSError,))
         self._slowest_reload = max(self._slowest_reload, time.monotonic() - began)
         self._release.only_rotated = self._was_as_installed
@@ -139,19 +192,26 @@ class Rotation:
 
     @property
     def secret_name(self) -> str:
-        return name_of(self._source[0])
+        return name_of(self._source.secret)
 
     def stored(self) -> Pair:
         """What the Secret holds now."""
-        secret, *entries = self._source
-        data = self._api.get("Secret", name_of(secret), secret["metadata"]["namespace"])["data"]
-        return Pair(*(base64.b64decode(data[entry]) for entry in entries))
+        return self._source.read(self._api)
+
+    def _keep_cert_manager_away(self) -> None:
+        """It would put its own pair and CA back, so its Certificate loses the issuer, and injection is switched off."""
+        if name := dig(self._source.secret, "metadata", "annotations", ISSUED_FOR):
+            certificate = self._api.find(CERTIFICATE, name, self._source.place[1])
+            if certificate:
+                self._api.patch(certificate, NO_ISSUER)
+        for configuration in filter(is_for_cert_manager, self._release.configurations()):
+            self._api.patch(configuration, {"metadata": {"annotations": {FROM_CERTIFICATE: None, FROM_SECRET: None}}})
 
     def _is_mounted(self, pair: Pair) -> bool:
         """Raises while a backend has other files. False if the provider cannot look."""
         for backend in self.backends():
             volume, source = next(m for m in _secret_mounts(backend.pod) if _secret_of(m[1]) == self.secret_name)
-            entry = self._source[1]
+            entry = self._source.certificate
             path = next((item["path"] for item in source.get("items", []) if item["key"] == entry), entry)
             mounted = self._cluster.mounted_file(backend.pod, volume, path)
             if mounted is None:
@@ -160,19 +220,12 @@ class Rotation:
         return True
 
     @cached_property
-    def _source(self) -> tuple[Json, str, str]:
-        """The mounted Secret that holds the served certificate, and the entries of it and of its key."""
+    def _source(self) -> ServedSecret:
         backend = self.backends()[0]
         served = eventually("a handshake", lambda: backend.served(self._cluster), timeout=10, retry_on=(OSError,))
-        for _, source in _secret_mounts(backend.pod):
-            secret = self._api.find("Secret", _secret_of(source), backend.pod["metadata"]["namespace"]) or {}
-            entries = {entry: base64.b64decode(value) for entry, value in dig(secret, "data", default={}).items()}
-            # tls.crt first: a self-signed certificate is in ca.crt too.
-            ordered = sorted(entries, key=lambda entry: not entry.startswith("tls."))
-            certificates = [entry for entry in ordered if _is_certificate(entries[entry], served)]
-            keys = [entry for entry in ordered if _is_key_of(entries[entry], served)]
-            if certificates and keys:
-                return secret, certificates[0], keys[0]
+        names, namespace = [_secret_of(m[1]) for m in _secret_mounts(backend.pod)], backend.pod["metadata"]["namespace"]
+        if found := find_served((self._api.find("Secret", name, namespace) or {} for name in names), served):
+            return found
         raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in none of the Secrets it mounts")
 
 

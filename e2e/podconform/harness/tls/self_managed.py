@@ -1,0 +1,143 @@
+"""A webhook that makes its own certificate. It would not serve one of ours, so it is made to renew its own."""
+
+import json
+import re
+from contextlib import suppress
+
+import allure
+import trustme
+
+from podconform.cluster.api import ApiError
+from podconform.cluster.waiting import TimedOut, consistently, eventually, expect, scaled
+from podconform.core.errors import Inconclusive, Unsupported
+from podconform.core.objects import Json, dig, name_of, title_of
+from podconform.core.webhook_rules import ca_bundle_of
+from podconform.harness.admission import Admission
+from podconform.harness.findings import Findings
+from podconform.harness.release import Release
+from podconform.harness.tls.certificates import backends_of
+from podconform.harness.tls.rotation import Pair, Rotation, ServedSecret, find_served
+
+# Field managers that are not the webhook, although a hook Job may run them under its service account.
+_TOOLS = re.compile(r"helm|kubectl|podconform$|kube-webhook-certgen|cert-manager|cainjector")
+_REACTION_SECONDS = 10
+
+
+class SelfManaged:
+    def __init__(self, admission: Admission, rotation: Rotation, findings: Findings, held: ServedSecret | None) -> None:
+        self._admission, self._rotation, self._findings, self._held = admission, rotation, findings, held
+        self._cluster, self._release = admission.environment.cluster, admission.release
+        self._api = self._cluster.api
+        # Replicas may each have a certificate of their own.
+        self._serves_the_secret = len({backend.served(self._cluster) for backend in rotation.backends()}) == 1
+        findings.note("The webhook makes its own certificate, so it is judged on whether pods stay mutated.")
+
+    @classmethod
+    def find(cls, admission: Admission, rotation: Rotation, findings: Findings) -> "SelfManaged | None":
+        """If the release's own pods wrote the Secret that it serves or, where there is none, its caBundle."""
+        release, backend = admission.release, rotation.backends()[0]
+        served = eventually("a handshake", lambda: backend.served(admission.environment.cluster), retry_on=(OSError,))
+        held = find_served(release.api.list("Secret", backend.pod["metadata"]["namespace"]), served)
+        written = [(held.secret, held.key)] if held else [(obj, "caBundle") for obj in release.configurations()]
+        is_own = any(_was_written_by(release, obj, field) for obj, field in written)
+        return cls(admission, rotation, findings, held) if is_own else None
+
+    def renew(self, *, ca: bool) -> None:
+        """Take its certificate away, or its CA too. It must end with one that the caBundle verifies."""
+        self._release.mark_dirty()
+        if self._held:
+            with allure.step("Take the certificate from its Secret"):
+                self._clear(self._held, everything=ca)
+        if self._held and self._refills(self._held):
+            if restarted := self._rotation.restarts():
+                self._findings.warn(f"these pods restarted to renew the certificate: {restarted}")
+        else:
+            self._replace_pods()
+        self._wait_until_verified()
+        self._release.add_bypass_condition()  # it may have written its whole configuration anew
+        self._admission.await_webhook()
+
+    def outlast_bad_pairs(self) -> None:
+        """It may mend each, or leave it. The caller's load shows whether pods stay mutated."""
+        if not (held := self._held):
+            raise Unsupported("the webhook makes its own certificate and keeps it in no Secret, so none can be bad")
+        self._release.mark_dirty()
+        good = held.read(self._api)
+        other = self._rotation.issue(trustme.CA())
+        half_written = Pair(good.certificate[: len(good.certificate) // 2], good.key)
+        for flaw, pair in (("half-written", half_written), ("mismatched", Pair(other.certificate, good.key))):
+            with allure.step(f"Put a {flaw} pair in the Secret"):
+                held.write(self._api, pair)
+                if not self._refills(held):
+                    self._findings.warn(f"the webhook leaves a {flaw} pair in the Secret that it keeps")
+                    held.write(self._api, good)
+                self._wait_until_verified()
+                consistently(self._expect_verified, seconds=scaled(1))
+
+    def _clear(self, held: ServedSecret, *, everything: bool) -> None:
+        """The whole Secret goes back to how the webhook first found it: empty if it was installed, else absent."""
+        if not everything:
+            held.write(self._api, Pair(b"", b""))
+            return
+        installed = next((obj for obj in self._release.manifest if title_of(obj) == title_of(held.secret)), None)
+        if installed:
+            emptied = dict.fromkeys(held.secret["data"]) | dig(installed, "data", default={})
+            required = {"tls.crt": "", "tls.key": ""} if held.secret["type"] == "kubernetes.io/tls" else {}
+            self._api.patch(held.secret, {"data": emptied | required})
+        else:
+            self._api.delete(held.secret)
+
+    def _refills(self, held: ServedSecret) -> bool:
+        def refilled() -> bool:
+            expect(held.read(self._api).is_valid, "it holds no good pair")
+            return True
+
+        self._rotation.hurry_the_kubelet()
+        with suppress(TimedOut):
+            return eventually("the Secret", refilled, timeout=_REACTION_SECONDS, retry_on=(ApiError,))
+        return False
+
+    def _replace_pods(self) -> None:
+        self._findings.warn("the webhook was seen to make a certificate only when it starts, so its pods were replaced")
+        with allure.step("Replace the webhook's pods"):
+            if self._held and self._api.find("Secret", *self._held.place):
+                self._clear(self._held, everything=True)
+            for pod in self._release.pods():
+                self._api.delete(pod)
+            self._release.wait_until_ready()
+        if self._held and not self._refills(self._held):
+            raise Inconclusive(f"the webhook does not fill its Secret {name_of(self._held.secret)} again")
+
+    def _wait_until_verified(self) -> None:
+        self._rotation.hurry_the_kubelet()
+        what, timeout = "the webhook's own new certificate", self._rotation.reload_timeout
+        eventually(what, self._expect_verified, timeout=timeout, in_a_row=2, retry_on=(OSError,))
+
+    def _expect_verified(self) -> None:
+        for webhook in self._release.webhooks():
+            expect(ca_bundle_of(webhook), f"{webhook['name']} has an empty caBundle")
+            for backend in backends_of(self._cluster, webhook):
+                backend.served(self._cluster, ca_bundle_of(webhook))
+        if self._held and self._serves_the_secret:
+            self._rotation.expect_served(self._held.read(self._api))
+
+
+def _was_written_by(release: Release, obj: Json, field: str) -> bool:
+    """By no tool that we know, while a pod of the release has the right to."""
+    writers = [
+        entry["manager"]
+        for entry in dig(obj, "metadata", "managedFields", default=[])
+        if json.dumps(f"f:{field}") in json.dumps(entry.get("fieldsV1"))
+    ]
+    if all(_TOOLS.match(writer) for writer in writers):
+        return False
+    place = {"name": name_of(obj), "namespace": dig(obj, "metadata", "namespace", default="")}
+    resource = {"group": obj["apiVersion"].rpartition("/")[0], "resource": f"{obj['kind'].lower()}s", **place}
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview"}
+    accounts = {f"{pod['metadata']['namespace']}:{pod['spec']['serviceAccountName']}" for pod in release.pods()}
+    specs = (
+        {"user": f"system:serviceaccount:{account}", "resourceAttributes": resource | {"verb": verb}}
+        for account in accounts
+        for verb in ("update", "patch", "create")
+    )
+    return any(release.api.create(review | {"spec": spec})["status"]["allowed"] for spec in specs)
