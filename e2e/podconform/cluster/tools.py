@@ -26,6 +26,7 @@ class _Tool:
 
 _TOOLS = {
     "actionlint": _Tool("actionlint", "1.7"),
+    "bwrap": _Tool("bubblewrap", "0.11"),
     "etcd": _Tool("etcd", "3.4"),
     "helm": _Tool("kubernetes-helm", "3.19", ("version", "--short")),
     "kind": _Tool("kubernetes-kind", "0.31.0"),
