@@ -1,81 +1,25 @@
-"""The node stand-in and the API client on a real control plane."""
+"""The node stand-in, with pods in namespaces, and the API client on a real control plane."""
 
-import json
-import urllib.request
+import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.base import ClusterOptions
-from podconform.cluster.embedded.provider import EmbeddedCluster
+from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect
-from podconform.core.images import Image
-from podconform.core.objects import dig, is_ready, name_of
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.core.objects import is_ready
+from support.embedded_pods import IMAGE, PROGRAM, Pods, main_status, shell, started_cluster, v1, why_waiting
 
 pytestmark = pytest.mark.cluster
-PROGRAM = str(Path(__file__).parents[1] / "support" / "pod_program.py")
-IMAGE = Image("example.test/program", programs={"entrypoint": ("python", PROGRAM), "sh": ("sh",)})
-
-
-def v1(kind, name, **rest):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "labels": {"app": name}}, **rest}
-
-
-def shell(name, script, **rest):
-    return {"name": name, "image": IMAGE.repository, "command": ["/bin/sh", "-c", script], **rest}
-
-
-class Pods:
-    def __init__(self, cluster):
-        self.api = cluster.api
-
-    def create(self, name, *arguments, spec=None, **container):
-        server = {
-            "name": "main",
-            "image": IMAGE.repository,
-            "args": [":8080", *arguments],
-            "ports": [{"name": "web", "containerPort": 8080}],
-            "readinessProbe": {"httpGet": {"path": "/ready", "port": "web"}, "periodSeconds": 1},
-        }
-        return self.api.create(v1("Pod", name, spec={"containers": [server | container]} | (spec or {})), "default")
-
-    def until(self, pod, condition):
-        def holds():
-            now = self.api.get("Pod", name_of(pod), "default")
-            expect(now["status"].get("containerStatuses") and condition(now), str(now["status"]))
-            return now
-
-        return eventually(f"the pod {name_of(pod)}", holds)
-
-    def ask(self, pod, path=""):
-        return self.api.request("GET", f"{self.api.path_of(pod)}:8080/proxy/{path}").json()
-
-    def until_gone(self, pod):
-        eventually("its removal", lambda: expect(not self.api.find("Pod", name_of(pod), "default"), "it exists"))
-
-
-def main_status(pod):
-    return pod["status"]["containerStatuses"][0]
-
-
-def why_waiting(pod):
-    return dig(main_status(pod), "state", "waiting", "message", default="")
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    cluster = EmbeddedCluster(select_versions(DEFAULT_VERSION, "embedded")[0], ClusterOptions())
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("CLOUD_PASSWORD", "the user's")
-            cluster.start({"program": IMAGE})
+    with started_cluster("namespaces") as cluster:
         yield cluster
-    finally:
-        cluster.stop()
 
 
 @pytest.fixture
@@ -83,58 +27,94 @@ def pods(cluster):
     return Pods(cluster)
 
 
-def test_a_pod_has_its_service_account_and_nothing_of_the_user(pods):
-    env = pods.ask(pods.until(pods.create("identity"), is_ready))["env"]
+@pytest.fixture(scope="module")
+def plain(cluster):
+    pods = Pods(cluster)
+    address = {"name": "ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    return pods.until(pods.create("plain", "8080", "backend.default.svc:80", env=[address]), is_ready)
 
-    assert "CLOUD_PASSWORD" not in env
-    with pytest.raises(ApiError, match='"system:serviceaccount:default:default" cannot list'):
-        Api(Path(env["KUBECONFIG"])).list("Secret", "default")
+
+def is_running(argument):
+    commands = [process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"])]
+    return any(command[:2] == [sys.executable, PROGRAM] and argument in command for command in commands)
+
+
+def test_nothing_is_rewritten_and_nothing_of_the_user_is_passed(cluster, pods, plain):
+    given = pods.ask(plain)
+
+    assert given["arguments"] == ["8080", "backend.default.svc:80"]
+    assert given["env"]["ADDRESS"] == plain["status"]["podIP"]
+    assert "CLOUD_PASSWORD" not in given["env"]
+    assert pods.run(plain, "socket.gethostname()") == "plain"
+    assert "its own network and file system" in cluster.simulated[0]
+
+
+@pytest.mark.parametrize("host", ["{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}", "kubernetes.default.svc"])
+def test_the_in_cluster_configuration_leads_to_the_api_server_as_the_service_account(pods, plain, host):
+    server = host.format(**pods.ask(plain)["env"])
+
+    reply = pods.run(plain, f"ask_api('https://{server}/api/v1/namespaces/default/secrets')")
+
+    assert '"system:serviceaccount:default:default" cannot list' in reply["message"]
+
+
+def test_the_host_s_network_and_the_cluster_s_keys_are_out_of_reach(cluster, pods, plain):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        assert pods.run(plain, f"socket.create_connection({ours.getsockname()})") == "ConnectionRefusedError"
+    assert pods.run(plain, "socket.if_nameindex()") == [[1, "lo"]]
+    assert pods.run(plain, f"os.listdir('{cluster.kubeconfig.parent}')") == []
+
+
+def test_a_container_writes_to_its_own_files_and_not_to_the_host_s(pods, plain):
+    for path in "/tmp/podconform-test-file", "/podconform-test-file":
+        assert pods.run(plain, f"Path('{path}').write_text('own')") == 3
+        assert not Path(path).exists()
+    assert pods.run(plain, "os.access(__file__, os.W_OK)") is False
 
 
 def test_a_secret_is_waited_for_and_then_follows_updates_except_under_a_sub_path(pods):
-    mounts = [{"name": "s", "mountPath": "/tls"}, {"name": "s", "mountPath": "/one", "subPath": "key"}]
+    folders = ["/etc/webhook/certs", "/tmp/k8s-webhook-server/serving-certs", "/var/run/tls", "/usr/share"]
+    mounts = [{"name": "s", "mountPath": folder} for folder in folders]
+    mounts.append({"name": "s", "mountPath": "/etc/webhook/certs/one", "subPath": "key"})
     volumes = [{"name": "s", "secret": {"secretName": "late"}}]
-    pod = pods.create("mounts", "/tls/key", "/one", spec={"volumes": volumes}, volumeMounts=mounts)
+    pod = pods.create("mounts", spec={"volumes": volumes}, volumeMounts=mounts)
     pods.until(pod, lambda now: "Secret late does not exist" in why_waiting(now))
     secret = pods.api.apply(v1("Secret", "late", stringData={"key": "first"}), "default")
-    whole, sub_path = map(Path, pods.ask(pods.until(pod, is_ready))["arguments"])
-    assert whole.read_text() == "first"
+    read_all = f"[Path(folder, 'key').read_text() for folder in {folders}]"
+    assert pods.run(pods.until(pod, is_ready), read_all) == ["first"] * 4
 
     pods.api.patch(secret, {"stringData": {"key": "second"}})
 
-    eventually("the update", lambda: expect(whole.read_text() == "second", "it is the old one"))
-    assert sub_path.read_text() == "first"
+    pods.until_it_gives(pod, read_all, ["second"] * 4)
+    assert pods.run(pod, "Path('/etc/webhook/certs/one').read_text()") == "first"
+    assert pods.run(pod, "Path('/var/run/tls/key').write_text('')") == "OSError"
 
 
-def test_a_service_is_reached_by_the_api_server_and_by_other_pods(cluster, pods):
-    ports = [{"port": 80, "targetPort": "web"}]
-    service = pods.api.create(
-        v1("Service", "backend", spec={"selector": {"app": "backend"}, "ports": ports}), "default"
-    )
-    backend, client = pods.create("backend"), pods.create("client", "http://backend.default.svc:80/")
-    pid = pods.ask(pods.until(backend, is_ready))["pid"]
-    (url,) = pods.ask(pods.until(client, is_ready))["arguments"]
-    assert url.startswith("http://127.0.0.1:")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def test_two_pods_on_an_undeclared_port_443_reach_each_other_s_service_on_that_port(cluster, pods):
+    low = {"args": [":443"], "ports": [], "readinessProbe": {"httpGet": {"port": 443}}}
+    one, other = (pods.until(pods.create(name, **low), is_ready) for name in ("one", "other"))
+    service = pods.serve("other", 443, 443)
 
-    def both():
-        with direct.open(url) as reply:
-            return [json.load(reply), pods.api.request("GET", f"{pods.api.path_of(service)}:80/proxy/").json()]
-
-    assert [reply["pid"] for reply in eventually("the Service", both, retry_on=(OSError, ApiError))] == [pid, pid]
-    with cluster.connect(backend, 8080) as connection:
+    for host in "other", "other.default.svc", "other.default.svc.cluster.local", service["spec"]["clusterIP"]:
+        code = f"get('http://{host}:443')['env']['HOSTNAME']"
+        eventually(host, lambda code=code: expect(pods.ask(one, "evaluate", 443, code=code) == "other", "no answer"))
+    assert pods.api.request("GET", f"{pods.api.path_of(service)}:443/proxy/").json()["env"]["HOSTNAME"] == "other"
+    with cluster.connect(other, 443) as connection:
         connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
-        assert str(pid).encode() in connection.makefile("rb").read()
+        assert b'"HOSTNAME": "other"' in connection.makefile("rb").read()
+    with pytest.raises(OSError, match="port 444 of the pod other: Connection refused"):
+        cluster.connect(other, 444)
 
 
-def test_an_undeclared_port_is_refused(cluster, pods):
-    pod = pods.until(pods.create("closed"), is_ready)
-    listening = psutil.Process(pods.ask(pod)["pid"]).net_connections()[0].laddr.port
+def test_the_containers_of_a_pod_share_localhost_and_an_empty_dir_at_tmp(pods):
+    shared = {"volumeMounts": [{"name": "shared", "mountPath": "/tmp"}]}
+    side = {"name": "side", "image": IMAGE.repository, "args": ["127.0.0.1:9000", "side"], "restartPolicy": "Always"}
+    spec = {"volumes": [{"name": "shared", "emptyDir": {}}], "initContainers": [side | shared]}
+    pod = pods.until(pods.create("pair", spec=spec, workingDir="/app", **shared), is_ready)
 
-    with pytest.raises(ApiError, match="no pod of the node stand-in"):
-        pods.api.request("GET", f"{pods.api.path_of(pod)}:{listening}/proxy/")
-    with pytest.raises(OSError, match="declares no port"):
-        cluster.connect(pod, listening)
+    pods.until_it_gives(pod, "get('http://localhost:9000')['arguments']", ["side"])
+    pods.run(pod, "Path('/tmp/note').write_text(os.getcwd())")
+    assert pods.ask(pod, "evaluate", 9000, code="Path('/tmp/note').read_text()") == "/app"
 
 
 def test_a_crash_and_a_failed_liveness_probe_each_restart_the_container(pods):
@@ -160,18 +140,20 @@ def test_a_failed_readiness_probe_makes_the_pod_unready(pods):
 
 
 def test_deletion_sleeps_then_terminates_then_kills(cluster, pods):
-    sleeper = pods.create("sleeper", lifecycle={"preStop": {"sleep": {"seconds": 25}}})
+    sleeper = pods.create("sleeper", "--sleeper", lifecycle={"preStop": {"sleep": {"seconds": 25}}})
     stubborn = pods.create("stubborn", "--stubborn")
-    pids = [pods.ask(pods.until(pod, is_ready))["pid"] for pod in (sleeper, stubborn)]
+    for pod in sleeper, stubborn:
+        pods.until(pod, is_ready)
 
     pods.api.delete(sleeper)
     pods.api.delete(stubborn, grace_seconds=1)
     pods.until_gone(stubborn)
 
     assert [cluster.logs(pod, "main") for pod in (sleeper, stubborn)] == ["", "got SIGTERM\n"]
-    assert [psutil.pid_exists(pid) for pid in pids] == [True, False]
+    eventually("the kill", lambda: expect(not is_running("--stubborn"), "it runs"))
+    assert is_running("--sleeper")
     pods.api.delete(sleeper, grace_seconds=0)
-    eventually("the forced end", lambda: expect(not psutil.pid_exists(pids[0]), "it runs"))
+    eventually("the forced end", lambda: expect(not is_running("--sleeper"), "it runs"))
 
 
 def test_init_containers_run_first_and_a_sidecar_ends_with_the_pod(cluster, pods):
@@ -183,7 +165,7 @@ def test_init_containers_run_first_and_a_sidecar_ends_with_the_pod(cluster, pods
             shell("side", "exec sleep 60", restartPolicy="Always"),
             shell("init", "echo prepared > /shared/file", **shared),
         ],
-        "containers": [shell("main", "cat /shared/file", **shared)],
+        "containers": [shell("main", "sleep 60 & cat /shared/file", **shared)],
     }
 
     pod = pods.until(pods.create("job", spec=spec), lambda now: now["status"]["phase"] == "Succeeded")
@@ -192,11 +174,13 @@ def test_init_containers_run_first_and_a_sidecar_ends_with_the_pod(cluster, pods
     pods.until(pod, lambda now: "terminated" in now["status"]["initContainerStatuses"][0]["state"])
 
 
-def test_an_unknown_image_stays_pending_says_why_and_can_be_deleted(pods):
-    pod = pods.until(pods.create("unknown", image="busybox"), why_waiting)
+@pytest.mark.parametrize(("name", "image"), [("unknown", "busybox"), ("bare", "example.test/no-programs:1")])
+def test_an_image_with_no_programs_stays_pending_says_why_and_can_be_deleted(pods, name, image):
+    pod = pods.until(pods.create(name, image=image), why_waiting)
 
     assert pod["status"]["phase"] == "Pending"
-    assert "no local program stands for the image busybox" in why_waiting(pod)
+    assert main_status(pod)["state"]["waiting"]["reason"] == "NotRunByStandIn"
+    assert f"no local program stands for the image {image}" in why_waiting(pod)
     pods.api.delete(pod)
     pods.until_gone(pod)
 
@@ -219,11 +203,11 @@ def test_the_client_dry_runs_validates_lists_and_watches(cluster):
 
 def test_pods_survive_a_restart_of_the_api_server(cluster, pods):
     before = pods.until(pods.create("before"), is_ready)
-    pid = pods.ask(before)["pid"]
+    run = pods.ask(before)["run"]
 
     cluster.restart_api_server()
 
-    assert pods.ask(before)["pid"] == pid
+    assert pods.ask(before)["run"] == run
     pods.api.delete(before)
     pods.until_gone(before)
     pods.until(pods.create("after"), is_ready)

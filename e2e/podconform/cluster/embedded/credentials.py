@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trustme
 
-from podconform.cluster.embedded.layout import kubeconfig_for
+from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, kubeconfig_for, service_names
 from podconform.cluster.embedded.ports import LOOPBACK
 
 _USERS = {
@@ -20,7 +20,8 @@ def write_credentials(folder: Path, server: str) -> None:
     """ECDSA keys, because RSA ones take a noticeable part of a start-up to make."""
     authority = trustme.CA(key_type=trustme.KeyType.ECDSA)
     authority.cert_pem.write_to_path(folder / "ca.crt")
-    serving = authority.issue_cert(LOOPBACK, "localhost")
+    in_cluster = [API_SERVICE_ADDRESS, "kubernetes", *service_names("default", "kubernetes")]
+    serving = authority.issue_cert(LOOPBACK, "localhost", *in_cluster)
     serving.cert_chain_pems[0].write_to_path(folder / "serving.crt")
     serving.private_key_pem.write_to_path(folder / "serving.key")
     authority.issue_cert("service-accounts").private_key_pem.write_to_path(folder / "service-accounts.key")

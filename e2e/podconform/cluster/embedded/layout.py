@@ -6,10 +6,12 @@ from pathlib import Path
 from podconform.core.objects import Json
 
 NODE_NAME = "podconform-embedded"
-# Ranges that are reserved for documentation and tests. These addresses are labels, and are never dialled.
+# Ranges that are reserved for documentation and tests. They mean something only inside a pod's own network.
 NODE_ADDRESS = "192.0.2.1"
 POD_RANGE = "198.18.0.0/16"
 SERVICE_RANGE = "198.19.0.0/16"
+API_SERVICE_ADDRESS = "198.19.0.1"  # the Service `kubernetes` always has the first of the range
+API_SERVICE_PORT = 443
 # Sockets are named relative to the folder, in which every process runs: a socket's path may have only 107 bytes.
 EGRESS_SOCKET = "egress.sock"
 
@@ -40,6 +42,11 @@ class Layout:
 
     def container_log(self, uid: str, container: str) -> Path:
         return self.log(f"{uid}-{container}")
+
+
+def service_names(namespace: str, name: str) -> list[str]:
+    """The DNS names that lead to a Service from any namespace."""
+    return [f"{name}.{namespace}{suffix}" for suffix in (".svc.cluster.local", ".svc", "")]
 
 
 def kubeconfig_for(server: str, authority: Path, user: Json, namespace: str = "default") -> Json:

@@ -24,3 +24,19 @@ class Ports:
     def release(self) -> None:
         while self._held:
             self._held.pop().close()
+
+
+def connected(client: socket.socket, address: tuple[str, int], timeout: float | None) -> socket.socket:
+    """Connects a socket that someone else made, and closes it if that fails."""
+    try:
+        client.settimeout(timeout)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.connect(address)
+    except OSError:
+        client.close()
+        raise
+    return client
+
+
+def dial_loopback(port: int, timeout: float | None = None) -> socket.socket:
+    return connected(socket.socket(), (LOOPBACK, port), timeout)

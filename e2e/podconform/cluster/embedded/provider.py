@@ -7,12 +7,14 @@ import shlex
 import socket
 import sys
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.embedded.isolation import choose_isolation
 from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME
-from podconform.cluster.embedded.ports import LOOPBACK
 from podconform.cluster.embedded.programs import SCHEDULER, local_commands, reference_to
+from podconform.cluster.tools import tool_version
 from podconform.cluster.waiting import scaled
 from podconform.core.images import Image, ImageReference
 from podconform.core.objects import Json, name_of
@@ -27,9 +29,6 @@ class EmbeddedCluster(Cluster):
 
     def __init__(self, version: Version, options: ClusterOptions) -> None:
         super().__init__(version, options)
-        self.simulated.append(
-            "The node is a stand-in: pods run as local processes, with no kubelet, container, image or pod network."
-        )
         self._plane = ControlPlane(version, options.progress)
         self._programs: dict[str, dict[str, list[str]]] = {}
         self._started = False
@@ -42,6 +41,11 @@ class EmbeddedCluster(Cluster):
         self._programs[SCHEDULER] = {SCHEDULER: scheduler, "entrypoint": scheduler}
         references = self.add_images(images)
         stand_in = [sys.executable, "-m", "podconform.cluster.embedded.node", plane.server, str(scaled(1))]
+        isolation = choose_isolation(plane.layout.folder, self.options.progress)  # while the API server starts
+        self.simulated.append(isolation.description)
+        if isolation.bwrap:
+            stand_in.append(str(isolation.bwrap))
+            self.tools["bubblewrap"] = tool_version(isolation.bwrap, "bwrap")
         plane.spawn(_STAND_IN, stand_in, os.environ)
         self.tools |= plane.versions()
         plane.complete()
@@ -73,11 +77,22 @@ class EmbeddedCluster(Cluster):
         return log.read_text(errors="replace") if log.exists() else ""
 
     def connect(self, pod: Json, port: int) -> socket.socket:
-        ports = self._plane.layout.pod_ports(pod["metadata"]["uid"])
-        local = json.loads(ports.read_bytes()).get(str(port)) if ports.exists() else None
-        if local is None:
-            raise ConnectionRefusedError(f"the pod {name_of(pod)} is not running or declares no port {port}")
-        return socket.create_connection((LOOPBACK, local), timeout=scaled(10))
+        with ExitStack() as on_failure:
+            tunnel = on_failure.enter_context(socket.socket(socket.AF_UNIX))
+            tunnel.settimeout(scaled(10))
+            folder = os.open(self._plane.layout.folder, os.O_PATH)  # its own path may be too long for a socket's
+            try:
+                tunnel.connect(f"/proc/self/fd/{folder}/{EGRESS_SOCKET}")
+            finally:
+                os.close(folder)
+            tunnel.sendall(f"CONNECT {pod['metadata']['uid']}:{port} HTTP/1.1\r\n\r\n".encode())
+            with tunnel.makefile("rb", buffering=0) as reply:  # unbuffered, to leave the pod's first bytes unread
+                status, _ = reply.readline().decode().strip(), reply.readline()
+            if not status.startswith("HTTP/1.1 200"):
+                reason = status.removeprefix("HTTP/1.1 502 ")
+                raise ConnectionRefusedError(f"cannot reach the port {port} of the pod {name_of(pod)}: {reason}")
+            on_failure.pop_all()
+        return tunnel
 
     def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
         for container in pod["spec"]["containers"]:

@@ -1,4 +1,4 @@
-"""Started by the provider, in the control plane's folder, as `node SERVER TIMEOUT_SCALE`."""
+"""Started by the provider, in the control plane's folder, as `node SERVER TIMEOUT_SCALE [BWRAP]`."""
 
 import resource
 import sys
@@ -12,4 +12,4 @@ from podconform.cluster.waiting import set_timeout_scale
 _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 set_timeout_scale(float(sys.argv[2]))
-Agent(Layout(Path.cwd()), server=sys.argv[1]).run()
+Agent(Layout(Path.cwd()), sys.argv[1], *sys.argv[3:]).run()

@@ -14,22 +14,22 @@ from podconform.core.objects import Json
 
 
 class Agent:
-    def __init__(self, layout: Layout, server: str) -> None:
+    def __init__(self, layout: Layout, server: str, bwrap: str | None = None) -> None:
         api = Api(layout.kubeconfig)
         sources = {
             "Secret": Informer(api, "Secret", self._on_source, fields="type!=helm.sh/release.v1"),
             "ConfigMap": Informer(api, "ConfigMap", self._on_source),
         }
-        services, slices = Informer(api, "Service"), Informer(api, "EndpointSlice")
+        services, slices = Informer(api, "Service", self._on_service), Informer(api, "EndpointSlice")
         self._bound = Informer(api, "Pod", self._on_pod, fields=f"spec.nodeName={NODE_NAME}")
-        self._mirrors = [*sources.values(), services, slices, self._bound]
-        self._host = Host(api, server, layout, Network(services, slices), sources)
+        self._informers = [*sources.values(), services, slices, self._bound]
+        self._host = Host(api, server, layout, Network(services, slices), sources, bwrap)
         self._addresses = itertools.cycle(ipaddress.IPv4Network(POD_RANGE).hosts())
         self._pods: dict[str, Pod] = {}
 
     def run(self) -> None:
-        for mirror in self._mirrors:
-            in_background(mirror.follow)
+        for informer in self._informers:
+            in_background(informer.follow)
         self._host.network.serve_egress()
 
     def _on_pod(self, pod: Json, gone: bool) -> None:
@@ -40,6 +40,10 @@ class Agent:
             programs = json.loads(self._host.layout.programs.read_bytes())
             self._pods[uid] = Pod(self._host, pod, programs, str(next(self._addresses)))
             in_background(self._pods[uid].run)
+
+    def _on_service(self, _service: Json, _gone: bool) -> None:
+        for running in self._pods.copy().values():
+            running.wake()  # for its /etc/hosts
 
     def _on_source(self, source: Json, _gone: bool) -> None:
         for pod in self._bound.within(source["metadata"]["namespace"]):

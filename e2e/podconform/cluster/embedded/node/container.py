@@ -15,6 +15,7 @@ from podconform.cluster.embedded.node import probes
 from podconform.cluster.embedded.node.informer import in_background
 from podconform.cluster.embedded.node.projection import Missing
 from podconform.cluster.embedded.node.status import State, timestamp, waiting
+from podconform.cluster.embedded.ports import dial_loopback
 from podconform.core.objects import Json, dig
 
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
@@ -28,6 +29,7 @@ class Launch:
     command: list[str]
     env: dict[str, str]
     folder: Path
+    terminate: Callable[[subprocess.Popen[bytes]], None] = subprocess.Popen.terminate  # sends the program SIGTERM
 
 
 def pre_stop_seconds(container: Json) -> float:
@@ -44,12 +46,18 @@ class Container:
     """Its own thread runs it, and calls `on_change` after each change of `state`."""
 
     def __init__(
-        self, spec: Json, pod: Json, ports: Mapping[int, int], log: Path, on_change: Callable[[], None]
+        self,
+        spec: Json,
+        pod: Json,
+        ports: Mapping[int, int] | None,
+        log: Path,
+        on_change: Callable[[], None],
+        dial: probes.Dial = dial_loopback,
     ) -> None:
         self.spec = spec
         self.state = State()
         self.active = False
-        self._log, self._on_change = log, on_change
+        self._log, self._on_change, self._dial = log, on_change, dial
         self._policy = pod["spec"]["restartPolicy"]
         self._grace: float = pod["spec"]["terminationGracePeriodSeconds"]
         kinds = [kind for kind in _PROBES if kind in spec]
@@ -108,7 +116,7 @@ class Container:
         self._set(current={"running": {"startedAt": began}}, restarts=restarts)
         self._probe_while_healthy(process)
         if process.returncode is None:
-            self._terminate(process)
+            self._terminate(process, launch)
         code = process.wait()
         return _terminated(code if code >= 0 else 128 - code, began)
 
@@ -133,9 +141,10 @@ class Container:
             self._sleep_until(min((verdict.due for verdict in current.values()), default=math.inf))
             for kind, verdict in current.items():
                 if verdict.due <= time.monotonic():
-                    verdict.record(probes.succeeds(self.spec[kind], self._probed_ports[kind]), time.monotonic())
+                    success = probes.succeeds(self.spec[kind], self._probed_ports[kind], self._dial)
+                    verdict.record(success, time.monotonic())
 
-    def _terminate(self, process: subprocess.Popen[bytes]) -> None:
+    def _terminate(self, process: subprocess.Popen[bytes], launch: Launch) -> None:
         began = time.monotonic()
 
         def wait(until: Callable[[], float]) -> None:
@@ -146,7 +155,8 @@ class Container:
             return self._kill_at if self._stopping else began + self._grace
 
         wait(lambda: min(began + pre_stop_seconds(self.spec), kill_at()))
-        process.terminate()
+        if process.returncode is None:
+            launch.terminate(process)
         earliest = time.monotonic() + _LEAST_GRACE_SECONDS
         wait(lambda: max(earliest, kill_at()))
         if process.returncode is None:

@@ -16,7 +16,7 @@ def in_background(work: Callable[..., object], *arguments: object) -> None:
 
 
 class Informer:
-    """`on_change(obj, gone)` is called in the mirror's own thread, after the copy has changed."""
+    """`on_change(obj, gone)` is called in the informer's own thread, after the copy has changed."""
 
     def __init__(
         self, api: Api, kind: str, on_change: Callable[[Json, bool], None] = lambda *_: None, fields: str = ""
@@ -26,6 +26,9 @@ class Informer:
 
     def find(self, namespace: str, name: str) -> Json | None:
         return self._objects.get((namespace, name))
+
+    def all(self) -> list[Json]:
+        return list(self._objects.copy().values())
 
     def within(self, namespace: str) -> list[Json]:
         return [obj for key, obj in self._objects.copy().items() if key[0] == namespace]

@@ -1,5 +1,6 @@
 """The ways to a pod: the API server's egress proxy, and forwarders that stand for Services."""
 
+import errno
 import random
 import re
 import socket
@@ -9,9 +10,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from podconform.cluster.embedded.layout import EGRESS_SOCKET
+from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT, EGRESS_SOCKET, service_names
 from podconform.cluster.embedded.node.informer import Informer, in_background
-from podconform.cluster.embedded.ports import LOOPBACK
+from podconform.cluster.embedded.node.namespace import dialled_address
+from podconform.cluster.embedded.ports import LOOPBACK, dial_loopback
 from podconform.core.objects import Json, dig, labels_of, name_of
 
 Address = tuple[str, int]
@@ -45,10 +47,10 @@ def served_ports(slices: Iterable[Json], ip: str) -> dict[tuple[str, str], int]:
 
 
 class Network:
-    """Only loopback ports in `routes` are ever dialled."""
+    """Only the API server and the pods that were added are ever dialled, each by its own means."""
 
     def __init__(self, services: Informer, slices: Informer) -> None:
-        self.routes: dict[str, dict[int, int]] = {}  # podIP to containerPort to loopback port
+        self._pods: dict[str, Callable[[int], socket.socket]] = {}  # by podIP, and by uid for `Cluster.connect`
         self._services, self._slices = services, slices
         self._forwarders: dict[tuple[str, str, int], int] = {}
         self._stale: dict[str, tuple[float, str, dict[tuple[str, str], int]]] = {}  # podIP to end, namespace, ports
@@ -56,6 +58,29 @@ class Network:
 
     def serve_egress(self) -> None:
         _accept(socket.create_server(EGRESS_SOCKET, family=socket.AF_UNIX, backlog=1024), self._tunnel)
+
+    def add_pod(self, pod: Json, address: str, dial: Callable[[int], socket.socket]) -> None:
+        self._pods[address] = self._pods[pod["metadata"]["uid"]] = dial
+
+    def remove_pod(self, pod: Json, address: str) -> None:
+        self._pods.pop(address, None)
+        self._pods.pop(pod["metadata"]["uid"], None)
+
+    def serve_services(self, listener: socket.socket, api_port: int) -> None:
+        """Takes a pod's connections to cluster IPs, until the listener is shut down."""
+        _accept(listener, partial(self._forward_by_address, api_port))
+
+    def hosts(self, namespace: str) -> list[str]:
+        """The lines of /etc/hosts that stand for the cluster's DNS in this namespace."""
+        lines = []
+        for service in self._services.all():
+            if (address := service["spec"].get("clusterIP", "None")) != "None":
+                names = service_names(service["metadata"]["namespace"], name_of(service))
+                names.append(f"{names[0]}.")
+                if service["metadata"]["namespace"] == namespace:
+                    names.append(name_of(service))
+                lines.append(" ".join([address, *names]))
+        return lines
 
     def forwarder(self, namespace: str, name: str, port: int) -> int:
         with self._lock:
@@ -86,7 +111,7 @@ class Network:
         head = b""
         while not head.endswith(b"\r\n\r\n") and (chunk := client.recv(4096)):
             head += chunk
-        asked = re.match(rb"CONNECT ([0-9.]+):([0-9]{1,5}) ", head)
+        asked = re.match(rb"CONNECT ([0-9a-f.-]+):([0-9]{1,5}) ", head)
         try:
             upstream = self._dial(self.route((asked[1].decode(), int(asked[2]))) if asked else ("", 0))
         except OSError as error:  # the API server quotes this line in its own error
@@ -96,6 +121,15 @@ class Network:
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             _splice(client, upstream)
 
+    def _forward_by_address(self, api_port: int, client: socket.socket) -> None:
+        address, port = dialled_address(client)
+        if (address, port) == (API_SERVICE_ADDRESS, API_SERVICE_PORT):
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with dial_loopback(api_port) as upstream:
+                _splice(client, upstream)
+        elif service := next((s for s in self._services.all() if s["spec"].get("clusterIP") == address), None):
+            self._forward(service["metadata"]["namespace"], name_of(service), port, client)
+
     def _forward(self, namespace: str, name: str, port: int, client: socket.socket) -> None:
         service = self._services.find(namespace, name)
         if service and (endpoints := ready_endpoints(service, self._slices.within(namespace), port)):
@@ -104,12 +138,9 @@ class Network:
                 _splice(client, upstream)
 
     def _dial(self, address: Address) -> socket.socket:
-        local = self.routes.get(address[0], {}).get(address[1])
-        if local is None:
-            raise ConnectionRefusedError("no pod of the node stand-in declares this address and port")
-        upstream = socket.create_connection((LOOPBACK, local))
-        upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return upstream
+        if not (dial := self._pods.get(address[0])):
+            raise ConnectionRefusedError("no running pod of the node stand-in has this address")
+        return dial(address[1])
 
 
 def _accept(listener: socket.socket, handle: Callable[[socket.socket], None]) -> None:
@@ -118,7 +149,12 @@ def _accept(listener: socket.socket, handle: Callable[[socket.socket], None]) ->
             handle(client)
 
     while True:
-        in_background(serve, listener.accept()[0])
+        try:
+            in_background(serve, listener.accept()[0])
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.EBADF):  # its pod is gone
+                return
+            raise
 
 
 def _splice(one: socket.socket, other: socket.socket) -> None:

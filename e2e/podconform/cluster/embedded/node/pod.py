@@ -9,8 +9,9 @@ from functools import partial
 from podconform.cluster.api import ApiError
 from podconform.cluster.embedded.node import status
 from podconform.cluster.embedded.node.container import Container
+from podconform.cluster.embedded.node.isolated import IsolatedSandbox
 from podconform.cluster.embedded.node.projection import Missing, require_no_kubelet
-from podconform.cluster.embedded.node.sandbox import Host, PodSandbox, containers_of
+from podconform.cluster.embedded.node.sandbox import BaseSandbox, Host, PodSandbox, containers_of
 from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
 from podconform.core.objects import Json, is_terminating
 
@@ -25,7 +26,7 @@ class Pod:
         self._host, self._pod = host, pod
         self._gone = False
         self._changed = threading.Event()
-        self._sandbox: PodSandbox | None = None
+        self._sandbox: BaseSandbox | None = None
         self._containers: dict[str, Container] = {}
         self._refusal = ""
         self._reported: Json = {}
@@ -64,10 +65,13 @@ class Pod:
         for spec in specs:
             resolve(spec, self._programs)
             require_no_kubelet(self._pod, spec)
-        self._sandbox = PodSandbox(self._host, self._pod, self._programs, self._address)
+        kind = IsolatedSandbox if self._host.bwrap else PodSandbox
+        self._sandbox = sandbox = kind(self._host, self._pod, self._programs, self._address)
         for spec in specs:
             log = self._host.layout.container_log(self._pod["metadata"]["uid"], spec["name"])
-            self._containers[spec["name"]] = Container(spec, self._pod, self._sandbox.ports, log, self.wake)
+            self._containers[spec["name"]] = Container(
+                spec, self._pod, sandbox.ports, log, self.wake, sandbox.probe_dial
+            )
 
     def _step(self) -> bool:
         """Returns whether the pod is done with."""
@@ -88,7 +92,7 @@ class Pod:
                 self._remove(pod)
         return over and leaving
 
-    def _start_containers(self, sandbox: PodSandbox) -> None:
+    def _start_containers(self, sandbox: BaseSandbox) -> None:
         inits = self._pod["spec"].get("initContainers", [])
         for container in self._containers.values():
             if container.active:

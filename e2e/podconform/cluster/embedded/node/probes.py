@@ -3,13 +3,15 @@
 import http.client
 import socket
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from podconform.cluster.embedded.ports import LOOPBACK
+from podconform.cluster.embedded.ports import LOOPBACK, dial_loopback
 from podconform.cluster.embedded.programs import NotRunnable
 from podconform.cluster.waiting import scaled
 from podconform.core.objects import Json
+
+Dial = Callable[[int, float], socket.socket]  # by port and time-out
 
 _EAGER_SECONDS = 0.1
 _UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # the kubelet does not verify either
@@ -36,31 +38,31 @@ class ProbeState:
         self.due = now + (_EAGER_SECONDS if self._eager else self._probe["periodSeconds"])
 
 
-def local_port(probe: Json, container: Json, ports: Mapping[int, int]) -> int:
-    """Only declared ports are probed: any other may belong to someone else on this machine."""
+def local_port(probe: Json, container: Json, ports: Mapping[int, int] | None) -> int:
+    """`ports` is None for a pod with its own network. On the host's, an undeclared port may be someone else's."""
     action = probe.get("httpGet") or probe.get("tcpSocket")
     if action is None:
         raise NotRunnable(f"the exec or gRPC probe of {container['name']} needs a kubelet")
     named = {port.get("name"): port["containerPort"] for port in container.get("ports", [])}
     number = named.get(action["port"], action["port"])
-    if number not in ports:
+    if ports is None and isinstance(number, int):
+        return number
+    if ports is None or number not in ports:
         raise NotRunnable(f"{container['name']} probes the port {action['port']}, which is no declared containerPort")
     return ports[number]
 
 
-def succeeds(probe: Json, port: int) -> bool:
+def succeeds(probe: Json, port: int, dial: Dial = dial_loopback) -> bool:
     timeout = scaled(probe["timeoutSeconds"])
     try:
         if "tcpSocket" in probe:
-            socket.create_connection((LOOPBACK, port), timeout).close()
+            dial(port, timeout).close()
             return True
         get = probe["httpGet"]
-        connection = (
-            http.client.HTTPSConnection(LOOPBACK, port, timeout=timeout, context=_UNVERIFIED)
-            if get.get("scheme") == "HTTPS"
-            else http.client.HTTPConnection(LOOPBACK, port, timeout=timeout)
-        )
-        with closing(connection):
+        with closing(http.client.HTTPConnection(LOOPBACK, port)) as connection:
+            connection.sock = dial(port, timeout)
+            if get.get("scheme") == "HTTPS":
+                connection.sock = _UNVERIFIED.wrap_socket(connection.sock)
             headers = {header["name"]: header["value"] for header in get.get("httpHeaders", [])}
             connection.request("GET", "/" + get.get("path", "").removeprefix("/"), headers=headers)
             response = connection.getresponse()

@@ -12,8 +12,6 @@ from podconform.cluster.embedded.programs import NotRunnable
 from podconform.core.objects import Json, dig
 
 _PROJECTABLE = {"configMap", "downwardAPI", "emptyDir", "secret", "serviceAccountToken"}
-# A pod that binds or dials its own address gets loopback, since its podIP is only a label.
-_ADDRESSES = {"status.podIP": LOOPBACK, "status.podIPs": LOOPBACK, "status.hostIP": NODE_ADDRESS}
 
 
 class Missing(Exception):
@@ -40,6 +38,7 @@ class Projection:
     pod: Json
     find: Callable[[str, str], Json | None]  # by kind and name, in the pod's namespace
     token: Callable[[Json], str]  # for a `serviceAccountToken` source
+    address: str = LOOPBACK  # the pod's own, for it to bind or dial
 
     def environment(self, container: Json) -> dict[str, str]:
         variables: dict[str, str] = {}
@@ -98,8 +97,10 @@ class Projection:
         return self._field(source["fieldRef"]["fieldPath"]) if "fieldRef" in source else None
 
     def _field(self, path: str) -> str:
-        if path in _ADDRESSES:
-            return _ADDRESSES[path]
+        if path in ("status.podIP", "status.podIPs"):
+            return self.address
+        if path == "status.hostIP":
+            return NODE_ADDRESS
         field, _, key = path.removesuffix("']").partition("['")
         value = dig(self.pod, *field.split("."), *filter(None, [key]), default="")
         if isinstance(value, dict):

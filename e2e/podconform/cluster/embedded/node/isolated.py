@@ -1,0 +1,98 @@
+"""The sandbox in which a pod has its own network and each container its own file system. Nothing is rewritten."""
+
+import os
+import socket
+import sys
+import sysconfig
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT
+from podconform.cluster.embedded.node.container import Launch
+from podconform.cluster.embedded.node.filesystem import Mount, root_options
+from podconform.cluster.embedded.node.informer import in_background
+from podconform.cluster.embedded.node.namespace import PodNamespace, terminate_program
+from podconform.cluster.embedded.node.projection import expand
+from podconform.cluster.embedded.node.sandbox import SERVICE_ACCOUNT, BaseSandbox, Host
+from podconform.cluster.embedded.programs import Programs, resolve
+from podconform.core.objects import Json, name_of
+
+_HOME = Path("/run/podconform/home")
+_KUBECONFIG = "/run/podconform/kubeconfig"
+_LONGEST_HOSTNAME = 63
+_IN_CLUSTER = {
+    "KUBERNETES_SERVICE_HOST": API_SERVICE_ADDRESS,
+    "KUBERNETES_SERVICE_PORT": str(API_SERVICE_PORT),
+    "KUBERNETES_SERVICE_PORT_HTTPS": str(API_SERVICE_PORT),
+}
+
+
+def loaded_by(program: list[str]) -> list[str]:
+    """The host's paths that a local command may load from."""
+    searched = [os.environ.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")]
+    named = [word.rpartition("=")[2] for word in program]
+    # sys.path begins with the working folder, which no program is given.
+    return [*named, *os.pathsep.join(searched).split(os.pathsep), *sys.path[1:], __file__]
+
+
+class IsolatedSandbox(BaseSandbox):
+    def __init__(self, host: Host, pod: Json, programs: Programs, address: str) -> None:
+        assert host.bwrap
+        super().__init__(host, pod, programs, address)
+        self._hostname = (pod["spec"].get("hostname") or name_of(pod))[:_LONGEST_HOSTNAME]
+        self._hosts = b""
+        (self._folder / "hosts").touch()
+        (self._folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        server = f"https://{API_SERVICE_ADDRESS}:{API_SERVICE_PORT}"
+        self._write_kubeconfig(self._folder / "kubeconfig", server, SERVICE_ACCOUNT)
+        self._network = PodNamespace(host.bwrap, address)
+        in_background(host.network.serve_services, self._network.listener, urlsplit(host.server).port)
+        host.network.add_pod(pod, address, self._network.dial)
+
+    def close(self) -> None:
+        super().close()
+        self._network.close()
+
+    def project(self, container: Json, *, starting: bool = False) -> None:
+        with self._lock:
+            self._write_hosts()
+        super().project(container, starting=starting)
+
+    def launch(self, container: Json) -> Launch:
+        self.project(container, starting=True)
+        variables = self._projection(self.address).environment(container)
+        program, arguments = resolve(container, self._programs)
+        env = self._base_environment(_HOME) | _IN_CLUSTER | {"HOSTNAME": self._hostname}
+        mounts = [Mount(f"/etc/{name}", self._folder / name, read_only=True) for name in ("hosts", "nsswitch.conf")]
+        mounts += [Mount(str(_HOME)), *(self._mount(container, mount) for mount in container.get("volumeMounts", []))]
+        if any(mount.path.rstrip("/") == SERVICE_ACCOUNT for mount in mounts):  # for a program that reads only this
+            mounts.append(Mount(_KUBECONFIG, self._folder / "kubeconfig"))
+            env["KUBECONFIG"] = _KUBECONFIG
+        if program[0] == sys.executable:  # else Python would compile its packages anew at each start
+            mounts.append(Mount(packages := sysconfig.get_path("purelib"), Path(packages)))
+        folder = container.get("workingDir") or "/"
+        if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
+            mounts.insert(0, Mount(folder))
+
+        options = root_options(mounts, loaded_by(program), hidden=self._host.layout.folder)
+        options += ["--dir", folder, "--chdir", folder, "--hostname", self._hostname]
+        command = [*program, *(expand(argument, _IN_CLUSTER | variables) for argument in arguments)]
+        return Launch(self._network.command(options, command), env | variables, self._folder, terminate_program)
+
+    def probe_dial(self, port: int, timeout: float) -> socket.socket:
+        return self._network.dial(port, timeout)
+
+    def _mount(self, container: Json, mount: Json) -> Mount:
+        source = self._volume_folder(container, mount) / mount.get("subPath", "")
+        writable = "emptyDir" in self._volumes[mount["name"]] and not mount.get("readOnly")
+        return Mount(mount["mountPath"], source, read_only=not writable)
+
+    def _write_hosts(self) -> None:
+        """In place, as containers have this very file mounted."""
+        own = ["127.0.0.1 localhost", "::1 localhost", f"{self.address} {self._hostname}"]
+        hosts = "\n".join([*own, *self._host.network.hosts(self._namespace), ""]).encode()
+        if hosts != self._hosts:
+            with (self._folder / "hosts").open("r+b") as file:
+                file.write(hosts)
+                file.truncate()
+            self._hosts = hosts
