@@ -73,7 +73,7 @@ def test_a_container_writes_to_its_own_files_and_not_to_the_host_s(pods, plain):
 
 
 def test_a_secret_is_waited_for_and_then_follows_updates_except_under_a_sub_path(pods):
-    folders = ["/etc/webhook/certs", "/tmp/k8s-webhook-server/serving-certs", "/var/run/tls", "/usr/share"]
+    folders = ["/etc/webhook/certs", "/tmp/k8s-webhook-server/serving-certs", "/var/run/tls", "/usr/share/doc"]
     mounts = [{"name": "s", "mountPath": folder} for folder in folders]
     mounts.append({"name": "s", "mountPath": "/etc/webhook/certs/one", "subPath": "key"})
     volumes = [{"name": "s", "secret": {"secretName": "late"}}]
@@ -96,8 +96,7 @@ def test_two_pods_on_an_undeclared_port_443_reach_each_other_s_service_on_that_p
     service = pods.serve("other", 443, 443)
 
     for host in "other", "other.default.svc", "other.default.svc.cluster.local", service["spec"]["clusterIP"]:
-        code = f"get('http://{host}:443')['env']['HOSTNAME']"
-        eventually(host, lambda code=code: expect(pods.ask(one, "evaluate", 443, code=code) == "other", "no answer"))
+        pods.until_it_gives(one, f"get('http://{host}:443')['env']['HOSTNAME']", "other", 443)
     assert pods.api.request("GET", f"{pods.api.path_of(service)}:443/proxy/").json()["env"]["HOSTNAME"] == "other"
     with cluster.connect(other, 443) as connection:
         connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
@@ -114,7 +113,7 @@ def test_the_containers_of_a_pod_share_localhost_and_an_empty_dir_at_tmp(pods):
 
     pods.until_it_gives(pod, "get('http://localhost:9000')['arguments']", ["side"])
     pods.run(pod, "Path('/tmp/note').write_text(os.getcwd())")
-    assert pods.ask(pod, "evaluate", 9000, code="Path('/tmp/note').read_text()") == "/app"
+    assert pods.run(pod, "Path('/tmp/note').read_text()", 9000) == "/app"
 
 
 def test_a_crash_and_a_failed_liveness_probe_each_restart_the_container(pods):

@@ -49,16 +49,16 @@ class Pods:
     def ask(self, pod, path="", port=8080, **query):
         return self.api.request("GET", f"{self.api.path_of(pod)}:{port}/proxy/{path}", query=query).json()
 
-    def run(self, pod, code):
+    def run(self, pod, code, port=8080):
         """What the pod's program makes of a Python expression: its value, or the name of its exception."""
-        return self.ask(pod, "evaluate", code=code)
+        return self.ask(pod, "evaluate", port, code=code)["value"]
 
     def serve(self, name, port, target_port):
         spec = {"selector": {"app": name}, "ports": [{"port": port, "targetPort": target_port}]}
         return self.api.create(v1("Service", name, spec=spec), "default")
 
-    def until_it_gives(self, pod, code, wanted):
-        eventually(code, lambda: expect((got := self.run(pod, code)) == wanted, repr(got)))
+    def until_it_gives(self, pod, code, wanted, port=8080):
+        eventually(code, lambda: expect((got := self.run(pod, code, port)) == wanted, repr(got)))
 
     def until_gone(self, pod):
         eventually("its removal", lambda: expect(not self.api.find("Pod", name_of(pod), "default"), "it exists"))

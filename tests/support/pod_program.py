@@ -34,9 +34,9 @@ def answer(path):
     # Only in a network of the pod's own, where nobody else on the machine can call it.
     if path.startswith("/evaluate") and "KUBERNETES_SERVICE_HOST" in os.environ:
         try:
-            return eval(parse_qs(urlsplit(path).query)["code"][0])
+            return {"value": eval(parse_qs(urlsplit(path).query)["code"][0])}
         except OSError as error:
-            return type(error).__name__
+            return {"value": type(error).__name__}
     return {"pid": os.getpid(), "run": RUN, "arguments": sys.argv[2:], "env": dict(os.environ)}
 
 

@@ -33,7 +33,7 @@ class PodNamespace:
         options += ["--unshare-net", "--cap-add", "CAP_NET_ADMIN"]
         pause = [sys.executable, "-IS", str(Path(__file__).with_name("pause.py")), address, SERVICE_RANGE]
         with theirs:
-            self._pause = subprocess.Popen([bwrap, *options, *pause], stdin=theirs, stderr=subprocess.PIPE)
+            self._pause = subprocess.Popen([bwrap, *options, *pause], stdin=theirs.fileno(), stderr=subprocess.PIPE)
         try:
             pid, self.listener = self._receive()
         except OSError:
