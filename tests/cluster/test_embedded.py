@@ -162,9 +162,9 @@ def test_init_containers_run_first_and_a_sidecar_ends_with_the_pod(cluster, pods
         "volumes": [{"name": "shared", "emptyDir": {}}],
         "initContainers": [
             shell("side", "exec sleep 60", restartPolicy="Always"),
-            shell("init", "echo prepared > /shared/file", **shared),
+            shell("init", "mkdir /shared/sub; echo prepared > /shared/sub/file", **shared),
         ],
-        "containers": [shell("main", "sleep 60 & cat /shared/file", **shared)],
+        "containers": [shell("main", "sleep 60 & cat file", workingDir="/shared/sub", **shared)],
     }
 
     pod = pods.until(pods.create("job", spec=spec), lambda now: now["status"]["phase"] == "Succeeded")

@@ -71,8 +71,9 @@ class IsolatedSandbox(BaseSandbox):
         if program[0] == sys.executable:  # else Python would compile its packages anew at each start
             mounts.append(Mount(packages := sysconfig.get_path("purelib"), Path(packages)))
         folder = container.get("workingDir") or "/"
-        if not os.path.isdir(folder):  # noqa: PTH112 (never raises)
-            mounts.insert(0, Mount(folder))
+        in_a_mount = any(Path(folder).is_relative_to(mount.path) for mount in mounts)
+        if not (in_a_mount or os.path.isdir(folder)):  # noqa: PTH112 (never raises)
+            mounts.append(Mount(folder))
 
         options = root_options(mounts, loaded_by(program), hidden=self._host.layout.folder)
         options += ["--dir", folder, "--chdir", folder, "--hostname", self._hostname]
