@@ -20,5 +20,8 @@ runs:
         key: tools-${{ runner.os }}-${{ runner.arch }}-${{ inputs.cache }}-${{ hashFiles('e2e/podconform/core/versions.py', 'e2e/podconform/cluster/tools.py', 'webhook/linstor_scheduler/requirements.lock') }}
     - run: echo "PODCONFORM_CACHE=$RUNNER_TEMP/podconform-cache" >> "$GITHUB_ENV"
       shell: bash
+    # The embedded provider's pods need user namespaces, which Ubuntu forbids by default.
+    - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      shell: bash
     - run: make install
       shell: bash
