@@ -23,6 +23,7 @@ class Image:
     # For `embedded`, which has no containers: a program's name in the image, to the local command that stands for it.
     # The key `entrypoint` serves containers that set no command, and the word `python` is the suite's interpreter.
     programs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    replaces: str = ""  # its name in a source with no chart, if that is not `repository`
 
 
 @dataclass(frozen=True)

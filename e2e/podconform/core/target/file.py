@@ -10,16 +10,21 @@ from podconform.core.documents import Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.extensions import EXTENSIONS
 from podconform.core.images import Build, Image
+from podconform.core.manifests import is_kustomize_folder, manifest_files, read_objects
 from podconform.core.objects import Json, dig, merge_values
 from podconform.core.pods.files import read_pods
 from podconform.core.pods.ownership import parse_pointer, reorder
 from podconform.core.pods.schema import builtin_schema
 from podconform.core.target import placeholders
-from podconform.core.target.model import Chart, Exclusion, Target, Variant
+from podconform.core.target.model import Chart, Exclusion, PlainSource, Prerequisite, Source, Target, Variant
 from podconform.core.target.validation import misspellings, misspelt_step, problems, suggestion
 from podconform.core.versions import GATES, Feature
 
 _PACKAGE = "package:"
+_SOURCES = ("chart", "kustomize", "files")
+_FOR_CHARTS = ("chartVersion", "values", "upgradeFrom")
+_WITH_VALUES = ("values", "variants", "upgradeFrom", "prerequisites")
+_REMOTE = re.compile("(oci|https?)://")
 
 
 def locate(reference: str, folder: Path) -> Path:
@@ -33,10 +38,21 @@ def locate(reference: str, folder: Path) -> Path:
     return Path(spec.submodule_search_locations[0], inside).resolve()
 
 
+def source_key(reference: str, folder: Path) -> str:
+    """Which of `chart`, `kustomize` and `files` takes this reference."""
+    if _REMOTE.match(reference):
+        return "chart"
+    path = locate(reference, folder)
+    if (path / "Chart.yaml").is_file() or path.name.endswith((".tgz", ".tar.gz")):
+        return "chart"
+    return "kustomize" if is_kustomize_folder(path) else "files"
+
+
 def load_target(path: Path) -> Target:
     file = _TargetFile(path)
     data = file.data
-    chart = Chart(data["chart"], data.get("values", {}), data.get("chartVersion", ""))
+    source = _source(data)
+    chart = source if isinstance(source, Chart) else Chart("", {})
     return Target(
         name=data["name"],
         files=tuple(file.files),
@@ -59,7 +75,19 @@ def load_target(path: Path) -> Target:
             for name, old in data.get("upgradeFrom", {}).items()
         },
         checks=tuple(data.get("checks", [])),
+        plain=source if isinstance(source, PlainSource) else None,
+        namespace=data.get("namespace", ""),
+        prerequisites=tuple(
+            Prerequisite(entry.get("name", f"prerequisite-{number}"), _source(entry), entry.get("namespace", ""))
+            for number, entry in enumerate(data.get("prerequisites", []), start=1)
+        ),
     )
+
+
+def _source(data: Json) -> Source:
+    if "chart" in data:
+        return Chart(data["chart"], data.get("values", {}), data.get("chartVersion", ""))
+    return PlainSource(data.get("kustomize"), tuple(data.get("files", [])))
 
 
 def _image(name: str, image: Json) -> Image:
@@ -69,14 +97,16 @@ def _image(name: str, image: Json) -> Image:
         tag=image.get("tag"),
         build=build and Build(build["context"], build["dockerfile"], build.get("wheels")),
         programs={program: tuple(command) for program, command in image.get("programs", {}).items()},
+        replaces=image.get("replaces", ""),
     )
 
 
 def _still_inherited(base: Json, own: Json) -> Json:
-    """A new chart drops the base's chartVersion, and a new build or tag drops the base's build and tag."""
+    """A new source drops the base's, with what only that can use. A new build or tag drops the base's build and tag."""
     kept = merge_values(base)
-    if "chart" in own:
-        kept.pop("chartVersion", None)
+    if own.keys() & _SOURCES:
+        for key in (*_SOURCES, *(["chartVersion"] if "chart" in own else [*_FOR_CHARTS, "variants"])):
+            kept.pop(key, None)
     for name, image in own.get("images", {}).items():
         if "build" in image or "tag" in image:
             for key in ("build", "tag"):
@@ -106,15 +136,15 @@ class _TargetFile:
             inherited = base.data
             self.files += base.files
         self.data: Json = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
-        if "chartVersion" in own and isinstance(self.data["chart"], Path):
-            raise self._error(("chartVersion",), "is for a chart that helm pulls, and this one is local")
+        self._check_source(own, self.data)
         self._check_pointers(own)
         self._check_images(own)
         self._check_placeholders(own)
 
     def _resolved(self, data: Json) -> Json:
-        if "chart" in data:
-            data["chart"] = self._chart(data["chart"], "chart")
+        self._resolve_source(data)
+        if "prerequisites" in data:
+            data["prerequisites"] = [self._prerequisite(entry, i) for i, entry in enumerate(data["prerequisites"])]
         for name, old in data.get("upgradeFrom", {}).items():
             old["chart"] = self._chart(old["chart"], "upgradeFrom", name, "chart")
         for name, image in data.get("images", {}).items():
@@ -127,12 +157,63 @@ class _TargetFile:
             data["pods"][role] = [pod for i, entry in enumerate(entries) for pod in self._pods(entry, "pods", role, i)]
         return data
 
-    def _chart(self, reference: str, *at: str) -> Path | str:
-        if re.match("(oci|https?)://", reference):
+    def _resolve_source(self, data: Json, *at: str | int) -> None:
+        if len(given := [key for key in data if key in _SOURCES]) > 1:
+            raise self._error((*at, given[1]), f"cannot stand beside `{given[0]}`; name one source")
+        if "chart" in data:
+            data["chart"] = self._chart(data["chart"], *at, "chart")
+        if "kustomize" in data:
+            data["kustomize"] = self._kustomize(data["kustomize"], *at, "kustomize")
+        if "files" in data:
+            named = [file for i, name in enumerate(data["files"]) for file in self._manifests(name, *at, "files", i)]
+            data["files"] = list(dict.fromkeys(named))
+
+    def _check_source(self, own: Json, data: Json, *at: str | int) -> None:
+        if not data.keys() & _SOURCES:
+            raise self._error((*at, "chart"), "is missing; name a chart, or `kustomize` or `files` in its place")
+        if "chart" not in data:
+            for key in (key for key in _FOR_CHARTS if own.get(key)):
+                raise self._error((*at, key), "is only for a `chart`")
+            for name, values in own.get("variants", {}).items():
+                if values or name not in (Variant.FAIL_CLOSED, Variant.CERT_MANAGER):
+                    hint = "with no chart, only `fail-closed: {}` and `cert-manager: {}` can say how it is shipped"
+                    raise self._error(("variants", name), f"is only for a `chart`; {hint}")
+        elif "chartVersion" in own and isinstance(data["chart"], Path):
+            raise self._error((*at, "chartVersion"), "is for a chart that helm pulls, and this one is local")
+
+    def _prerequisite(self, entry: str | Json, index: int) -> Json:
+        if isinstance(entry, str):
+            if not _REMOTE.match(entry):
+                self._existing(entry, "prerequisites", index)
+                self.files.pop()
+            key = source_key(entry, self._path.parent)
+            entry = {key: [entry] if key == "files" else entry}
+        self._resolve_source(entry, "prerequisites", index)
+        self._check_source(entry, entry, "prerequisites", index)
+        return entry
+
+    def _kustomize(self, reference: str, *at: str | int) -> Path:
+        if not is_kustomize_folder(path := self._existing(reference, *at)):
+            raise self._error(at, f"names {reference}, which is not a folder with a kustomization.yaml")
+        self.files.pop()  # the digest takes what it renders, as its bases lie elsewhere
+        return path
+
+    def _manifests(self, reference: str, *at: str | int) -> list[Path]:
+        path = self._existing(reference, *at)
+        if (key := source_key(reference, self._path.parent)) != "files":
+            raise self._error(at, f"names {reference}, which belongs under `{key}`")
+        files = self.files[-1:] = manifest_files(path)
+        if not [obj for file in files for obj in read_objects(file, repeated_keys=True)]:
+            raise self._error(at, f"names {reference}, which holds no object")
+        return files
+
+    def _chart(self, reference: str, *at: str | int) -> Path | str:
+        if _REMOTE.match(reference):
             return reference
         path = self._existing(reference, *at)
         if path.is_dir() and not (path / "Chart.yaml").is_file():
-            raise self._error(at, f"names {reference}, which has no Chart.yaml")
+            hint = "; name a Kustomize folder under `kustomize`" if is_kustomize_folder(path) else ""
+            raise self._error(at, f"names {reference}, which has no Chart.yaml{hint}")
         if not path.is_dir() and not (path.is_file() and os.access(path, os.R_OK) and tarfile.is_tarfile(path)):
             raise self._error(at, f"names {reference}, which is neither a chart's folder nor its archive")
         return path
@@ -157,16 +238,9 @@ class _TargetFile:
     def _objects(self, reference: str, index: int) -> list[Json]:
         path = self._file(reference, "manifests", index)
         objects = []
-        for document in read_documents(path):
-            is_list = dig(document.value, "kind") == "List" and isinstance(dig(document.value, "items"), list)
-            for obj in document.value["items"] if is_list else [document.value]:
-                identity = dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name")
-                if not all(isinstance(part, str) for part in identity):
-                    raise CannotTell(f"{path}:{document.line_of(())}: an object needs apiVersion, kind, metadata.name")
-                kept = {
-                    key: value for key, value in obj["metadata"].items() if key in ("name", "labels", "annotations")
-                }
-                objects.append(obj | {"metadata": kept})
+        for obj in read_objects(path):
+            kept = {key: value for key, value in obj["metadata"].items() if key in ("name", "labels", "annotations")}
+            objects.append(obj | {"metadata": kept})
         if not objects:
             raise self._error(("manifests", index), f"names {reference}, which holds no object")
         return objects
@@ -199,7 +273,7 @@ class _TargetFile:
     def _check_placeholders(self, own: Json) -> None:
         known = placeholders.of_images([*self.data.get("images", {}), placeholders.KUBE_SCHEDULER])
         known.update(*(each.placeholders for each in EXTENSIONS if each.feature in self.data.get("features", [])))
-        for at, name in placeholders.used_in({key: own.get(key) for key in ("values", "variants", "upgradeFrom")}):
+        for at, name in placeholders.used_in({key: own.get(key) for key in _WITH_VALUES}):
             tls = {placeholders.TLS_SECRET_NAME, placeholders.TLS_CA_BUNDLE}
             allowed = known | tls if at[:2] == ("variants", Variant.OWN_SECRET) else known
             if name not in allowed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from podconform.core.errors import Unsupported
 from podconform.core.images import Image
 from podconform.core.objects import Json
 from podconform.core.versions import Feature
@@ -28,6 +29,24 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class PlainSource:
+    """Objects that are shipped with no chart: a Kustomize folder, or else files."""
+
+    kustomize: Path | None = None
+    files: tuple[Path, ...] = ()
+
+
+Source = Chart | PlainSource
+
+
+@dataclass(frozen=True)
+class Prerequisite:
+    name: str
+    source: Source
+    namespace: str = ""
+
+
+@dataclass(frozen=True)
 class Exclusion:
     """A way to keep a pod from the webhook, although it has what triggers it."""
 
@@ -39,7 +58,7 @@ class Exclusion:
 class Target:
     name: str
     files: tuple[Path, ...]  # the target file first, then all that it names
-    chart: Chart
+    chart: Chart  # empty for a target that has `plain`
     images: Mapping[str, Image]
     features: frozenset[Feature]
     owns: tuple[str, ...]
@@ -53,3 +72,15 @@ class Target:
     variants: Mapping[Variant, Json]
     upgrade_from: Mapping[str, Chart]
     checks: tuple[Path, ...] = ()  # files and folders of the user's own checks
+    plain: PlainSource | None = None
+    namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
+    prerequisites: tuple[Prerequisite, ...] = ()
+
+    @property
+    def source(self) -> Source:
+        return self.plain or self.chart
+
+    def require_chart(self) -> None:
+        if self.plain:
+            shipped = "a Kustomize folder" if self.plain.kustomize else "plain files"
+            raise Unsupported(f"only a chart can meet this, and the target is {shipped}")
