@@ -69,3 +69,11 @@ def test_a_dead_webhook_may_pass_only_what_is_listed(other, good):
 )
 def test_a_correct_target_must_pass_something_and_fail_nothing(results, good):
     assert is_good(results, correct_in=["g"]) == good
+
+
+def test_a_fixed_twin_must_draw_no_warning():
+    warned = [result("passed", warnings=["too slow"])]
+
+    assert is_good(warned, correct_in=["g"])
+    assert not is_good(warned, correct_in=["g"], no_warnings=True)
+    assert is_good([result("passed")], correct_in=["g"], no_warnings=True)
