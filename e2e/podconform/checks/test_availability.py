@@ -13,7 +13,7 @@ from podconform.harness.availability.outages import Outages
 from podconform.harness.availability.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations
 from podconform.harness.environment import Environment
 from podconform.harness.evictions import wait_until_evictable
-from podconform.harness.examples import Examples, unschedulable, with_overlay
+from podconform.harness.examples import Examples, with_overlay
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
 from podconform.harness.tls.cert_manager import Renewal
@@ -31,7 +31,7 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
     admission.mutate(examples.pod("plain"))
 
     for part in target.unseen_pods:
-        result = admission.submit(unschedulable(with_overlay(examples.pod("plain"), part)), owns=())
+        result = admission.submit(admission.held(examples.pod("plain"), part), owns=())
 
         assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
 

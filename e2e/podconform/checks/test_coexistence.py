@@ -3,7 +3,7 @@
 from podconform.core.pods.changes import describe
 from podconform.harness.admission import Admission
 from podconform.harness.coexistence.neighbour import SCHEDULER, Action, Neighbour, Position, asking_for
-from podconform.harness.coexistence.repetition import changes_on_reinvocation, sent_again
+from podconform.harness.coexistence.repetition import changes_on_reinvocation, changes_when_sent_again
 from podconform.harness.examples import Examples
 
 
@@ -56,6 +56,6 @@ def test_reinvocation_changes_nothing(neighbour: Neighbour, admission: Admission
 
 def test_own_output_is_left_alone(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook has mutated MUST be admitted with no further change when it is sent again."""
-    changes = [change for result in sent_again(admission, examples.pod("plain")) for change in result.changes]
+    changes = changes_when_sent_again(admission, examples.pod("plain"))
 
     assert not changes, "\n".join([f"{admission.webhook} changed its own output:", *describe(changes)])

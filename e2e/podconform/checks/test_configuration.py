@@ -5,7 +5,7 @@ from podconform.core.pods.changes import describe
 from podconform.harness.admission import Admission
 from podconform.harness.best_practices.configuration import Configuration, submit_as_mirror_pod
 from podconform.harness.best_practices.distributions import suffixed_images
-from podconform.harness.best_practices.forbidden import forbidden_errors
+from podconform.harness.best_practices.forbidden import forbidden_errors, pod_for_the_scheduler
 from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
@@ -25,7 +25,7 @@ def test_several_backends(configuration: Configuration) -> None:
 
 
 def test_system_namespaces_excluded(configuration: Configuration) -> None:
-    """kube-system and its own namespace SHOULD be excluded, and MUST be under Fail with no match condition."""
+    """kube-system and its own namespace SHOULD be excluded, and MUST be under `failurePolicy: Fail`."""
     configuration.expect(Rule.NAMESPACES)
 
 
@@ -80,8 +80,8 @@ def test_mirror_pods_untouched(admission: Admission, examples: Examples, finding
 
 @needs_chart
 def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
-    """The release's pods MUST NOT log a forbidden error on the way to a mutated pod being scheduled."""
-    pod = admission.run(examples.pod("plain")).stored
+    """The release's pods MUST NOT log a forbidden error while a pod is mutated and scheduled."""
+    pod = pod_for_the_scheduler(admission, examples.pod("plain"))
 
     errors = forbidden_errors(admission, until_scheduled=pod)
 

@@ -7,7 +7,7 @@ from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.admission import Admission
 from podconform.harness.environment import Environment
 from podconform.harness.evictions import evict
-from podconform.harness.examples import Examples, unschedulable, with_overlay
+from podconform.harness.examples import Examples
 from podconform.harness.isolation import PodOwners
 from podconform.harness.release import Release
 from podconform.plugin.needs import requires
@@ -71,7 +71,7 @@ def test_exclusions_never_reach_the_webhook(environment: Environment, admission:
 
     for exclusion in environment.target.exclusions:
         elsewhere = Admission(environment, admission.release, environment.new_sandbox(exclusion.namespace_labels))
-        pod = unschedulable(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
+        pod = admission.held(examples.pod("plain"), environment.target.mutated_pods[0])
         result = elsewhere.submit(merge_values(pod, {"metadata": {"labels": dict(exclusion.pod_labels)}}), owns=())
 
         labels = f"namespace labels {dict(exclusion.namespace_labels)} and pod labels {dict(exclusion.pod_labels)}"

@@ -10,10 +10,11 @@ from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls
 from podconform.core.errors import Inconclusive, Unsupported, precondition
-from podconform.core.objects import Json
+from podconform.core.objects import Json, dig, labels_of, merge_values
 from podconform.core.pods.diff import diff_pods
 from podconform.harness.environment import Environment
-from podconform.harness.examples import unschedulable, with_overlay
+from podconform.harness.examples import is_gated, schedulable, unschedulable, with_overlay
+from podconform.harness.real_pods import RealPodSender, skips_dry_runs
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.result import AdmissionResult
 from podconform.harness.sandbox import Sandbox
@@ -28,31 +29,36 @@ class Admission:
     def __init__(self, environment: Environment, release: Release, sandbox: Sandbox) -> None:
         self.environment, self.release, self.sandbox = environment, release, sandbox
         self._api, self._target = environment.api, environment.target
-        self.sender = BypassSender(release.add_bypass_condition(), self._target.owns, self._api)
+        self._is_ours = Capability.DISPOSABLE in environment.cluster.capabilities
+        webhooks = release.add_bypass_condition()
+        self.sender = BypassSender(webhooks, self._target.owns, self._api)
         self.webhook = self.sender.webhook
         self._last_count: Calls | None = None
         if not release.was_awaited:
             self.await_webhook()
+        if release.skips_dry_runs is None and self._target.mutated_pods:
+            release.skips_dry_runs, self._last_count = skips_dry_runs(self.sender, self._marker()), None
+        if release.skips_dry_runs:
+            self.sender = RealPodSender(webhooks, self._target.owns, self._api, is_ours=self._is_ours)
 
     def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [
-            self.expect_mutated(self.submit(unschedulable(with_overlay(pod, part))))
-            for part in self._target.mutated_pods
-        ]
+        return [self.expect_mutated(self.submit(self.held(pod, part))) for part in self._target.mutated_pods]
 
     def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        return self.expect_mutated(self.submit(with_overlay(pod, self._target.mutated_pods[0])))
+        result = self.expect_mutated(self.submit(with_overlay(pod, self._target.mutated_pods[0])))
+        selector = dig(result.stored, "spec", "nodeSelector", default={})
+        if selector and not any(selector.items() <= labels_of(node).items() for node in self._api.list("Node")):
+            raise Inconclusive(f"the mutated pod cannot run here, as no node has the labels {selector}")
+        return result
 
     def pass_through(self, pod: Json) -> list[AdmissionResult]:
         """The pod in each form that the webhook sees and leaves. It owns nothing there: any change is damage."""
         if self._target.untouched_pods:
-            results = [
-                self.submit(unschedulable(with_overlay(pod, part)), owns=()) for part in self._target.untouched_pods
-            ]
+            results = [self.submit(self.held(pod, part), owns=()) for part in self._target.untouched_pods]
         else:
-            results = [self.submit(unschedulable(with_overlay(pod, {})))]
+            results = [self.submit(self.held(pod, {}))]
             if not results[0].calls.made or (results[0].changes and not results[0].damage):
                 raise Unsupported("the target has no pod that the webhook sees and leaves (`pods.untouched`)")
         for result in results:
@@ -67,11 +73,19 @@ class Admission:
             before = self._last_count or self.count()
             stored = self.store(pod, dry_run=dry_run)
             calls = self.count() - before
+        if is_gated(pod) and not is_gated(stored):
+            control = schedulable(control)  # the gate is ours; `pod-fields` reports a webhook that drops gates
+            if not dry_run:
+                self._api.delete(stored, grace_seconds=0)  # or it would run
         return AdmissionResult(self.webhook, control, stored, calls, self._target.owns if owns is None else owns, pod)
 
     def store(self, pod: Json, *, dry_run: bool = False) -> Json:
         try:
-            return self._api.create(pod, self.sandbox.namespace, dry_run=True) if dry_run else self.sandbox.create(pod)
+            if not dry_run:
+                return self.sandbox.create(pod)
+            if pod["kind"] == "Pod":
+                return self.sender.admit(self._in_sandbox(pod))
+            return self._api.create(pod, self.sandbox.namespace, dry_run=True)
         except ApiError as error:
             if not error.status:  # the API server did not answer, which is not the webhook's doing
                 raise
@@ -111,13 +125,12 @@ class Admission:
         """Ready pods take a moment to be reachable. If they never are, each check fails with its own proof."""
 
         def answers() -> None:
-            marker = with_overlay(self.environment.examples.pod("plain"), self._target.mutated_pods[0])
             with self.answering():
-                self._api.create(marker, self.sandbox.namespace, dry_run=True)
+                self._api.create(self._marker(), dry_run=True)
 
         with suppress(TimedOut):
             eventually("the webhook to answer", answers, timeout=10, in_a_row=3, retry_on=(ApiError,))
-        self.release.was_awaited = True
+        self.release.was_awaited, self.release.skips_dry_runs = True, None
 
     def expect_mutated(self, result: AdmissionResult) -> AdmissionResult:
         self.expect_answered(result.calls)
@@ -126,9 +139,18 @@ class Admission:
             raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
         return result
 
+    def _marker(self) -> Json:
+        return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), self._target.mutated_pods[0]))
+
+    def held(self, pod: Json, trigger: Json) -> Json:
+        """The pod with one of the target's pods merged in, and kept from running."""
+        return unschedulable(with_overlay(pod, trigger), self._target.owns)
+
+    def _in_sandbox(self, pod: Json) -> Json:
+        return merge_values(pod, {"metadata": {"namespace": self.sandbox.namespace}})
+
     def _expect_intact(self, sent: Json, control: Json) -> None:
         """The API server itself drops a field whose gate is off, and then the webhook is not put to the test."""
         if lost := [change.path for change in diff_pods(sent, control) if change.kind == "removed"]:
             reason = f"with no webhook in the path, the cluster drops {', '.join(lost)}"
-            is_ours = Capability.DISPOSABLE in self.environment.cluster.capabilities
-            raise Inconclusive(reason) if is_ours else Unsupported(reason)
+            raise Inconclusive(reason) if self._is_ours else Unsupported(reason)

@@ -1,18 +1,18 @@
 """The example objects in the fixtures package, and how a check's pod takes on a target's trigger."""
 
+import copy
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from podconform.core.documents import read_documents
-from podconform.core.objects import Json, dig, merge_values
+from podconform.core.objects import Json, dig
 from podconform.core.pods.merge import merge_pods
 from podconform.core.target import placeholders
 from podconform.core.target.file import locate
 
 FIXTURES = locate("package:podconform_fixtures", Path())
-# No node has this label, so the pod is stored and never runs.
-_NOWHERE = {"spec": {"nodeSelector": {"podconform.io/nowhere": "true"}}}
+_NOWHERE = "podconform.io/nowhere"  # a scheduling gate that nothing lifts, and a label that no node has
 
 
 class Examples:
@@ -40,8 +40,32 @@ def with_overlay(pod: Json, part: Json) -> Json:
     return merged
 
 
-def unschedulable(pod: Json) -> Json:
-    return merge_values(pod, _NOWHERE)
+def unschedulable(pod: Json, owns: Sequence[str] = ()) -> Json:
+    """The pod with a scheduling gate, so that it is stored and never runs.
+
+    A pod with a node can have no gate. It gets a nodeSelector, and so does one whose webhook `owns` gates or the node.
+    """
+    minds_gates = any(pointer.startswith(("/spec/schedulingGates", "/spec/nodeName")) for pointer in owns)
+    if minds_gates or dig(pod, "spec", "nodeName"):
+        return merge_pods(pod, {"spec": {"nodeSelector": {_NOWHERE: "true"}}})
+    return merge_pods(pod, {"spec": {"schedulingGates": [{"name": _NOWHERE}]}})
+
+
+def schedulable(pod: Json) -> Json:
+    """The pod without what `unschedulable` added."""
+    pod = copy.deepcopy(pod)
+    spec = pod.get("spec", {})
+    spec.get("nodeSelector", {}).pop(_NOWHERE, None)
+    spec["schedulingGates"] = [gate for gate in spec.get("schedulingGates", []) if gate["name"] != _NOWHERE]
+    for key in ("nodeSelector", "schedulingGates"):
+        if not spec.get(key):
+            spec.pop(key, None)
+    return pod
+
+
+def is_gated(pod: Json) -> bool:
+    """Whether it has the gate of `unschedulable`."""
+    return bool(named(dig(pod, "spec", "schedulingGates"), _NOWHERE))
 
 
 def named(items: list[Json] | None, name: str) -> Json:

@@ -28,6 +28,8 @@ CONTROL_CONDITION = {
 
 
 class Release:
+    skips_dry_runs: bool | None = None  # whether its webhook changes only real pods; None until `Admission` has tried
+
     def __init__(self, api: Api, helm: Helm, name: str, namespace: str, chart: Chart, known: Mapping[str, str]) -> None:
         self.api, self.helm = api, helm
         self.name, self.namespace = name, namespace

@@ -20,7 +20,7 @@ from podconform.core.target.model import Chart, Target
 from podconform.core.versions import GATES
 from podconform.harness.admission import Admission
 from podconform.harness.environment import Environment
-from podconform.harness.examples import Examples, unschedulable, with_overlay
+from podconform.harness.examples import Examples
 from podconform.harness.field_sweep import is_on_purpose
 from podconform.harness.release import Release
 from podconform.probe.conditions import Conditions, deny
@@ -216,7 +216,7 @@ class ProbeEnvironment(Environment):
 
     def _role_of(self, admission: Admission, part: Json) -> str:
         try:
-            result = admission.submit(unschedulable(with_overlay(self.examples.pod("plain"), part)))
+            result = admission.submit(admission.held(self.examples.pod("plain"), part))
         except AssertionError as refusal:
             if self.lost_calls:
                 raise CannotTell(self.lost_calls[-1]) from None

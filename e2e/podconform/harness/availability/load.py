@@ -12,16 +12,13 @@ import allure
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
 from podconform.core.errors import Inconclusive, precondition
-from podconform.core.objects import Json, merge_values, name_of
+from podconform.core.objects import Json, name_of
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.ownership import unowned
 from podconform.harness.admission import Admission
-from podconform.harness.examples import unschedulable, with_overlay
 from podconform.harness.findings import Findings
 from podconform.harness.workloads import expect_none_stopping
 
-# No scheduler looks at such a pod, so the load falls on admission alone.
-_GATED = {"spec": {"schedulingGates": [{"name": "podconform.io/load"}]}}
 _CLIENTS = 5
 _PERIOD = 0.1  # not scaled: an outage is no longer because we are more patient
 _ENOUGH = 20  # pods during an event
@@ -33,8 +30,8 @@ class Load:
 
     def __init__(self, admission: Admission) -> None:
         self._admission, self._api = admission, admission.environment.api
-        plain = merge_values(admission.environment.examples.pod("plain"), _GATED)
-        self._pods = [unschedulable(with_overlay(plain, part)) for part in admission.environment.target.mutated_pods]
+        plain = admission.environment.examples.pod("plain")
+        self._pods = [admission.held(plain, part) for part in admission.environment.target.mutated_pods]
         self._controls = [admission.control(pod) for pod in self._pods]
         self._dry_run = self._dry_runs_prove_the_same()
         self.what = "dry-run pods" if self._dry_run else "pods"

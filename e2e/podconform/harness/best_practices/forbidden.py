@@ -9,8 +9,24 @@ from podconform.core.objects import Json, dig, name_of
 from podconform.core.text import one_line
 from podconform.core.workloads import container_statuses
 from podconform.harness.admission import Admission
+from podconform.harness.examples import with_overlay
+from podconform.harness.release import CONTROL_MANAGER
 
 _MOST_PER_CONTAINER = 10
+_PLACEMENT = ("nodeName", "nodeSelector", "affinity", "schedulingGates")
+
+
+def pod_for_the_scheduler(admission: Admission, pod: Json) -> Json:
+    """Has the pod mutated, and returns a twin that bypassed the webhook and took only its choice of scheduler.
+
+    The mutated pod may ask for a node that this cluster lacks, or wait behind a gate, and neither is a matter of RBAC.
+    """
+    trigger = admission.environment.target.mutated_pods[0]
+    mutated = admission.expect_mutated(admission.submit(with_overlay(pod, trigger))).stored
+    twin = with_overlay(pod, trigger)
+    spec = {key: value for key, value in twin["spec"].items() if key not in _PLACEMENT}
+    twin["spec"] = spec | {"schedulerName": mutated["spec"]["schedulerName"]}
+    return admission.sandbox.create(twin, manager=CONTROL_MANAGER)
 
 
 def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str]:

@@ -16,7 +16,7 @@ from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
 from podconform.core.pods.merge import merge_pods
 from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.environment import Environment
-from podconform.harness.examples import FIXTURES, unschedulable, with_overlay
+from podconform.harness.examples import FIXTURES
 from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.tls.rotation import Pair
@@ -110,9 +110,7 @@ class Neighbour:
 
     def submit(self, admission: Admission, pod: Json) -> list[AdmissionResult]:
         """The pod with each trigger. Once the neighbour has acted, the target may rightly leave it, or not see it."""
-        results = [
-            admission.submit(unschedulable(with_overlay(pod, part))) for part in self._environment.target.mutated_pods
-        ]
+        results = [admission.submit(admission.held(pod, part)) for part in self._environment.target.mutated_pods]
         for result in results:
             if result.calls.made:
                 admission.expect_answered(result.calls)

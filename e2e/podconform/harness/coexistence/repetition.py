@@ -2,10 +2,12 @@
 
 from podconform.cluster.waiting import expect
 from podconform.core.errors import Inconclusive, Unsupported
-from podconform.core.objects import Json, merge_values
-from podconform.core.pods.changes import Change
+from podconform.core.objects import Json, merge_values, name_of
+from podconform.core.pods.changes import Change, Kind
 from podconform.core.pods.diff import diff_pods
+from podconform.core.pods.ownership import unowned
 from podconform.core.pods.schema import SERVER_METADATA
+from podconform.core.pods.stamps import without_stamps
 from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.coexistence.neighbour import Action, asking_for
 from podconform.harness.examples import with_overlay
@@ -22,18 +24,29 @@ def changes_on_reinvocation(admission: Admission, pod: Json) -> list[Change]:
     changes = []
     for part in admission.environment.target.mutated_pods:
         triggering = with_overlay(merge_values(pod, _NO_TOKEN), part)
-        once, once_more, twice = (
+        # In this order, a clock that ticks between the first two has also ticked between the first and the last.
+        once, twice, once_more = (
             admission.expect_mutated(admission.submit(asking_for(action, triggering), dry_run=True))
-            for action in (Action.NOTHING, Action.NOTHING, Action.ANNOTATION)
+            for action in (Action.NOTHING, Action.ANNOTATION, Action.NOTHING)
         )
         if twice.calls.made == once.calls.made > 1:
             raise Inconclusive("the webhook is reinvoked even with no neighbour, so no pod shows a single call")
         expect(twice.calls.made > once.calls.made, f"{admission.webhook} was not reinvoked: {twice.calls}")
-        # The neighbour's annotations differ, and so may a time or an id that the webhook writes.
-        expected = {
-            c.path for c in (*diff_pods(once.control, twice.control), *diff_pods(once.stored, once_more.stored))
-        }
-        changes += [change for change in diff_pods(once.stored, twice.stored) if change.path not in expected]
+        neighbours = {change.path for change in diff_pods(once.control, twice.control)}
+        found = [change for change in diff_pods(once.stored, twice.stored) if change.path not in neighbours]
+        changes += without_stamps(found, diff_pods(once.stored, once_more.stored))
+    return changes
+
+
+def changes_when_sent_again(admission: Admission, pod: Json) -> list[Change]:
+    """What the webhook changes in its own output, but for a time or an id that it owns and writes anew on each call."""
+    changes = []
+    for part, again in zip(admission.environment.target.mutated_pods, sent_again(admission, pod), strict=True):
+        if again.changes:
+            same = merge_values(with_overlay(pod, part), {"metadata": {"name": name_of(again.stored)}})
+            anew = diff_pods(again.control, admission.submit(same, dry_run=True).stored)
+            stamps = [change for change in anew if change.kind == Kind.CHANGED and not unowned([change], again.owns)]
+            changes += without_stamps(again.changes, stamps)
     return changes
 
 
