@@ -4,7 +4,7 @@ import pytest
 import trustme
 
 from podconform.core import best_practices, privileges
-from podconform.core.best_practices import Level, Rule
+from podconform.core.best_practices import Level, Reach, Rule
 from podconform.harness.release import CONTROL_CONDITION
 
 NOW = datetime.now(UTC)
@@ -70,6 +70,17 @@ def test_kube_system_under_fail(changes, expected):
     hook = webhook(**{"failurePolicy": "Fail", **changes})
 
     assert levels(best_practices.of_namespace(hook, "kube-system", SYSTEM, [])) == expected
+
+
+@pytest.mark.parametrize(
+    ("reach", "expected"), [(Reach.NONE, []), (Reach.SOME, [Level.ADVICE]), (Reach.ALL, [Level.MUST])]
+)
+def test_the_api_servers_word_on_a_condition_counts_and_not_its_text(reach, expected):
+    rules = [rule("", "pods"), rule("*", "leases")]
+    hook = webhook(failurePolicy="Fail", rules=rules, matchConditions=condition("'kube-system' != 'leases'"))
+
+    assert levels(best_practices.of_namespace(hook, "kube-system", SYSTEM, [], lambda: reach)) == expected
+    assert levels(best_practices.of_system_objects(hook, {}, lambda *_: reach)) == expected
 
 
 def test_an_object_selector_spares_its_own_pods_only_if_they_carry_the_label():

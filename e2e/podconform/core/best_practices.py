@@ -3,16 +3,16 @@
 A breach is a MUST when it stops the webhook from working or can stop the cluster. All else is advice.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 
 from cryptography import x509
 
 from podconform.core import selectors
 from podconform.core.objects import Json, dig
-from podconform.core.webhook_rules import intercepts, own_conditions, sees_new_pods
+from podconform.core.webhook_rules import fails_closed, intercepts, own_conditions, sees_new_pods
 
 LONGEST_TIMEOUT = 10  # seconds; the API's default
 EXPIRY_NOTICE = timedelta(days=28)  # cert-manager's defaults renew with 30 days left
@@ -40,6 +40,14 @@ class Level(StrEnum):
     UNCHECKED = "could not check"
 
 
+class Reach(Enum):
+    """Of the requests that the cluster or the webhook depends on, those that its match conditions select."""
+
+    NONE = auto()
+    SOME = auto()  # others like them, or it depends on who asks
+    ALL = auto()
+
+
 @dataclass(frozen=True)
 class Finding:
     rule: Rule
@@ -63,7 +71,7 @@ def of_settings(webhook: Json) -> Iterator[Finding]:
     if webhook.get("reinvocationPolicy") != "IfNeeded":
         advice = "reinvocationPolicy is Never, so it misses what later webhooks add; use IfNeeded"
         yield Finding(Rule.REINVOCATION_POLICY, Level.ADVICE, advice)
-    if _fails_closed(webhook):
+    if fails_closed(webhook):
         advice = "failurePolicy is Fail, so requests are refused while it is down; use Ignore and validate the result"
         yield Finding(Rule.FAILURE_POLICY, Level.ADVICE, advice)
 
@@ -75,17 +83,26 @@ def of_backends(ready: int) -> Iterator[Finding]:
         yield Finding(Rule.BACKENDS, Level.ADVICE, "its Service has one ready backend; run two or more")
 
 
-def of_namespace(webhook: Json, namespace: str, labels: Labels, pods: Sequence[Labels]) -> Iterator[Finding]:
-    """For kube-system or the webhook's own namespace. `pods` are the labels of the pods there that it depends on."""
+def of_namespace(
+    webhook: Json, namespace: str, labels: Labels, pods: Sequence[Labels], ask: Callable[[], Reach] | None = None
+) -> Iterator[Finding]:
+    """For kube-system or the webhook's own namespace. `pods` are the labels of the pods there that it depends on.
+
+    `ask` has an API server evaluate the match conditions.
+    """
     if not (sees_new_pods(webhook) and _selects(webhook, "namespaceSelector", labels)):
         return
     if not any(_selects(webhook, "objectSelector", pod) for pod in pods or [{}]):
         return
-    if _conditions_mention(webhook, namespace):
+    reach = Reach.ALL
+    if own_conditions(webhook):
+        reach = ask() if ask else Reach.SOME  # a condition may spare the pods that matter
+    if reach == Reach.NONE:
+        return
+    if not ask and _conditions_mention(webhook, namespace):
         yield _left_to_conditions(Rule.NAMESPACES, f"pods in {namespace}")
-    elif _fails_closed(webhook):
-        # A match condition may spare the pods that matter.
-        level = Level.ADVICE if own_conditions(webhook) else Level.MUST
+    elif fails_closed(webhook):
+        level = Level.MUST if reach == Reach.ALL else Level.ADVICE
         breach = f"under failurePolicy Fail it blocks pods in {namespace} while it is down"
         yield Finding(Rule.NAMESPACES, level, f"{breach}; exclude that namespace with namespaceSelector")
     else:
@@ -93,20 +110,28 @@ def of_namespace(webhook: Json, namespace: str, labels: Labels, pods: Sequence[L
         yield Finding(Rule.NAMESPACES, Level.ADVICE, advice)
 
 
-def of_system_objects(webhook: Json, node_lease_labels: Labels) -> Iterator[Finding]:
+def of_system_objects(
+    webhook: Json, node_lease_labels: Labels, ask: Callable[[str, list[str]], Reach] | None = None
+) -> Iterator[Finding]:
     """Nodes live by their Leases, and authentication and authorization by their reviews."""
     for group, resource, namespaced, operations in (
         ("coordination.k8s.io", "leases", True, ("CREATE", "UPDATE")),
         ("authentication.k8s.io", "tokenreviews", False, ("CREATE",)),
         ("authorization.k8s.io", "subjectaccessreviews", False, ("CREATE",)),
     ):
-        if not any(intercepts(webhook, operation, group, resource, namespaced=namespaced) for operation in operations):
+        if not (
+            matched := [op for op in operations if intercepts(webhook, op, group, resource, namespaced=namespaced)]
+        ):
             continue
-        if _conditions_mention(webhook, group, resource):
+        reach = ask(resource, matched) if ask and own_conditions(webhook) else Reach.ALL
+        if reach == Reach.NONE:
+            continue
+        if not ask and _conditions_mention(webhook, group, resource):
             yield _left_to_conditions(Rule.SYSTEM_OBJECTS, resource)
             continue
         spares_nodes = namespaced and not _selects(webhook, "namespaceSelector", node_lease_labels)
-        level = Level.ADVICE if spares_nodes or not _selects(webhook, "objectSelector", {}) else Level.MUST
+        is_spared = spares_nodes or reach == Reach.SOME or not _selects(webhook, "objectSelector", {})
+        level = Level.ADVICE if is_spared else Level.MUST
         breach = f"its rules match {resource}.{group}, which the cluster itself depends on; name only what it mutates"
         yield Finding(Rule.SYSTEM_OBJECTS, level, breach)
 
@@ -134,10 +159,6 @@ def of_lifetime(what: str, certificate: x509.Certificate, now: datetime) -> Iter
         yield Finding(Rule.CA_BUNDLE, Level.MUST, f"{what} expired on {end:%Y-%m-%d %H:%M} UTC")
     elif end - now < EXPIRY_NOTICE:
         yield Finding(Rule.CA_BUNDLE, Level.ADVICE, f"{what} expires on {end:%Y-%m-%d %H:%M} UTC; renew it")
-
-
-def _fails_closed(webhook: Json) -> bool:
-    return webhook.get("failurePolicy") != "Ignore"
 
 
 def _selects(webhook: Json, selector: str, labels: Labels) -> bool:

@@ -22,6 +22,10 @@ def sees_new_pods(webhook: Json) -> bool:
     return intercepts(webhook, "CREATE", "", "pods", namespaced=True)
 
 
+def fails_closed(webhook: Json) -> bool:
+    return webhook.get("failurePolicy") != "Ignore"
+
+
 def own_conditions(webhook: Json) -> list[Json]:
     """Its match conditions, without the one that the suite adds for control pods."""
     return [entry for entry in webhook.get("matchConditions") or [] if not entry["name"].startswith(_SUITE_PREFIX)]

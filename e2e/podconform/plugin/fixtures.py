@@ -10,6 +10,7 @@ from podconform.core.target.model import Target
 from podconform.core.versions import Version
 from podconform.harness.admission import Admission
 from podconform.harness.best_practices.configuration import Configuration
+from podconform.harness.best_practices.witness import witness_in
 from podconform.harness.coexistence.neighbour import Neighbour
 from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
@@ -91,7 +92,7 @@ def cert_manager(environment: Environment) -> Iterator[None]:
 
 @pytest.fixture
 def configuration(environment: Environment, release: Release, findings: Findings) -> Configuration:
-    return Configuration(environment.cluster, release, findings)
+    return Configuration(environment.cluster, release, findings, witness_in(environment))
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from podconform.core.objects import Json, dig, is_ready, merge_values, name_of
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.best_practices.review import ready_backends, review_rule
+from podconform.harness.best_practices.witness import Witness
 from podconform.harness.examples import with_overlay
 from podconform.harness.findings import Findings
 from podconform.harness.release import Release
@@ -29,15 +30,16 @@ _MIRROR = {
 class Configuration:
     """Every mutating webhook of the release, for pods or not."""
 
-    def __init__(self, cluster: Cluster, release: Release, findings: Findings) -> None:
-        self._cluster, self._release, self._findings = cluster, release, findings
+    def __init__(self, cluster: Cluster, release: Release, findings: Findings, witness: Witness | None = None) -> None:
+        self._cluster, self._release, self._findings, self._witness = cluster, release, findings, witness
 
     def expect(self, rule: Rule) -> None:
         webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE)
         if rule in (Rule.BACKENDS, Rule.PRIVILEGES):
             for webhook in filter(_has_service, webhooks):
                 eventually("the Service's endpoints", partial(self._expect_endpoints, webhook), timeout=15)
-        self._judge((hook, found) for hook in webhooks for found in review_rule(self._cluster.api, hook, rule))
+        api = self._cluster.api
+        self._judge((hook, found) for hook in webhooks for found in review_rule(api, hook, rule, self._witness))
 
     def expect_certificates_verified(self) -> None:
         webhooks = self._webhooks(with_ca=True)

@@ -1,13 +1,15 @@
-"""Reads what the good-practice rules need from a live cluster. It writes nothing."""
+"""Reads what the good-practice rules need from a live cluster. Only a `Witness` writes anything."""
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from podconform.cluster.api import Api, ApiError
 from podconform.core import best_practices, privileges
 from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.objects import Json, dig, labels_of
-from podconform.core.webhook_rules import ca_bundle_of
+from podconform.core.webhook_rules import ca_bundle_of, own_conditions
+from podconform.harness.best_practices.witness import Witness
 
 
 def review_webhook(api: Api, webhook: Json) -> list[Finding]:
@@ -15,10 +17,14 @@ def review_webhook(api: Api, webhook: Json) -> list[Finding]:
     return [finding for rule in Rule for finding in review_rule(api, webhook, rule)]
 
 
-def review_rule(api: Api, webhook: Json, rule: Rule) -> list[Finding]:
+def review_rule(api: Api, webhook: Json, rule: Rule, witness: Witness | None = None) -> list[Finding]:
+    readers = _READERS | {
+        Rule.NAMESPACES: partial(_namespaces, witness=witness),
+        Rule.SYSTEM_OBJECTS: partial(_system_objects, witness=witness),
+    }
     found: list[Finding] = []
     try:
-        for finding in _READERS.get(rule, _settings)(api, webhook):
+        for finding in readers.get(rule, _settings)(api, webhook):
             if finding.rule == rule and finding not in found:
                 found.append(finding)
     except ApiError as error:
@@ -52,15 +58,21 @@ def _backends(api: Api, webhook: Json) -> Iterator[Finding]:
     return best_practices.of_backends(ready_backends(api, webhook))
 
 
-def _namespaces(api: Api, webhook: Json) -> Iterator[Finding]:
-    yield from best_practices.of_namespace(webhook, "kube-system", _namespace_labels(api, "kube-system"), [])
+def _namespaces(api: Api, webhook: Json, witness: Witness | None) -> Iterator[Finding]:
+    def review(namespace: str, pods: list[Json]) -> Iterator[Finding]:
+        ask = partial(witness.of_pods, webhook, namespace, pods) if witness else None
+        labels = _namespace_labels(api, namespace)
+        return best_practices.of_namespace(webhook, namespace, labels, [labels_of(pod) for pod in pods], ask)
+
+    yield from review("kube-system", [])
     if home := dig(webhook, "clientConfig", "service", "namespace"):
-        pods = [labels_of(pod) for pod in _pods(api, webhook)] if webhook.get("objectSelector") else []
-        yield from best_practices.of_namespace(webhook, home, _namespace_labels(api, home), pods)
+        goes_by_pod = webhook.get("objectSelector") or (witness and own_conditions(webhook))
+        yield from review(home, _pods(api, webhook) if goes_by_pod else [])
 
 
-def _system_objects(api: Api, webhook: Json) -> Iterator[Finding]:
-    return best_practices.of_system_objects(webhook, _namespace_labels(api, best_practices.NODE_LEASES))
+def _system_objects(api: Api, webhook: Json, witness: Witness | None) -> Iterator[Finding]:
+    ask = partial(witness.of_system_object, webhook) if witness else None
+    return best_practices.of_system_objects(webhook, _namespace_labels(api, best_practices.NODE_LEASES), ask)
 
 
 def _privileges(api: Api, webhook: Json) -> Iterator[Finding]:
@@ -104,8 +116,6 @@ def _pods(api: Api, webhook: Json) -> list[Json]:
 
 _READERS: dict[Rule, Callable[[Api, Json], Iterator[Finding]]] = {
     Rule.BACKENDS: _backends,
-    Rule.NAMESPACES: _namespaces,
-    Rule.SYSTEM_OBJECTS: _system_objects,
     Rule.CA_BUNDLE: _ca_bundle,
     Rule.PRIVILEGES: _privileges,
 }
