@@ -16,6 +16,7 @@ GROUPS = (
     "image-volumes",
     "native-sidecars",
     "pod-fields",
+    "valid-output",
     "configuration",
     "coexistence",
     "linstor-scheduling",

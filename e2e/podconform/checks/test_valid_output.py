@@ -1,0 +1,119 @@
+"""Whether a mutated pod is valid, admissible where it was before, and still means the same. The API server judges."""
+
+import json
+
+from podconform.core.pods.advice import explain_damage
+from podconform.core.pods.changes import Kind
+from podconform.core.pods.ownership import unowned
+from podconform.core.text import abridged
+from podconform.core.valid_output import meaning, variants
+from podconform.core.valid_output.collisions import colliding_pods, pods_with_own_variables
+from podconform.harness.admission import Admission
+from podconform.harness.findings import Findings
+from podconform.harness.valid_output.boundaries import send_boundary_values
+from podconform.harness.valid_output.surroundings import enforce_quota, enforce_restricted, job_owners
+from podconform.harness.valid_output.trials import Trials, listed
+
+
+def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
+    """Every kind of pod that is valid without the webhook MUST be admitted with it, or be denied on purpose."""
+    kinds = variants.KINDS | variants.job_pods(job_owners(admission))
+    trials = Trials(admission, findings)
+
+    trials.expect_admitted(trials.send(kinds))
+
+
+def test_boundary_values(admission: Admission, findings: Findings) -> None:
+    """A pod with the longest or the oddest valid names and values MUST be admitted, or be denied on purpose."""
+    trials = Trials(admission, findings)
+
+    trials.expect_admitted(send_boundary_values(trials))
+
+
+def test_no_collisions(admission: Admission, findings: Findings) -> None:
+    """A pod that already has a name, path or port that the webhook adds SHOULD be admitted, and keep its own."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send_each(lambda base: colliding_pods(base.sent, base.changes))
+
+    trials.warn_unless_admitted(outcomes)
+    lost = {
+        name: abridged(paths)
+        for name, result in outcomes.admitted
+        if (paths := [change.path for change in result.damage if change.kind in (Kind.CHANGED, Kind.REMOVED)])
+    }
+    trials.warn(f"{trials.webhook} overwrites what the pod had, and does not own it:", lost)
+
+
+def test_own_variables_kept(admission: Admission, findings: Findings) -> None:
+    """A variable that the pod sets MUST keep its value unless the webhook owns it; a second of its name hides it."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send_each(lambda base: pods_with_own_variables(base.sent, base.changes))
+
+    trials.warn_unless_admitted(outcomes)
+    changes = [c for _, result in outcomes.admitted for c in meaning.changed_variables(result.control, result.stored)]
+    hidden = unowned(changes, trials.sender.owns)
+    assert not hidden, f"Of two variables with one name, the last counts.\n{explain_damage(trials.webhook, hidden)}"
+
+
+def test_placement_not_widened(admission: Admission, findings: Findings) -> None:
+    """Node affinity terms are alternatives, so each that a mutated pod has MUST include one of the pod's own."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.NODE_AFFINITY)
+
+    trials.expect_admitted(outcomes)
+    wider = outcomes.found(lambda before, after: map(json.dumps, meaning.wider_terms(before, after)))
+    advice = "Add a requirement to each term, and no term. These let it onto other nodes:"
+    assert not wider, listed(f"{trials.webhook} widens where a pod may run. {advice}", wider)
+
+
+def test_jobs_can_end(admission: Admission, findings: Findings) -> None:
+    """A Job's pod SHOULD get no ordinary container, as the Job ends only when all of those do."""
+    pods = variants.job_pods(job_owners(admission))
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(pods)
+
+    trials.warn_unless_admitted(outcomes)
+    added = outcomes.found(lambda before, after: meaning.added_containers(before, after, "containers"))
+    trials.warn(f"{trials.webhook} adds a container that may keep a Job from ending; use a native sidecar:", added)
+
+
+def test_windows_pods(admission: Admission, findings: Findings) -> None:
+    """A Windows pod SHOULD get no container, as it cannot run a Linux image."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.WINDOWS)
+
+    trials.warn_unless_admitted(outcomes)
+    added = outcomes.found(lambda old, new: meaning.added_containers(old, new, "containers", "initContainers"))
+    trials.warn(f"{trials.webhook} adds a container that starts only if its image is built for Windows too:", added)
+
+
+def test_host_network_pods(admission: Admission, findings: Findings) -> None:
+    """A pod on the host's network SHOULD NOT gain NET_ADMIN, as it would change the node's own firewall."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.HOST_NETWORK)
+
+    trials.warn_unless_admitted(outcomes)
+    admins = outcomes.found(meaning.new_network_admins)
+    trials.warn(f"{trials.webhook} gives these containers NET_ADMIN over the node's own network:", admins)
+
+
+def test_pod_security(admission: Admission, findings: Findings) -> None:
+    """A pod that meets the Pod Security level `restricted` SHOULD still be admitted where that is enforced."""
+    trials = Trials(admission, findings)
+    enforce_restricted(admission)
+
+    trials.warn_unless_admitted(trials.send(variants.RESTRICTED), " under Pod Security `restricted`")
+
+
+def test_quota(admission: Admission, findings: Findings) -> None:
+    """A pod that states its requests SHOULD still be admitted under a quota on requests."""
+    trials = Trials(admission, findings)
+    enforce_quota(admission)
+
+    trials.warn_unless_admitted(trials.send(variants.WITH_REQUESTS), " under a quota")

@@ -1,0 +1,149 @@
+"""Kinds of pod, each as an overlay for a pod that triggers the webhook. One that a cluster refuses is left out."""
+
+from podconform.core.objects import Json, merge_values
+from podconform.core.pods.merge import merge_pods
+from podconform.core.valid_output.values import LONGEST_LABEL, LONGEST_SUBDOMAIN, dns_name
+
+Variants = dict[str, Json]  # by the words that follow "a pod" in a message
+
+_EVERY_CONTAINER = "everyContainer"  # beside `metadata` and `spec`: what each container gets, the trigger's too
+_DIGEST = "@sha256:" + "0123456789abcdef" * 4
+_LONGEST_KEY = f"{dns_name('prefix', LONGEST_SUBDOMAIN)}/{dns_name('key', LONGEST_LABEL)}"
+_SMALL = {"cpu": "10m", "memory": "16Mi"}
+_SELECTOR = {"labelSelector": {"matchLabels": {"example.com/app": "own"}}, "topologyKey": "kubernetes.io/hostname"}
+_ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}
+_DISK = {"key": "example.com/disk", "operator": "Exists"}
+_NODE = {"key": "metadata.name", "operator": "In", "values": ["podconform-nowhere"]}
+
+
+def containers_of(pod: Json) -> list[Json]:
+    return [*pod["spec"].get("containers", []), *pod["spec"].get("initContainers", [])]
+
+
+def vary(base: Json, variant: Json) -> Json:
+    """The variant's values win, and its list items come first, as some webhooks look only at the first container."""
+    overlay = {key: value for key, value in variant.items() if key != _EVERY_CONTAINER}
+    pod = merge_pods(merge_pods(overlay, base), overlay)
+    if "generateName" in variant.get("metadata", {}):
+        del pod["metadata"]["name"]
+    for container in containers_of(pod):
+        container.setdefault("image", base["spec"]["containers"][0]["image"])
+        container.update(merge_values(container, variant.get(_EVERY_CONTAINER, {})))
+    return pod
+
+
+def job_pods(owners: list[Json]) -> Variants:
+    metadata = {"labels": {"batch.kubernetes.io/job-name": "job", "job-name": "job"}, "ownerReferences": owners}
+    return {
+        f"of a Job, with restartPolicy {policy}": {"metadata": metadata, "spec": {"restartPolicy": policy}}
+        for policy in ("Never", "OnFailure")
+    }
+
+
+def _spec(**fields: object) -> Json:
+    return {"spec": fields}
+
+
+def _every(**fields: object) -> Json:
+    return {_EVERY_CONTAINER: fields}
+
+
+def _container(**fields: object) -> Json:
+    return _spec(containers=[{"name": "own", **fields}])
+
+
+def _named(name: str) -> Json:
+    return _spec(containers=[{"name": name}])
+
+
+def _required(*terms: Json) -> Json:
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}
+    return _spec(affinity={"nodeAffinity": required})
+
+
+# Either sign of Windows is enough for a webhook to go by.
+WINDOWS = {"for Windows": _spec(os={"name": "windows"}, nodeSelector={"kubernetes.io/os": "windows"})}
+HOST_NETWORK = {"on the host's network": _spec(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")}
+WITH_REQUESTS = {"with requests": _every(resources={"requests": _SMALL})}
+NODE_AFFINITY = {
+    "with one node affinity term": _required({"matchExpressions": [_ZONE]}),
+    "with two node affinity terms": _required({"matchExpressions": [_ZONE]}, {"matchExpressions": [_DISK]}),
+    "tied to one node, as a DaemonSet's is": _required({"matchFields": [_NODE]}),
+}
+
+_NO_PRIVILEGES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+_CONFINED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+# An added container inherits from the pod, and nothing from the other containers.
+RESTRICTED = {
+    "with a securityContext for the pod": _spec(securityContext=_CONFINED) | _every(securityContext=_NO_PRIVILEGES),
+    "with a securityContext for each container": _every(securityContext=_CONFINED | _NO_PRIVILEGES),
+}
+
+KINDS = {
+    "with only a generateName": {"metadata": {"generateName": "generated-"}},
+    "bound to a node": _spec(nodeName="podconform-nowhere"),
+    "with a scheduling gate": _spec(schedulingGates=[{"name": "example.com/own"}]),
+    "with its own scheduler": _spec(schedulerName="own-scheduler"),
+    "with a priority class": _spec(priorityClassName="system-cluster-critical"),
+    "that tolerates everything": _spec(tolerations=[{"operator": "Exists"}]),
+    "with anti-affinity and a spread constraint": _spec(
+        affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_SELECTOR]}},
+        topologySpreadConstraints=[_SELECTOR | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
+    ),
+    "with small limits": _every(resources={"limits": _SMALL}),
+    "with large requests and no limits": _every(resources={"requests": {"cpu": "64", "memory": "512Gi"}}),
+    "with small limits for the whole pod": _spec(resources={"limits": _SMALL}),
+    "with no service account token": _spec(automountServiceAccountToken=False),
+    "with several containers": _spec(containers=[{"name": "own"}, {"name": "other"}]),
+    "with an init container": _spec(initContainers=[{"name": "own"}]),
+    "with a native sidecar": _spec(initContainers=[{"name": "own", "restartPolicy": "Always"}]),
+    "that is privileged": _every(securityContext={"privileged": True}),
+    "in the host's process namespace": _spec(hostPID=True, hostIPC=True),
+    "with a shared process namespace": _spec(shareProcessNamespace=True),
+    "in a user namespace": _spec(hostUsers=False),
+    "with its own DNS": _spec(dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.1", "192.0.2.2", "192.0.2.3"]}),
+    **WINDOWS,
+    **HOST_NETWORK,
+    **NODE_AFFINITY,
+    **RESTRICTED,
+}
+
+# What the schema's strings do not cover: the names that every pod has, images, numbers, and the shortest values.
+BOUNDARIES = {
+    "with a name of 253 characters": {"metadata": {"name": dns_name("pod", LONGEST_SUBDOMAIN)}},
+    "with a name of 63 characters": {"metadata": {"name": dns_name("pod", LONGEST_LABEL)}},
+    "with a generateName of 253 characters": {"metadata": {"generateName": dns_name("pod", LONGEST_SUBDOMAIN)}},
+    "with dots in its name": {"metadata": {"name": "1.2-a.b"}},
+    "with a name of one digit": {"metadata": {"name": "0"}},
+    "with a container name of 63 characters": _named(dns_name("container", LONGEST_LABEL)),
+    "with two container names that differ only in the 63rd character": _spec(
+        containers=[{"name": dns_name("container", LONGEST_LABEL - 1) + last} for last in "12"]
+    ),
+    # A name that is cut short to fit can end in a dash, and no name may.
+    "with a container name that is mostly dashes": _named("a".ljust(LONGEST_LABEL - 1, "-") + "z"),
+    "with a name that is mostly dashes": {"metadata": {"name": "a".ljust(LONGEST_SUBDOMAIN - 1, "-") + "z"}},
+    "with a container name of one digit": _named("0"),
+    "with an image that has no registry or tag": _container(image="busybox"),
+    "with an image that has a port and no tag": _container(image="registry.example:5000/app"),
+    "with an image by digest": _container(image=f"registry.example/app{_DIGEST}"),
+    "with a very long image": _container(image=f"registry.example:5000/{'team_a/' * 20}app:{'V1.0_' * 25}{_DIGEST}"),
+    "with the longest key of a label and an annotation": {
+        "metadata": {"labels": {_LONGEST_KEY: "own"}, "annotations": {_LONGEST_KEY: "own"}}
+    },
+    "with empty values": _container(env=[{"name": "EMPTY"}], args=[""])
+    | {"metadata": {"labels": {"empty": ""}, "annotations": {"empty": ""}}},
+    "with the lowest numbers": _spec(
+        containers=[{"name": "own", "ports": [{"containerPort": 1}], "resources": {"requests": {"cpu": "0"}}}],
+        securityContext={"runAsUser": 0, "runAsGroup": 0, "fsGroup": 0},
+        terminationGracePeriodSeconds=0,
+        activeDeadlineSeconds=1,
+    ),
+    "with the highest numbers": _spec(
+        containers=[{"name": "own", "ports": [{"containerPort": 65535}]}],
+        securityContext=dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), 2**31 - 1),
+        activeDeadlineSeconds=2**31 - 1,
+    ),
+    "with unusual quantities": _container(
+        resources={"requests": {"cpu": "1m", "memory": "129e6"}, "limits": {"cpu": "1k", "memory": "1Pi"}}
+    ),
+}
