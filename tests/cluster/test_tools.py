@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -12,6 +13,7 @@ import pytest
 from podconform.cluster import downloads
 from podconform.cluster.tools import tool, tool_version
 from podconform.core.errors import CannotTell
+from podconform.core.versions import versions_of
 from support.loopback import running
 
 
@@ -20,7 +22,7 @@ def program(version):
 
 
 class Site(ThreadingHTTPServer):
-    """A conda channel, and kind's releases, on loopback."""
+    """A conda channel, and the makers' releases, on loopback."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -63,12 +65,13 @@ def site(tmp_path, monkeypatch):
     with running(site := Site()):
         for version in "3.19.0", "3.19.2", "3.190.0", "4.2.0":
             site.publish("kubernetes-helm", "helm", version)
-        for variable in "HELM", "HELM_VERSION", "KIND":
+        for variable in "HELM", "HELM_VERSION", "KIND", "KUBECTL", "ETCD", "KUBE_APISERVER", "KUBE_SCHEDULER":
             monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("PODCONFORM_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("PODCONFORM_CHANNEL", f"{site.url}/channel")
-        monkeypatch.setattr(downloads, "KIND_RELEASES", f"{site.url}/releases")
+        for releases in "KIND_RELEASES", "KUBERNETES_RELEASES", "ENVTEST_RELEASES":
+            monkeypatch.setattr(downloads, releases, f"{site.url}/releases")
         yield site
 
 
@@ -171,12 +174,94 @@ def test_a_cache_that_cannot_be_written_is_one_line(tmp_path):
         tool("helm")
 
 
-@pytest.mark.parametrize(
-    ("system", "machine", "expected"),
-    [("Linux", "aarch64", "linux-aarch64"), ("Darwin", "arm64", "osx-arm64"), ("Darwin", "x86_64", "osx-64")],
-)
-def test_names_each_platform(monkeypatch, system, machine, expected):
+# Where conda-forge has no kubectl, or no servers and etcd.
+LAPTOPS = {
+    "linux-arm64": ("Linux", "aarch64", "linux-aarch64"),
+    "darwin-arm64": ("Darwin", "arm64", "osx-arm64"),
+    "darwin-amd64": ("Darwin", "x86_64", "osx-64"),
+}
+
+
+@pytest.fixture(params=LAPTOPS)
+def laptop(request, monkeypatch):
+    system, machine, subdir = LAPTOPS[request.param]
     monkeypatch.setattr("platform.system", lambda: system)
     monkeypatch.setattr("platform.machine", lambda: machine)
+    assert downloads.conda_platform() == subdir
+    return request.param
 
-    assert downloads.conda_platform() == expected
+
+def release(site, name, version):
+    site.files["stable-1.34.txt"] = f"v{version}\n".encode()
+    site.files[name] = program(version)
+    site.files[f"{name}.sha256"] = hashlib.sha256(program(version)).hexdigest().encode()
+
+
+@pytest.fixture
+def bundles(site, laptop, tmp_path, monkeypatch):
+    """Stand-ins for the bundles of the real list, and that list with their sums."""
+    rows = []
+    for file in downloads.ENVTEST_SUMS.read_text().split()[1::2]:
+        archive, kubernetes = io.BytesIO(), file.split("-")[1][1:]
+        with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+            for name, version in ("etcd", "3.5.21"), ("kube-apiserver", kubernetes):
+                entry = tarfile.TarInfo(f"controller-tools/envtest/{name}")
+                entry.size = len(program(version))
+                tar.addfile(entry, io.BytesIO(program(version)))
+        if laptop in file:
+            site.files[file] = archive.getvalue()
+        rows.append(f"{hashlib.sha512(archive.getvalue()).hexdigest()}  {file}\n")
+    (tmp_path / "sums").write_text("".join(rows))
+    monkeypatch.setattr(downloads, "ENVTEST_SUMS", tmp_path / "sums")
+
+
+def test_kubectl_comes_verified_from_kubernetes_where_the_channel_lacks_it(site, laptop):
+    release(site, "kubectl", "1.34.7")
+    site.files["kubectl"] = program("6.6.6")
+    with pytest.raises(CannotTell, match="does not match the published checksum"):
+        tool("kubectl")
+
+    release(site, "kubectl", "1.34.7")
+
+    assert tool_version(tool("kubectl")) == "1.34.7"
+    assert f"/releases/v1.34.7/bin/{laptop.replace('-', '/')}/kubectl" in site.asked
+
+
+def test_a_page_in_place_of_the_latest_release_is_one_line(site):
+    site.files["stable-1.34.txt"] = b"<html>\nSign in to the guest network"
+
+    with pytest.raises(CannotTell, match=r"^cannot get kubectl 1\.34: .*<html>.*PODCONFORM_KUBECTL[^\n]*$"):
+        tool("kubectl")
+
+
+def test_each_platform_has_etcd_and_an_api_server(site, laptop, bundles):
+    release(site, "kube-apiserver", "1.34.7")
+
+    assert tool_version(tool("etcd")) == "3.5.21"
+    assert tool_version(tool("kube-apiserver")) == ("1.34.7" if laptop == "linux-arm64" else "1.34.1")
+
+
+@pytest.mark.parametrize("laptop", ["linux-arm64"], indirect=True)
+def test_servers_that_come_one_by_one_all_stay_cached(site, laptop):
+    names = ["kube-apiserver", "kube-scheduler"]
+    for name in names:
+        release(site, name, "1.34.7")
+    paths = list(map(tool, names))
+    site.files.clear()
+
+    assert list(map(tool, names)) == paths
+
+
+def test_a_bundle_that_is_not_the_listed_one_is_refused(site, laptop, tmp_path):
+    site.files[f"envtest-v1.33.0-{laptop}.tar.gz"] = b"another"
+
+    with pytest.raises(CannotTell, match="does not match the published checksum"):
+        tool("etcd")
+    assert f"/releases/envtest-v1.33.0/envtest-v1.33.0-{laptop}.tar.gz" in site.asked
+
+
+@pytest.mark.parametrize("version", versions_of("embedded"), ids=str)
+def test_both_macs_have_a_bundle_of_each_version_that_the_probe_takes(version):
+    row = rf"(?m)^[0-9a-f]{{128}}  envtest-v{version}\.\d+-darwin-(\w+)\.tar\.gz$"
+
+    assert re.findall(row, downloads.ENVTEST_SUMS.read_text()) == ["amd64", "arm64"]

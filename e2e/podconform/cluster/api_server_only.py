@@ -34,7 +34,7 @@ class ApiServerOnly(Cluster):
     def launch(self) -> None:
         """Let the API server start while the caller does other work."""
         if not self._plane and not os.environ.get(SHARED):
-            self._plane = ControlPlane(self.version, self.options.progress)
+            self._plane = ControlPlane(self.version, self.options.progress, controllers=False)
             self._plane.launch()
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:

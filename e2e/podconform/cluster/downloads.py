@@ -5,6 +5,8 @@ import hashlib
 import os
 import platform
 import re
+import shutil
+import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
     from rattler import Client
 
 KIND_RELEASES = "https://github.com/kubernetes-sigs/kind/releases/download"
+KUBERNETES_RELEASES = "https://dl.k8s.io/release"
+ENVTEST_RELEASES = "https://github.com/kubernetes-sigs/controller-tools/releases/download"
+# From envtest-releases.yaml in that repository: the bundles that hold what no other source has.
+ENVTEST_SUMS = Path(__file__).with_name("envtest.sha512")
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _CONDA_PLATFORMS = {
     "linux-amd64": "linux-64",
@@ -31,7 +37,7 @@ class DownloadError(Exception):
 
 
 class NotOffered(DownloadError):
-    """The channel answered, and has no such version."""
+    """The source has no such version for this platform."""
 
 
 def conda_platform() -> str:
@@ -65,9 +71,37 @@ def kind_release(version: str, staging: Path) -> Path:
     """kind from its makers, for a release that conda-forge lacks. Returns the folder that holds it."""
     release = version if version.count(".") == 2 else f"{version}.0"
     url = f"{KIND_RELEASES}/v{release}/kind-{_go_platform()}"
-    _download(f"{url}.sha256sum", staging / "sha256sum")
     _download(url, staging / "kind")
-    _verify(staging / "kind", (staging / "sha256sum").read_text(errors="replace")[:64])
+    _verify(staging / "kind", _text_at(f"{url}.sha256sum", staging)[:64])
+    return staging
+
+
+def kubernetes_release(name: str, version: str, staging: Path) -> Path:
+    """kubectl, or on Linux a server, from Kubernetes' own downloads. Returns the folder that holds it."""
+    release = f"v{version}"
+    if version.count(".") < 2:
+        release = _text_at(f"{KUBERNETES_RELEASES}/stable-{version}.txt", staging).strip()
+        if not re.fullmatch(rf"v{re.escape(version)}(\.[0-9]+)+", release):
+            raise DownloadError(f"Kubernetes' downloads name {release[:40]!r} as its latest release")
+    url = f"{KUBERNETES_RELEASES}/{release}/bin/{_go_platform().replace('-', '/')}/{name}"
+    _download(url, staging / name)
+    _verify(staging / name, _text_at(f"{url}.sha256", staging)[:64])
+    return staging
+
+
+def envtest_release(name: str, version: str, staging: Path) -> Path:
+    """etcd or kube-apiserver from the envtest bundle of a Kubernetes version. Returns the folder that holds it."""
+    row = rf"^(\w+) +((envtest-v{re.escape(version)}(?:\.[0-9]+)?)-{_go_platform()}\.tar\.gz)$"
+    if not (listed := re.search(row, ENVTEST_SUMS.read_text(), re.MULTILINE)):
+        raise NotOffered(f"no build of it is known for {_go_platform()}")
+    sha512, file, release = listed.groups()
+    _download(f"{ENVTEST_RELEASES}/{release}/{file}", staging / file)
+    _verify(staging / file, sha512, "sha512")
+    with _failing_as("its bundle cannot be unpacked"), tarfile.open(staging / file) as bundle:
+        content = bundle.extractfile(f"controller-tools/envtest/{name}")
+        assert content
+        with (staging / name).open("wb") as program:
+            shutil.copyfileobj(content, program)
     return staging
 
 
@@ -88,9 +122,15 @@ def _download(url: str, destination: Path) -> None:
         asyncio.run(download_to_path(_client(900), url, destination))
 
 
-def _verify(file: Path, sha256: str) -> None:
+def _text_at(url: str, staging: Path) -> str:
+    file = staging / url.rpartition("/")[2]
+    _download(url, file)
+    return file.read_text(errors="replace")
+
+
+def _verify(file: Path, checksum: str, algorithm: str = "sha256") -> None:
     with file.open("rb") as content:
-        if hashlib.file_digest(content, "sha256").hexdigest() != sha256:
+        if hashlib.file_digest(content, algorithm).hexdigest() != checksum:
             raise DownloadError("its download does not match the published checksum")
 
 

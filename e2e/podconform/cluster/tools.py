@@ -36,6 +36,8 @@ _TOOLS = {
     "kubectl": _Tool("kubernetes-client", DEFAULT_VERSION, ("version", "--client")),
 }
 _HELM_MAJORS = {"3": "3.19", "4": "4.2"}
+# conda-forge has etcd for amd64 Linux only. Elsewhere it is the one in this Kubernetes version's envtest bundle.
+_BUNDLED_ETCD, _ETCD_BUNDLE = "3.5", "1.33"
 _SIZES = "sizes.json"
 
 
@@ -79,17 +81,23 @@ def _wanted_version(name: str, version: str | None) -> str:
     if name == "helm":
         version = (version or os.environ.get("PODCONFORM_HELM_VERSION", "")).strip().removeprefix("v")
         version = _HELM_MAJORS.get(version, version)
+    if name == "etcd" and downloads.conda_platform() != "linux-64":
+        version = version or _BUNDLED_ETCD
     version = (version or _TOOLS[name].default_version).removeprefix("v")
     if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){0,2}", version):
         raise CannotTell(f"{version!r} is not a version of {name}; write it like {_TOOLS[name].default_version}")
     return version
 
 
-def _is_whole(program: Path) -> bool:
+def _sizes(folder: Path) -> dict[str, int]:
     try:
-        return bool(json.loads(program.with_name(_SIZES).read_bytes())[program.name] == program.stat().st_size)
-    except (OSError, ValueError, KeyError):
-        return False
+        return dict(json.loads((folder / _SIZES).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _is_whole(program: Path) -> bool:
+    return program.is_file() and _sizes(program.parent).get(program.name) == program.stat().st_size
 
 
 def _fetch(name: str, version: str, folder: Path) -> None:
@@ -99,19 +107,31 @@ def _fetch(name: str, version: str, folder: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
-        try:
-            programs = downloads.from_conda(package, version, staging)
-        except downloads.NotOffered:
-            if name != "kind":
-                raise
-            programs = downloads.kind_release(version, staging)
+        programs = _download(name, version, staging)
+        if not (programs / name).is_file():
+            raise downloads.DownloadError(f"the package {package} holds no {name}")
         folder.mkdir(exist_ok=True)
-        sizes = {}
-        for program in (program for program, entry in _TOOLS.items() if entry.package == package):
-            if not (programs / program).is_file():
-                raise downloads.DownloadError(f"the package {package} holds no {program}")
-            (programs / program).chmod(0o755)
-            sizes[program] = (programs / program).replace(folder / program).stat().st_size
+        sizes = _sizes(folder)
+        for program, entry in _TOOLS.items():
+            if entry.package == package and (programs / program).is_file():
+                (programs / program).chmod(0o755)
+                sizes[program] = (programs / program).replace(folder / program).stat().st_size
         (folder / _SIZES).write_text(json.dumps(sizes))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _download(name: str, version: str, staging: Path) -> Path:
+    """From conda-forge, or where that has no build for this platform, from the program's makers."""
+    try:
+        return downloads.from_conda(_TOOLS[name].package, version, staging)
+    except downloads.NotOffered:
+        if name == "kind":
+            return downloads.kind_release(version, staging)
+        if name == "kubectl" or (name.startswith("kube-") and downloads.conda_platform().startswith("linux")):
+            return downloads.kubernetes_release(name, version, staging)
+        if name == "kube-apiserver":
+            return downloads.envtest_release(name, version, staging)
+        if (name, version) == ("etcd", _BUNDLED_ETCD):
+            return downloads.envtest_release(name, _ETCD_BUNDLE, staging)
+        raise

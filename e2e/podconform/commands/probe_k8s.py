@@ -1,7 +1,6 @@
 """`podconform probe --k8s`: the probe's own checks, and the suite's behind a real API server, as one run."""
 
 import contextlib
-import sys
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -27,8 +26,6 @@ def probe_behind_api_server(
     subject: Subject, k8s: str, selection: str | None, out: Path | None, timeout_scale: float, flags: list[str]
 ) -> int:
     """`flags` repeat the command, apart from --k8s and -k."""
-    if sys.platform != "linux":
-        raise CannotTell("--k8s needs Linux, where the API server runs as a plain process")
     version, *others = select_versions(k8s, "embedded")
     if others:
         raise CannotTell(f"probe takes one version for --k8s, such as {version}")

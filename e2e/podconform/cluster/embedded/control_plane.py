@@ -36,8 +36,12 @@ class ControlPlane:
     server: str
     programs: dict[str, Path]
 
-    def __init__(self, version: Version, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self, version: Version, progress: Callable[[str], None] = lambda _: None, controllers: bool = True
+    ) -> None:
+        """Without `controllers` there is no `complete`, and it also runs on macOS, which has no builds of them."""
         self.version = version
+        self._servers = _KUBERNETES if controllers else _KUBERNETES[:1]
         self._progress = progress
         self._ports = Ports()
         self._reaper: Reaper | None = None
@@ -50,9 +54,9 @@ class ControlPlane:
 
     def launch(self) -> None:
         """The first half of `start`: the API server is on its way, and `spawn` works."""
-        if sys.platform != "linux":
+        if sys.platform != "linux" and self._servers == _KUBERNETES:
             raise CannotTell("the embedded provider needs Linux; use --provider kind")
-        self.programs = {name: tool(name, str(self.version), self._progress) for name in _KUBERNETES}
+        self.programs = {name: tool(name, str(self.version), self._progress) for name in self._servers}
         self.programs["etcd"] = tool("etcd", progress=self._progress)
         self._progress(f"starting Kubernetes {self.version}")
         try:

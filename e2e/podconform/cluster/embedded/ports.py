@@ -1,6 +1,7 @@
 """Loopback ports that no other run can take."""
 
 import socket
+import sys
 
 LOOPBACK = "127.0.0.1"
 
@@ -19,7 +20,10 @@ class Ports:
         self._held.append(holder)
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind((LOOPBACK, 0))
-        return int(holder.getsockname()[1])
+        port = int(holder.getsockname()[1])
+        if sys.platform != "linux":
+            holder.close()  # macOS would refuse the port to our own server too
+        return port
 
     def release(self) -> None:
         while self._held:
