@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
+from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
 from podconform.cluster.connection import Connection
 from podconform.cluster.kubeconfig import read_kubeconfig
@@ -82,6 +83,14 @@ class Api:
             return Reply(response.data, response.headers.getlist("Warning"))
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"the API server broke off its answer: {error}") from None
+
+    def websocket(self, path: str, protocol: str) -> WebSocket:
+        try:
+            return self._connection.websocket(path, protocol, scaled(30))
+        except WebSocketBadStatusException as error:
+            raise _refusal(error.status_code, error.resp_body or b"") from None
+        except (OSError, WebSocketException, urllib3.exceptions.HTTPError) as error:
+            raise ApiError(0, f"the API server at {self._connection.server} did not answer: {error}") from None
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json:
         return self.request("GET", self.path(kind, name, namespace)).json()

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 import urllib3
+import websocket
 from kubernetes.client.configuration import Configuration
 from kubernetes.client.rest import RESTClientObject
 from kubernetes.config.exec_provider import ExecProvider
@@ -39,14 +40,30 @@ class Connection:
         self._log_in()
 
     def request(self, method: str, path: str, headers: dict[str, str], **options: Any) -> urllib3.BaseHTTPResponse:
+        sent = self._with_identity(headers)
+        return self._pool.request(method, self.server + path, headers=sent, **options)
+
+    def websocket(self, path: str, protocol: str, timeout: float) -> websocket.WebSocket:
+        """On the socket of an ordinary request: the client's own way knows no impersonation and no SOCKS proxy."""
+        response = self.request("GET", "/version", {}, preload_content=False, timeout=timeout)
+        carrier: Any = response.connection
+        taken, carrier.sock = carrier.sock, None  # before the body's end hands it back to the pool
+        response.drain_conn()
+        if taken is None:
+            raise ConnectionError("it keeps no connection open")
+        sent = self._with_identity({"Sec-WebSocket-Protocol": protocol})
+        headers = [f"{key}: {value.encode('latin-1').decode()}" for key, value in sent.items()]
+        url = self.server.replace("http", "ws", 1) + path
+        return websocket.create_connection(url, timeout, socket=taken, header=headers, redirect_limit=0)
+
+    def _with_identity(self, headers: dict[str, str]) -> urllib3.HTTPHeaderDict:
         with self._lock:
             if time.time() >= self._expiry:
                 self._log_in()
             credentials = {
                 auth["key"]: auth["value"] for auth in self._settings.auth_settings().values() if auth["value"]
             }
-        sent = self._impersonation | headers | credentials
-        return self._pool.request(method, self.server + path, headers=sent, **options)
+        return self._impersonation | headers | credentials
 
     def _log_in(self) -> None:
         config, settings = self._config, Configuration()

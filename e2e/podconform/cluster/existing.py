@@ -14,7 +14,6 @@ from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
 from podconform.cluster.kubeconfig import read_kubeconfig
 from podconform.cluster.reaper import Reaper
 from podconform.cluster.source_images import SourceImages
-from podconform.cluster.tools import tool
 from podconform.core.confinement import confined
 from podconform.core.errors import CannotTell
 from podconform.core.images import Image, ImageReference
@@ -109,9 +108,7 @@ class ExistingCluster(Cluster):
     def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
         if Capability.KUBELET not in self.capabilities:
             raise NotRun("the cluster has no kubelet to forward a port to a pod", NotRunCause.NEEDS_KUBELET)
-        kubectl = tool("kubectl", progress=self.options.progress)
-        assert self._reaper
-        return port_forward.connect(kubectl, self.kubeconfig, pod, port, self._reaper.group)
+        return port_forward.forward(self.api, pod, port)
 
     def _expect_permissions(self) -> None:
         for group, resources in _NEEDED.items():
