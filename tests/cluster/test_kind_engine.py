@@ -1,8 +1,18 @@
+import platform
+from argparse import Namespace
+
 import pytest
 
+from podconform.cluster.kind import capacity
 from podconform.cluster.kind.engine import find_engine, require_engine
+from podconform.cluster.kind.program import release_for
+from podconform.commands.run import _room_for_clusters
 from podconform.core.errors import CannotTell
+from podconform.core.versions import versions_for_node_image
+from podconform.plugin.plan import make_plan
 from support.kind_site import DOCKER, PODMAN, kind_site
+
+GIB = 2**30
 
 
 @pytest.fixture
@@ -57,8 +67,54 @@ def test_an_engine_that_does_not_answer_gives_the_cause_and_a_remedy_on_one_line
         require_engine()
 
 
-def test_too_little_memory_is_refused_with_a_remedy(site):
-    site.install("docker", DOCKER | {"MemTotal": 2**30})
+@pytest.mark.parametrize(
+    ("info", "remedy"),
+    [
+        (DOCKER | {"MemTotal": 2 * GIB, "Name": "docker-desktop"}, "see Settings, Resources"),
+        (DOCKER | {"MemTotal": 2 * GIB, "Name": "colima"}, "run `colima stop`, then `colima start --memory 4`"),
+        (PODMAN | {"host": {"memTotal": 2 * GIB}}, "run .*podman machine set --memory 4096"),
+    ],
+)
+def test_too_little_memory_is_refused_with_that_engines_remedy(site, info, remedy):
+    site.install("docker", info)
 
-    with pytest.raises(CannotTell, match=r"1\.0 GiB .* give it 4 GiB"):
+    with pytest.raises(CannotTell, match=rf"2\.0 GiB .* give it 4 GiB: {remedy}"):
         require_engine()
+
+
+@pytest.mark.parametrize(
+    ("info", "minor", "release"),
+    [
+        (DOCKER, "1.29", "0.31.0"),
+        (DOCKER, "1.34", "0.31.0"),
+        (DOCKER, "1.37", "0.33.0"),
+        (DOCKER, "1.99", "0.33.0"),
+        (PODMAN, "1.34", "0.31.0"),
+        (PODMAN | {"version": {"Version": "6.1.0-dev"}}, "1.34", "0.33.0"),
+        (PODMAN | {"Client": {"Version": "6.0.0"}}, "1.36", "0.33.0"),
+    ],
+)
+def test_kinds_release_suits_the_node_image_and_the_engine(site, info, minor, release):
+    site.install("docker", info)
+
+    assert release_for(*versions_for_node_image(minor, "node"), require_engine()) == release
+
+
+@pytest.mark.parametrize(
+    ("info", "inotify", "clusters"),
+    [
+        (DOCKER | {"NCPU": 16, "MemTotal": 4 * GIB}, 1024, 1),
+        (DOCKER | {"NCPU": 16, "MemTotal": 10 * GIB}, 1024, 3),
+        (DOCKER | {"NCPU": 4, "MemTotal": 64 * GIB}, 1024, 2),
+        (PODMAN | {"host": {"cpus": 16, "memTotal": 7 * GIB}}, 1024, 2),
+        (DOCKER | {"NCPU": 16, "MemTotal": 64 * GIB, "KernelVersion": platform.release()}, 128, 1),
+        (DOCKER | {"NCPU": 16, "MemTotal": 64 * GIB, "KernelVersion": "6.10.14-linuxkit"}, 128, 4),
+    ],
+)
+def test_clusters_at_once_follow_the_engine(site, monkeypatch, capsys, info, inotify, clusters):
+    site.install("docker", info)
+    site.write("inotify", str(inotify))
+    monkeypatch.setattr(capacity, "INOTIFY_LIMIT", site.state / "inotify")
+
+    assert _room_for_clusters(make_plan(Namespace(k8s="1.34,1.35,1.36,1.37"))) == clusters
+    assert ("sysctl" in capsys.readouterr().out) == (inotify == 128 and clusters == 1)

@@ -70,6 +70,16 @@ def test_the_base_image_is_pulled_once_and_passed_as_a_build_argument(site, cont
     assert "--build-arg=BASE_IMAGE=mirror/python:3" in site.calls("docker build")[-1]
 
 
+def test_a_build_asks_for_its_image_unless_the_builder_refuses_that(site, context):
+    build(context)
+    assert ["--load" in call for call in site.calls("docker build")] == [True]
+
+    site.write("legacy-builder", "")
+
+    assert build(context).in_engine
+    assert "--load" not in site.calls("docker build")[-1]
+
+
 def test_podmans_images_are_named_as_it_files_them(site, context, monkeypatch):
     site.install("podman", PODMAN)
     monkeypatch.setenv("KIND_EXPERIMENTAL_PROVIDER", "podman")
@@ -86,6 +96,7 @@ def test_a_failure_names_its_step_and_keeps_the_output(site, context, verb, mess
     with pytest.raises(CannotTell, match=message) as raised:
         build(context)
     assert "some chatter" in raised.value.details
+    assert len(site.calls(f"docker {verb}")) == 1
 
 
 def test_a_missing_dockerfile_is_named(site, tmp_path):

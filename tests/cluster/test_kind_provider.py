@@ -1,6 +1,8 @@
+import shutil
 import signal
 import subprocess
 import sys
+from argparse import Namespace
 
 import psutil
 import pytest
@@ -8,13 +10,15 @@ import yaml
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.base import ClusterOptions
+from podconform.cluster.kind import provider
 from podconform.cluster.kind.config import CONFIG_FILE, config_for, with_timeouts
 from podconform.cluster.kind.provider import KindProvider
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import CannotTell
 from podconform.core.images import Build, Image
 from podconform.core.versions import select_versions
-from support.kind_site import DOCKER, kind_site
+from podconform.plugin.plan import make_plan
+from support.kind_site import DOCKER, PODMAN, kind_site
 
 pytestmark = pytest.mark.slow
 POD = {"metadata": {"name": "p", "namespace": "n"}}
@@ -41,8 +45,8 @@ def start(site):
         return providers[-1]
 
     yield start
-    for provider in providers:
-        provider.stop()
+    for started in providers:
+        started.stop()
 
 
 @pytest.fixture
@@ -184,14 +188,61 @@ def test_logs_are_empty_before_a_start_and_other_errors_are_not_hidden(start):
         cluster.logs(POD, "broken")
 
 
-def test_connect_reaches_the_pods_port_or_raises_oserror(site, start):
-    cluster = start()
-
-    with cluster.connect(POD, 8080) as connection:
-        assert connection.recv(100) == b"--namespace=n pod/p :8080"
-    site.write("says-kubectl-port-forward", "pod is not running")
-    with pytest.raises(OSError, match="pod is not running"), cluster.connect(POD, 8080):
+def test_a_pod_that_cannot_be_reached_is_an_oserror(start):
+    with pytest.raises(OSError, match="cannot reach port 8080 of p"), start().connect(POD, 8080):
         pass
+
+
+def test_a_cluster_that_does_not_get_ready_is_described(site, start, monkeypatch):
+    answer = site.answer
+    monkeypatch.setattr(site, "answer", lambda path: (200, {}) if path.endswith("/coredns") else answer(path))
+    monkeypatch.setattr(provider, "eventually", lambda what, attempt, **_: eventually(what, attempt, timeout=0.1))
+
+    with pytest.raises(CannotTell, match="CoreDNS is not ready") as raised:
+        start()
+
+    assert f"pod/coredns Pending, by {site.root}" in raised.value.details
+    assert site.clusters() == site.folders() == []
+
+
+def test_a_cluster_is_deleted_even_if_its_folder_is_gone(site, start):
+    cluster = start()
+    shutil.rmtree(site.root / "cache")
+
+    cluster.stop()
+
+    assert site.clusters() == site.folders() == []
+
+
+def test_a_node_that_gets_no_inotify_instance_names_the_limit(site, start):
+    site.write("creation-error", 'ERROR: could not find a log line that matches "Reached target .*Multi-User System"')
+
+    with pytest.raises(CannotTell, match=r"sudo sysctl fs\.inotify\.max_user_instances=512"):
+        start()
+
+
+def test_podman_6_refuses_an_own_kind_that_cannot_drive_it(site, start):
+    site.install("docker", PODMAN | {"version": {"Version": "6.0.0"}})
+    site.install("podman", PODMAN)
+    with pytest.raises(CannotTell, match=r"Podman 6 needs kind 0\.33\.0 or later, .* 0\.31\.0"):
+        start()
+
+    site.write("kind-version", "0.33.0")
+
+    assert start().tools["kind"] == "0.33.0"
+
+
+def test_a_minor_that_the_table_lacks_runs_on_its_node_image(site):
+    site.kubernetes, image = "v1.99.0", "kindest/node:v1.99.0"
+    plan = make_plan(Namespace(node_image=image))
+    cluster = plan.provider(*plan.versions, plan.cluster_options)
+    try:
+        cluster.start({})
+    finally:
+        cluster.stop()
+
+    assert str(cluster.version) == "1.99"
+    assert f"--image={image}" in site.calls("kind create")[0]
 
 
 def test_the_configuration_is_the_file_at_the_root(pytestconfig):

@@ -22,7 +22,7 @@ def python(*arguments, cwd=ROOT, **environment):
     [
         (["--provider=embedded", "--k8s=1.99"], "has no Kubernetes '1.99'; choose from 1.29"),
         (["--provider=embedded", "--k8s="], "has no Kubernetes ''"),
-        (["--provider=kind", "--k8s=1.29"], "choose from 1.31"),
+        (["--provider=kind", "--k8s=1.28"], "choose from 1.29"),
         (["--provider=existing"], "needs --kubeconfig"),
         (["--context=staging"], "--context needs --kubeconfig"),
         (["--provider=embedded", "--kubeconfig=config"], "--kubeconfig is for --provider existing"),

@@ -9,7 +9,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import sys
 from pathlib import Path
 
@@ -39,6 +38,8 @@ def engine():
             print("sha256:" + hashlib.sha256((STATE / "context" / "Dockerfile").read_bytes()).hexdigest())
         case ["image", "inspect", "--", name]:
             return print(json.dumps([{"RepoTags": [prefix + name]}])) if name in lines("images") else 1
+        case ["build", "--load", *_] if (STATE / "legacy-builder").exists():
+            return "DEPRECATED: The legacy builder is deprecated\n\nunknown flag: --load\nSee 'docker build --help'."
         case ["build", *_, context]:
             shutil.copytree(context, STATE / "context", dirs_exist_ok=True)
         case ["tag", _, name] | ["pull", "--", name]:
@@ -62,7 +63,7 @@ def engine():
 def kind():
     match arguments:
         case ["--version"]:
-            print("kind version 0.31.0")
+            print("kind version", *(lines("kind-version") or ["0.31.0"]))
         case ["create", *_, "--config", config]:
             print("chatter from kind", file=sys.stderr)
             (STATE / "containers" / flag("name")).write_text(os.urandom(8).hex())
@@ -78,10 +79,7 @@ def kind():
 
 
 def kubectl():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        print(f"Forwarding from 127.0.0.1:{server.getsockname()[1]} -> {arguments[-1][1:]}", flush=True)
-        server.accept()[0].sendall(" ".join(arguments[-3:]).encode())
-        signal.pause()
+    print("pod/coredns Pending, by", os.environ["KUBECONFIG"])
 
 
 append("calls", " ".join([program, *arguments]))

@@ -7,26 +7,29 @@ import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import date
 from pathlib import Path
 
 import psutil
 import pytest
 from rich.console import Console
 
+from podconform.cluster.kind.capacity import clusters_at_once
+from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.waiting import set_timeout_scale
 from podconform.commands.display import Display
 from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS
 from podconform.core.errors import CannotTell
 from podconform.core.own_checks import check_files
 from podconform.core.verdict import exit_code
+from podconform.core.versions import support_notice
 from podconform.plugin.options import RUN_OPTIONS, dest_of
 from podconform.plugin.plan import Plan, make_plan
 from podconform.reporting.files import clear_reports
 from podconform.reporting.terminal import print_summary, print_text
 
 _GIB = 2**30
-# What one cluster keeps busy: cores and memory. A control plane mostly waits; a kind node does not.
-_CLUSTER_COST = {"embedded": (1, 1.5 * _GIB), "kind": (2, 3 * _GIB), "existing": (1, 1)}
+_CONTROL_PLANE_MEMORY = 1.5 * _GIB
 
 
 def run(options: Namespace) -> int:
@@ -47,9 +50,10 @@ def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), f
 
     console = Console()
     console.file = console.file  # held on to, as pytest's own output is put aside below
+    arguments = [*map(str, files), *_pytest_arguments(options, plan)]
     pytest_output = io.StringIO()
     with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
-        pytest.main([*map(str, files), *_pytest_arguments(options, plan)], plugins=[display, *plugins])
+        pytest.main(arguments, plugins=[display, *plugins])
     complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
     errors = {run.error for run in display.report.runs} if display.report else set()
     if display.report is None or (complaints and not display.has_checked and not any(errors)):
@@ -60,6 +64,8 @@ def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), f
         # Nothing ran anywhere, for one reason. A table would only hide it.
         has_evidence = options.out and any(result.evidence for result in display.report.results)
         raise CannotTell(errors.pop() + (f" (more in {options.out}/report.html)" if has_evidence else ""))
+    if notice := support_notice(plan.versions, date.today()):
+        print_text(console, notice, "yellow")
     print_summary(display.report, console)
     return exit_code(display.report)
 
@@ -84,6 +90,8 @@ def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
 
 
 def _room_for_clusters(plan: Plan) -> int:
-    cores, memory = _CLUSTER_COST[plan.provider.provider]
+    if len(plan.versions) > 1 and plan.provider.provider == "kind":
+        engine = find_engine()
+        return clusters_at_once(engine, len(plan.versions), lambda line: print_text(Console(), line)) if engine else 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(min(usable / cores, psutil.virtual_memory().available / memory)))
+    return max(1, int(min(usable, psutil.virtual_memory().available / _CONTROL_PLANE_MEMORY)))

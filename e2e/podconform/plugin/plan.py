@@ -20,7 +20,7 @@ from podconform.core.images import Image
 from podconform.core.objects import Json, dig
 from podconform.core.target.file import load_target, locate
 from podconform.core.target.model import Target
-from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions
+from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions, versions_for_node_image
 from podconform.harness.environment import Environment
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
 
@@ -66,6 +66,8 @@ def make_plan(options: Namespace) -> Plan:
         found = survey(kubeconfig, options.context)
         versions, capabilities = [_agreed(found.version, options.k8s)], found.capabilities
         expect_prebuilt(loaded.images)
+    elif options.node_image and provider == "kind":
+        versions, capabilities = versions_for_node_image(options.k8s, options.node_image), KindProvider.capabilities
     else:
         versions = select_versions(DEFAULT_VERSION if options.k8s is None else options.k8s, provider)
         capabilities = _PROVIDERS[provider].capabilities

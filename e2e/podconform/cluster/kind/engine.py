@@ -14,6 +14,11 @@ _REMEDIES = {
     "docker": "start Docker and check that `docker info` works for this user",
     "podman": "check that `podman info` works; on macOS run `podman machine start`",
 }
+_MORE_MEMORY = {
+    "colima": "run `colima stop`, then `colima start --memory 4`",
+    "docker": "see Settings, Resources in Docker Desktop; with Colima, `colima stop`, then `colima start --memory 4`",
+    "podman": "run `podman machine stop`, `podman machine set --memory 4096`, then `podman machine start`",
+}
 _GIB = 2**30
 _MEMORY_NEEDED = 2.5 * _GIB  # an engine given 3 GiB reports somewhat less
 
@@ -24,6 +29,10 @@ class Engine:
     version: str
     memory: int
     identity: str  # tells apart the engines that one client can be pointed at
+    cores: int = 0  # 0 or empty where the engine does not say
+    kernel: str = ""
+    host: str = ""
+    client_version: str = ""  # of a Podman that drives a virtual machine
 
     @property
     def kind_environment(self) -> dict[str, str]:
@@ -33,6 +42,17 @@ class Engine:
         # Attestations hold the time of the build, which would give the same content a new id each time.
         environment = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         return run([self.name, *arguments], timeout=timeout, check=check, env=environment)
+
+    def build(self, *arguments: str) -> None:
+        """A container builder keeps the image to itself without --load, a flag that the legacy builder refuses."""
+        if self.name == "docker":
+            try:
+                self.run("build", "--load", *arguments, timeout=1200)
+                return
+            except CannotTell as error:
+                if "unknown flag: --load" not in error.details:
+                    raise
+        self.run("build", *arguments, timeout=1200)
 
     def image(self, reference: str) -> Json | None:
         """What the engine knows of an image, if it has it."""
@@ -58,10 +78,8 @@ def require_engine() -> Engine:
     """An engine that can hold a cluster, or a CannotTell that says what to do."""
     engine = _search()
     if 0 < engine.memory < _MEMORY_NEEDED:
-        raise CannotTell(
-            f"{engine.name} has {engine.memory / _GIB:.1f} GiB of memory, too little for a kind cluster; give it 4 GiB "
-            "(Docker Desktop: Settings, Resources; Podman: `podman machine set --memory 4096`)"
-        )
+        problem = f"{engine.name} has {engine.memory / _GIB:.1f} GiB of memory, too little for a kind cluster"
+        raise CannotTell(f"{problem}; give it 4 GiB: {_MORE_MEMORY.get(engine.host, _MORE_MEMORY[engine.name])}")
     return engine
 
 
@@ -88,9 +106,25 @@ def _ask(name: str) -> Engine:
         info = None
     # Told apart by the answer, because `docker` may be Podman's stand-in script.
     if version := dig(info, "version", "Version"):
-        identity = f"{dig(info, 'host', 'hostname')}:{dig(info, 'store', 'graphRoot')}"
-        return Engine("podman", version, dig(info, "host", "memTotal") or 0, identity)
+        host = info.get("host") or {}
+        return Engine(
+            "podman",
+            version,
+            memory=host.get("memTotal") or 0,
+            identity=f"{host.get('hostname')}:{dig(info, 'store', 'graphRoot')}",
+            cores=host.get("cpus") or 0,
+            kernel=host.get("kernel") or "",
+            client_version=dig(info, "Client", "Version") or "",
+        )
     if version := dig(info, "ServerVersion"):
-        return Engine("docker", version, info.get("MemTotal") or 0, str(info.get("ID")))
+        return Engine(
+            "docker",
+            version,
+            memory=info.get("MemTotal") or 0,
+            identity=str(info.get("ID")),
+            cores=info.get("NCPU") or 0,
+            kernel=info.get("KernelVersion") or "",
+            host=info.get("Name") or "",
+        )
     # Some Docker clients exit with 0, and put the failure in the answer.
     raise CannotTell(" ".join((dig(info, "ServerErrors") or [answer.complaint])[0].split()))

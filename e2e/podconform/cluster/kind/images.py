@@ -54,7 +54,7 @@ def _build(engine: Engine, repository: str, build: Build, options: ClusterOption
     with _inputs(engine, build, base, options) as (context, dockerfile):
         options.progress(f"building {repository}")
         try:
-            engine.run("build", *flags, f"--file={dockerfile}", str(context), timeout=1200)
+            engine.build(*flags, f"--file={dockerfile}", str(context))
         except CannotTell as error:
             raise CannotTell(f"cannot build {repository}: {error}", error.details) from None
     try:

@@ -1,5 +1,6 @@
 """The `kind` provider: real kubelets, containerd and Services, and the target's real image."""
 
+import re
 import shlex
 import socket
 import sys
@@ -14,17 +15,23 @@ from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.commands import run
 from podconform.cluster.kind import ownership
+from podconform.cluster.kind.capacity import RAISE_INOTIFY_LIMIT
 from podconform.cluster.kind.config import config_for, with_timeouts
 from podconform.cluster.kind.engine import CHOICE_VARIABLE, Engine, require_engine
 from podconform.cluster.kind.images import Prepared, prepare
 from podconform.cluster.kind.node import Node, load_images
+from podconform.cluster.kind.program import kind_for
 from podconform.cluster.reaper import Reaper
 from podconform.cluster.tools import tool, tool_version
 from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
 from podconform.core.errors import CannotTell, precondition
 from podconform.core.images import Image, ImageReference
 from podconform.core.objects import Json, dig, is_ready, name_of
-from podconform.core.versions import Version, minor_of
+from podconform.core.versions import Version, minor_of, minor_of_image
+
+_PYTEST_KIND = (sys.executable, "-Pm", "podconform.cluster.kind.creation")
+# How a node ends when its systemd gets no inotify instance.
+_NO_INOTIFY = re.compile(r"too many open files|could not find a log line that matches", re.IGNORECASE)
 
 
 class KindProvider(Cluster):
@@ -47,8 +54,7 @@ class KindProvider(Cluster):
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         node_image, config = self._node_image(), config_for(self.version)
         self._engine = require_engine()
-        pinned = self.version.node_image
-        self._kind = tool("kind", pinned.kind if pinned else None, self.options.progress)
+        self._kind = kind_for(self.version, self._engine, self.options.progress)
         self._kubectl = tool("kubectl", progress=self.options.progress)
         self._ticket = ownership.ticket_name(self._engine, node_image, config)
         self.tools |= {"kind": tool_version(self._kind, "kind"), self._engine.name: self._engine.version}
@@ -88,7 +94,7 @@ class KindProvider(Cluster):
             return ""
 
     def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
-        return port_forward.connect(self._kubectl, self.kubeconfig, pod, port, self._reaper.group)
+        return port_forward.forward(self.api, pod, port)
 
     def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
         place = pod["metadata"]["uid"], "secret" if "secret" in volume else "projected", volume["name"], path
@@ -106,9 +112,8 @@ class KindProvider(Cluster):
 
     def _node_image(self) -> str:
         if image := self.options.node_image:
-            tag = image.partition("@")[0].rpartition(":")[2]
-            if minor_of(tag) is not None:
-                self._require_version(tag)
+            if minor_of_image(image) is not None:
+                self._require_version(image.partition("@")[0].rpartition(":")[2])
             return image
         if self.version.node_image is None:
             raise CannotTell(f"no node image is pinned for Kubernetes {self.version}; name one with --node-image")
@@ -122,7 +127,8 @@ class KindProvider(Cluster):
     def _own(self, folder: Path) -> None:
         """From here on the cluster is deleted however this process ends, unless `_keep` is reached."""
         self._folder, self.kubeconfig = folder, folder / "kubeconfig"
-        self._reaper = Reaper(folder=folder, command=self._deletion, env=self._engine.kind_environment)
+        deletion: list[str | Path] = [*_PYTEST_KIND, "delete", folder.name, self._kind, self.kubeconfig]
+        self._reaper = Reaper(folder=folder, command=deletion, env=self._engine.kind_environment)
         self._owned = True
 
     def _reuse(self) -> bool:
@@ -144,7 +150,7 @@ class KindProvider(Cluster):
         name, config_file = self._folder.name, self._folder / "kind-config.yaml"
         self.options.progress(f"creating the kind cluster {name}")
         config_file.write_text(yaml.safe_dump(with_timeouts(config, scaled(1))))
-        creation = [sys.executable, "-Pm", "podconform.cluster.kind.creation"]
+        creation = [*_PYTEST_KIND, "create"]
         arguments: list[str | Path] = [name, node_image, self._kind, self._kubectl, self.kubeconfig, config_file]
         environment = self._engine.kind_environment
         answer = run([*creation, *arguments], timeout=1200, env=environment, check=False, group=self._reaper.group)
@@ -152,6 +158,8 @@ class KindProvider(Cluster):
             problem = f"kind could not create the cluster: {answer.complaint.removeprefix('ERROR: ')}"
             if "failed to pull image" in problem:
                 problem = f"cannot pull {node_image}; name a node image that {self._engine.name} has with --node-image"
+            elif _NO_INOTIFY.search(answer.stdout + answer.stderr):
+                problem += f"; if the engine's machine is out of inotify instances, run there: {RAISE_INOTIFY_LIMIT}"
             raise CannotTell(problem, answer.stdout + answer.stderr)
         self._await_ready(timeout=180)
 
@@ -169,11 +177,19 @@ class KindProvider(Cluster):
         try:
             nodes = eventually("the kind cluster", ready_nodes, timeout=timeout, retry_on=(ApiError,))
         except TimedOut as error:
-            raise CannotTell(f"{error}; --timeout-scale gives it longer") from None
+            raise CannotTell(f"{error}; --timeout-scale gives it longer", self._description()) from None
         self._require_version(self.api.server_version())
         runtime, _, version = nodes[0]["status"]["nodeInfo"]["containerRuntimeVersion"].partition("://")
         self.tools[runtime] = version
         self._nodes = [Node(self._engine, name) for name in names]
+
+    def _description(self) -> str:
+        command: list[str | Path] = [*_PYTEST_KIND, "describe", self._folder.name, self._kubectl, self.kubeconfig]
+        try:
+            answer = run(command, check=False, group=self._reaper.group)
+        except CannotTell as error:
+            return str(error)
+        return answer.stdout + answer.stderr
 
     def _prepare(self, images: Mapping[str, Image]) -> dict[str, Prepared]:
         return {key: prepare(self._engine, image, self.options) for key, image in images.items()}
@@ -202,10 +218,7 @@ class KindProvider(Cluster):
             self.options.progress(f"it may still be there ({problem.splitlines()[-1]}); run: {self._deletion_line}")
 
     @property
-    def _deletion(self) -> list[str]:
-        # Without --kubeconfig, kind would rewrite the user's.
-        return [str(self._kind), "delete", "cluster", f"--name={self._folder.name}", f"--kubeconfig={self.kubeconfig}"]
-
-    @property
     def _deletion_line(self) -> str:
-        return f"{CHOICE_VARIABLE}={self._engine.name} {shlex.join(self._deletion)}"
+        # Without --kubeconfig, kind would rewrite the user's.
+        words = [str(self._kind), "delete", "cluster", f"--name={self._folder.name}", f"--kubeconfig={self.kubeconfig}"]
+        return f"{CHOICE_VARIABLE}={self._engine.name} {shlex.join(words)}"
