@@ -1,9 +1,15 @@
 # Options reach the shell as variables, never as pasted text. Only ARGS is a piece of a command line.
 #   K8S       versions, with commas, or all          TARGET   a target file
 #   PROVIDER  auto, kind, embedded or existing       OUT      the folder of reports
-PYTHON ?= python3
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# The python3 that macOS brings is too old, and a newer one beside it may go by its version's name only.
+ifndef PYTHON
+PYTHON := $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
+endif
 VENV ?= .venv
 DOCKER ?= docker
+PLATFORMS ?= linux/amd64,linux/arm64
 # Both make and the shell read a space that has a backslash as part of the path.
 ESCAPED_VENV := $(subst $() ,\ ,$(VENV))
 BIN := $(ESCAPED_VENV)/bin
@@ -11,14 +17,16 @@ READY := $(ESCAPED_VENV)/.installed
 DIST := dist
 SERVERS := webhook/linstor_scheduler
 PLACEHOLDER_IMAGE := registry.example/linstor-scheduler
+PINS := e2e/podconform/core/versions.py $(SERVERS)/requirements.lock \
+	$(addprefix e2e/podconform/cluster/,tools.py envtest.sha512 kind/program.py)
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(tool("$(1)"))')"
 
-.PHONY: e2e clear-reports gate check test lint faults bench docs lock install versions jobs-passed releasable wheel image chart \
-	push-image push-chart
+.PHONY: e2e clear-reports gate check test lint faults bench docs lock install versions cache-key jobs-passed releasable wheel \
+	image chart push-image push-chart
 
 e2e: clear-reports $(READY)
 	@$(BIN)/podconform run $${K8S:+--k8s "$$K8S"} $${PROVIDER:+--provider "$$PROVIDER"} \
@@ -40,7 +48,7 @@ check: lint
 
 # A file's tests share a control plane, and two workers mean at most two of those. ARGS=-n0 runs one at a time.
 test: lint
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -rfEs $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -67,7 +75,7 @@ install: $(READY)
 
 # Debian and Ubuntu leave ensurepip out of their python3. The system's pip, from 22.3 on, can stand in for it.
 $(READY): requirements.lock pyproject.toml
-	@command -v $(PYTHON) >/dev/null && $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	@command -v $(PYTHON) >/dev/null && $(PYTHON) $(NEW_ENOUGH) || \
 		{ echo "Python 3.11 or newer is needed; name one with PYTHON=" >&2; exit 2; }
 	@echo "Installing podconform into $(VENV)"
 	@$(PYTHON) -m venv --without-pip $(ESCAPED_VENV)
@@ -85,6 +93,10 @@ versions:
 	@PYTHONPATH=e2e $(PYTHON) -c \
 		'import json, podconform.core.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
 
+# Changes with whatever decides which tools and wheels are downloaded. GitHub's hashFiles cannot see an action's files.
+cache-key:
+	@{ echo "$$K8S $$PODCONFORM_HELM_VERSION"; cat $(PINS); } | cksum | tr ' ' -
+
 # GitHub counts a skipped required job as a pass, so the gate job always runs and asks this.
 jobs-passed:
 	@for result in $${RESULTS:-nothing}; do \
@@ -100,8 +112,10 @@ releasable:
 wheel: $(READY)
 	$(BIN)/python -m build --wheel --no-isolation --outdir $(DIST)
 
+# A container builder keeps the image to itself without --load, a flag that the legacy builder lacks.
 image:
-	$(DOCKER) build --tag "$${IMAGE_REPOSITORY:-$(PLACEHOLDER_IMAGE)}:$(VERSION)" $(SERVERS)
+	$(DOCKER) build $$($(DOCKER) build --help 2>&1 | grep -q -e --load && echo --load) \
+		--tag "$${IMAGE_REPOSITORY:-$(PLACEHOLDER_IMAGE)}:$(VERSION)" $(SERVERS)
 
 # The packaged chart names the image that is published with it.
 chart: $(READY)
@@ -110,8 +124,14 @@ chart: $(READY)
 		> $(DIST)/chart/values.yaml
 	$(call tool,helm) package $(DIST)/chart --app-version $(VERSION) --destination $(DIST)
 
+# An engine holds one architecture of an image, so both go straight from the builder to the registry.
+# With no buildx, PLATFORMS= pushes what `make image` built.
 push-image:
+ifeq ($(PLATFORMS),)
 	$(DOCKER) push "$${IMAGE_REPOSITORY:?is not set}:$(VERSION)"
+else
+	$(DOCKER) buildx build --platform $(PLATFORMS) --push --tag "$${IMAGE_REPOSITORY:?is not set}:$(VERSION)" $(SERVERS)
+endif
 
 push-chart: $(READY)
 	$(call tool,helm) push $(DIST)/linstor-scheduler-*.tgz "oci://$${CHART_REPOSITORY:?is not set}"

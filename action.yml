@@ -22,14 +22,21 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v6
+      uses: actions/setup-python@v7
       with:
         python-version: "3.11"
         update-environment: false
-    - uses: actions/cache@v4
+    - id: tools
+      run: |
+        key="$(make --silent -C "$GITHUB_ACTION_PATH" cache-key)"
+        echo "key=$key" >> "$GITHUB_OUTPUT"
+      shell: bash
+      env:
+        K8S: ${{ inputs.k8s }}
+    - uses: actions/cache@v6
       with:
         path: ${{ runner.temp }}/podconform-cache
-        key: podconform-${{ runner.os }}-${{ runner.arch }}-${{ inputs.provider }}-${{ github.job }}-${{ strategy.job-index }}
+        key: podconform-${{ runner.os }}-${{ runner.arch }}-${{ inputs.provider }}-${{ steps.tools.outputs.key }}
     - name: Install podconform
       run: make -C "$GITHUB_ACTION_PATH" install VENV="$RUNNER_TEMP/podconform-venv"
       shell: bash
@@ -56,7 +63,7 @@ runs:
       env:
         OUT: ${{ inputs.out }}
     - if: always() && steps.run.outcome != 'skipped' && inputs.artifact != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}-${{ inputs.provider }}-${{ inputs.k8s || 'default' }}
         path: ${{ inputs.out }}

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from podconform.cluster.tools import tool
 from podconform.core.versions import versions_of
@@ -124,6 +126,60 @@ def test_the_packaged_chart_names_the_published_image(tmp_path):
     with tarfile.open(*tmp_path.glob("*.tgz")) as chart:
         values = yaml.safe_load(chart.extractfile("linstor-scheduler/values.yaml"))
     assert values["extender"]["image"]["repository"] == "a.example/b"
+
+
+@pytest.mark.parametrize(("help_text", "flags"), [("--load  Shorthand for an output", "--load "), ("--rm", "")])
+def test_the_image_is_loaded_where_it_can_be_and_published_for_two_architectures(tmp_path, help_text, flags):
+    (tmp_path / "docker").write_text(f'#!/bin/sh\n[ "$2" = --help ] && echo "{help_text}" || echo "$@"\n')
+    (tmp_path / "docker").chmod(0o755)
+    settings = {"DOCKER": str(tmp_path / "docker"), "IMAGE_REPOSITORY": "r/i"}
+
+    built, pushed = execute("make", "--silent", "image", "push-image", **settings).stdout.splitlines()
+
+    assert built.startswith(f"build {flags}--tag r/i:")
+    assert pushed.startswith("buildx build --platform linux/amd64,linux/arm64 --push --tag r/i:")
+    assert execute("make", "--silent", "push-image", "PLATFORMS=", **settings).stdout.startswith("push r/i:")
+
+
+def test_the_actions_cache_key_follows_the_tools_versions(tmp_path):
+    steps = ACTIONS[ROOT / "action.yml"]["runs"]["steps"]
+    [script] = [step["run"] for step in steps if step.get("id") == "tools"]
+    [cache] = [step["with"] for step in steps if step.get("uses", "").startswith("actions/cache@")]
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    for folder in "e2e", "webhook":
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def key(**variables):
+        places = {"GITHUB_ACTION_PATH": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "output")}
+        assert execute("bash", "-ec", script, **places, **variables).stderr == ""
+        return (tmp_path / "output").read_text().splitlines()[-1]
+
+    keys = [key(), key(), key(K8S="1.33,1.34"), key(PODCONFORM_HELM_VERSION="4")]
+    for pins in "cluster/tools.py", "core/versions.py":
+        (tmp_path / "e2e/podconform" / pins).write_text("other versions")
+        keys.append(key())
+
+    assert keys[0] == keys[1] and len(set(keys)) == 5
+    assert all(re.fullmatch(r"key=[\d-]+", key) for key in keys)  # GitHub refuses a comma
+    assert "steps.tools.outputs.key" in cache["key"]
+
+
+def test_a_python3_that_is_too_old_gives_way_to_a_newer_one(tmp_path):
+    (tmp_path / "python3").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "python3.14").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    for program in tmp_path.iterdir():
+        program.chmod(0o755)
+
+    assert execute("make", "versions", PATH=f"{tmp_path}:{os.environ['PATH']}").returncode == 0
+
+
+def test_an_intel_mac_gets_a_cryptography_that_has_a_wheel():
+    lines = re.findall(r"(?m)^cryptography==[^\\]*", (ROOT / "requirements.lock").read_text())
+    mac = {"sys_platform": "darwin", "platform_machine": "x86_64"}
+
+    [pin] = [pin for pin in map(Requirement, lines) if not pin.marker or pin.marker.evaluate(mac)]
+
+    assert str(pin.specifier).startswith("==48.")
 
 
 def test_a_missing_python_gives_one_clear_line(tmp_path):

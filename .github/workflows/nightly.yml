@@ -12,6 +12,22 @@ jobs:
   ci:
     uses: ./.github/workflows/ci.yml
 
+  laptops:
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, macos-15-intel, ubuntu-24.04-arm]
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          cache: test
+      - run: make test
+
   embedded:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
@@ -20,7 +36,7 @@ jobs:
       matrix:
         helm: ["3", "4"]
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -32,7 +48,7 @@ jobs:
       - if: always() && hashFiles('reports/summary.md') != ''
         run: cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: embedded-helm-${{ matrix.helm }}
           path: reports
@@ -42,7 +58,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup

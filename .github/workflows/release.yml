@@ -16,7 +16,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - run: make releasable
@@ -27,7 +27,7 @@ jobs:
           CHART_REPOSITORY: ${{ vars.CHART_REPOSITORY }}
       # No cache: what is published is built from the commit and the lock alone.
       - run: make wheel
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel
           path: dist/*.whl
@@ -37,7 +37,7 @@ jobs:
   publish-image-and-chart:
     needs: [ci, build]
     runs-on: ubuntu-24.04
-    timeout-minutes: 20
+    timeout-minutes: 40
     environment: release
     permissions:
       contents: read
@@ -46,12 +46,19 @@ jobs:
       IMAGE_REPOSITORY: ${{ vars.IMAGE_REPOSITORY }}
       CHART_REPOSITORY: ${{ vars.CHART_REPOSITORY }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - run: make image chart
+      - uses: docker/setup-qemu-action@v4
+        with:
+          platforms: arm64
+          cache-image: false
+      - uses: docker/setup-buildx-action@v4
+        with:
+          cache-binary: false
+      - run: make chart
       # Helm reads Docker's credentials too.
-      - uses: docker/login-action@v3
+      - uses: docker/login-action@v4
         with:
           registry: ${{ vars.REGISTRY }}
           username: ${{ vars.REGISTRY_USER || github.actor }}
@@ -67,7 +74,7 @@ jobs:
     permissions:
       id-token: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           name: wheel
           path: dist
