@@ -1,7 +1,24 @@
+import resource
 import signal
+import sys
+
+import pytest
 
 # A shell's background job ignores SIGINT, and so would every process that a test then sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# macOS gives a shell 256 open files, and some tests hold more connections.
+_soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, min(_hard, 8192)), _hard))
+
+
+def pytest_itemcollected(item):
+    if sys.platform == "linux":
+        return
+    if marker := item.get_closest_marker("linux"):
+        item.add_marker(pytest.mark.skip(reason=f"needs Linux: {marker.args[0]}"))
+    elif item.get_closest_marker("cluster"):
+        item.add_marker(pytest.mark.skip(reason="needs Linux: it starts a control plane"))
 
 
 def pytest_collection_modifyitems(items):
