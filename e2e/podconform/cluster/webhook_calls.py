@@ -13,7 +13,7 @@ _FAILED_OPEN = "apiserver_admission_webhook_fail_open_count"
 
 @dataclass(frozen=True)
 class Calls:
-    made: int = 0  # for CREATE, whatever came of them
+    made: int = 0  # for one operation, whatever came of them
     answered: int = 0  # of those, the ones that the webhook allowed
     failed_open: int = 0  # ignored failures, for any operation
 
@@ -24,9 +24,9 @@ class Calls:
         return f"the API server made {self.made} calls: {self.answered} answered, {self.failed_open} failed open"
 
 
-def count_calls(api: Api, webhooks: Collection[str]) -> Calls:
+def count_calls(api: Api, webhooks: Collection[str], operation: str = "CREATE") -> Calls:
     """The totals since the API server started, for the webhooks of these names."""
-    return parse_calls(read_metrics(api), webhooks)
+    return parse_calls(read_metrics(api), webhooks, operation)
 
 
 def read_metrics(api: Api) -> str:
@@ -35,7 +35,7 @@ def read_metrics(api: Api) -> str:
     return "\n".join(line for line in page.split("\n") if line.startswith((_REQUESTS, _FAILED_OPEN)))
 
 
-def parse_calls(metrics: str, webhooks: Collection[str]) -> Calls:
+def parse_calls(metrics: str, webhooks: Collection[str], operation: str = "CREATE") -> Calls:
     made = answered = failed_open = 0
     for family in text_string_to_metric_families(metrics):
         for sample in family.samples:
@@ -44,7 +44,7 @@ def parse_calls(metrics: str, webhooks: Collection[str]) -> Calls:
                 continue
             if sample.name == _FAILED_OPEN:
                 failed_open += count
-            elif labels["operation"] == "CREATE":
+            elif labels["operation"] == operation:
                 made += count
                 answered += count if (labels["code"], labels["rejected"]) == ("200", "false") else 0
     return Calls(made, answered, failed_open)

@@ -17,6 +17,7 @@ GROUPS = (
     "native-sidecars",
     "pod-fields",
     "valid-output",
+    "other-requests",
     "configuration",
     "coexistence",
     "linstor-scheduling",

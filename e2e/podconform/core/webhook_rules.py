@@ -3,16 +3,20 @@
 import base64
 
 from podconform.core.objects import Json, dig
+from podconform.core.resources import WORKLOADS
 
 CONFIGURATION_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _SUITE_PREFIX = "podconform.io/"
 
 
 def intercepts(webhook: Json, operation: str, group: str, resource: str, *, namespaced: bool) -> bool:
+    """`resource` may name a subresource, as `pods/status` does."""
+    parent, _, child = resource.partition("/")
+    names = {resource, f"{parent}/*", f"*/{child}" if child else "*", "*/*"}
     return any(
         {operation, "*"} & {*rule["operations"]}
         and {group, "*"} & {*rule["apiGroups"]}
-        and {resource, f"{resource}/*", "*", "*/*"} & {*rule["resources"]}
+        and names & {*rule["resources"]}
         and rule.get("scope", "*") in ("*", "Namespaced" if namespaced else "Cluster")
         for rule in webhook.get("rules") or []
     )
@@ -24,6 +28,10 @@ def sees_new_pods(webhook: Json) -> bool:
 
 def fails_closed(webhook: Json) -> bool:
     return webhook.get("failurePolicy") != "Ignore"
+
+
+def sees_new_workloads(webhook: Json) -> bool:
+    return any(intercepts(webhook, "CREATE", kind.group, kind.plural, namespaced=True) for kind in WORKLOADS)
 
 
 def own_conditions(webhook: Json) -> list[Json]:

@@ -9,21 +9,25 @@ from podconform.cluster.api import Api, kind_of
 from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
+from podconform.core.errors import Unsupported
 from podconform.core.footprint import is_kept, is_listed
 from podconform.core.objects import Json, dig, merge_values, name_of, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
-from podconform.core.webhook_rules import sees_new_pods
+from podconform.core.webhook_rules import sees_new_pods, sees_new_workloads
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.lifecycle.discovery import policy_uids
 from podconform.harness.workloads import pods_of, wait_until_rolled_out
 
 # A request from this field manager bypasses the target's webhooks, so a control pod is the very same pod.
+# A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
 CONTROL_MANAGER = "podconform-control"
 CONTROL_CONDITION = {
     "name": "podconform.io/not-a-control",
-    "expression": "!(has(request.options) && has(request.options.fieldManager)"
-    f" && request.options.fieldManager == '{CONTROL_MANAGER}')",
+    "expression": "request.operation == 'CONNECT' || !has(request.options)"
+    f" || !(has(request.options.fieldManager) && request.options.fieldManager == '{CONTROL_MANAGER}')"
+    " && !(has(request.options.gracePeriodSeconds) && request.options.gracePeriodSeconds == 0"
+    " && has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Background')",
 }
 
 
@@ -118,29 +122,34 @@ class Release:
             or any(_service_of(webhook) in services for webhook in configuration.get("webhooks", []))
         ]
 
+    def all_webhooks(self) -> list[Json]:
+        return [hook for configuration in self.configurations() for hook in configuration.get("webhooks", [])]
+
     def webhooks(self) -> list[Json]:
         """The webhooks that ask for new pods."""
-        configured = [hook for configuration in self.configurations() for hook in configuration.get("webhooks", [])]
-        return [webhook for webhook in configured if sees_new_pods(webhook)]
+        return [webhook for webhook in self.all_webhooks() if sees_new_pods(webhook)]
 
     def wait_until_ready(self) -> None:
         for workload in self.workloads():
             wait_until_rolled_out(self.api, workload)
 
-    def add_bypass_condition(self) -> list[str]:
-        """Add the one match condition that control pods need, and return the webhooks' names."""
+    def add_bypass_condition(self, *, name_all: bool = False) -> list[str]:
+        """Add the one match condition that controls need. Returns the names of the webhooks for new pods, or of all."""
 
-        def registered() -> list[str]:
-            names = [webhook["name"] for webhook in self.webhooks()]
-            expect(names, "the release has no mutating webhook for new pods")
-            return names
+        def registered() -> list[Json]:
+            webhooks = self.all_webhooks()
+            wanted = any(sees_new_pods(webhook) or sees_new_workloads(webhook) for webhook in webhooks)
+            expect(wanted, "the release has no mutating webhook for new pods")
+            return webhooks
 
-        names = eventually("a webhook", registered, timeout=15)
+        webhooks = eventually("a webhook", registered, timeout=15)
+        if not (names := [webhook["name"] for webhook in webhooks if name_all or sees_new_pods(webhook)]):
+            raise Unsupported("the webhook's rules match workloads and no new pod; see `other-requests`")
         for configuration in self.configurations():
             lacking = [
                 {"name": webhook["name"], "matchConditions": [CONTROL_CONDITION]}
                 for webhook in configuration.get("webhooks", [])
-                if webhook["name"] in names and CONTROL_CONDITION not in webhook.get("matchConditions", [])
+                if CONTROL_CONDITION not in webhook.get("matchConditions", [])
             ]
             if lacking:
                 order = [{"name": webhook["name"]} for webhook in configuration["webhooks"]]

@@ -38,7 +38,7 @@ class Sandbox:
         """Delete what was created, and any pod. The namespace itself goes with the environment, as that is slow."""
         while self._created:
             if (obj := self._created.pop())["kind"] != "Pod":
-                self.api.delete(obj)
+                self.api.delete(obj, grace_seconds=0)  # which bypasses the target's webhooks
         self.delete_pods()
 
     def delete_pods(self) -> None:

@@ -15,6 +15,7 @@ from podconform.harness.coexistence.neighbour import Neighbour
 from podconform.harness.environment import Environment
 from podconform.harness.examples import Examples
 from podconform.harness.findings import Findings
+from podconform.harness.other_requests.requests import OtherRequests
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
@@ -75,6 +76,11 @@ def sandbox(environment: Environment) -> Sandbox:
 @pytest.fixture
 def admission(environment: Environment, release: Release, sandbox: Sandbox) -> Admission:
     return Admission(environment, release, sandbox)
+
+
+@pytest.fixture
+def other_requests(environment: Environment, release: Release, findings: Findings) -> OtherRequests:
+    return OtherRequests(environment, release, findings)
 
 
 @pytest.fixture

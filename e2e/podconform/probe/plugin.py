@@ -18,7 +18,7 @@ from podconform.plugin.plan import PLAN, Plan
 from podconform.probe.environment import ProbeEnvironment
 from podconform.probe.subject import Subject
 
-_FIXTURES_WITHOUT_A_CHART = {"admission", "configuration", "subject"}
+_FIXTURES_WITHOUT_A_CHART = {"admission", "configuration", "other_requests", "subject"}
 _GROUPS_ABOUT_A_CHART = {"cert-rotation", "upgrade"}
 _NEEDS_MET = {*GATES, Capability.DISPOSABLE}
 

@@ -1,0 +1,104 @@
+"""A small valid object of each kind that a webhook's rules often match beside pods. None of them starts a pod."""
+
+import copy
+import re
+from dataclasses import dataclass
+from functools import reduce
+
+from podconform.core.objects import Json, dig, merge_values, name_of
+from podconform.core.pods.changes import Change, Kind
+from podconform.core.pods.diff import diff_pods
+
+_SELECTED = "podconform.io/workload"
+_TEMPLATE = ("spec", "template")
+
+
+@dataclass(frozen=True, eq=False)
+class Resource:
+    api_version: str
+    kind: str
+    plural: str
+    fields: Json
+    template_at: tuple[str, ...] = ()
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def object_for(self, pod: Json) -> Json:
+        """It has the pod's name, labels and annotations, which may be what triggers the webhook."""
+        keys = ("name", "namespace", "labels", "annotations")
+        metadata = {key: value for key, value in pod["metadata"].items() if key in keys}
+        obj = {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **self.fields}
+        if not self.template_at:
+            return obj
+        labels = {_SELECTED: name_of(pod)}
+        selector = labels if self.kind == "ReplicationController" else {"matchLabels": labels}
+        selecting = {} if self.kind in ("CronJob", "PodTemplate") else {"spec": {"selector": selector}}
+        return merge_values(obj, selecting, self.around(self._template_of(pod, labels)))
+
+    def around(self, template: Json) -> Json:
+        """The part of an object that holds this template."""
+        return reduce(lambda inner, key: {key: inner}, reversed(self.template_at), template)
+
+    def pod_in(self, obj: Json) -> Json:
+        template = dig(obj, *self.template_at, default={}) if self.template_at else {}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}, **template}
+
+    def lost_around_template(self, control: Json, stored: Json) -> list[Change]:
+        """A target says what it owns only in a pod, so elsewhere only a loss is damage."""
+        inside = self.template_at or None
+        lost = (change for change in diff_pods(control, stored) if change.kind == Kind.REMOVED)
+        return [change for change in lost if change.place.location[: len(self.template_at)] != inside]
+
+    def _template_of(self, pod: Json, labels: Json) -> Json:
+        metadata = {key: value for key, value in pod["metadata"].items() if key not in ("name", "namespace")}
+        spec = copy.deepcopy(pod["spec"])
+        if self.group == "batch":
+            spec["restartPolicy"] = "OnFailure"
+        elif self.kind != "PodTemplate":
+            spec["restartPolicy"] = "Always"
+            spec.pop("activeDeadlineSeconds", None)
+        if self.kind == "DaemonSet":  # which has no replicas to set to 0
+            spec["nodeSelector"] = {**spec.get("nodeSelector", {}), **labels}
+        return {"metadata": merge_values(metadata, {"labels": labels}), "spec": spec}
+
+
+def in_a_pod(pointer: str) -> str:
+    """A pointer that the target owns, which may be written as a webhook for workloads patches it."""
+    return type(pointer)(re.sub(r"^(/spec/jobTemplate)?/spec/template(?=/)", "", pointer))
+
+
+_IDLE = {"replicas": 0, "minReadySeconds": 7}
+_JOB = {"suspend": True, "ttlSecondsAfterFinished": 7000}
+WORKLOADS = (
+    Resource("apps/v1", "Deployment", "deployments", {"spec": _IDLE}, _TEMPLATE),
+    Resource(
+        "apps/v1",
+        "StatefulSet",
+        "statefulsets",
+        {"spec": _IDLE | {"serviceName": "sample", "ordinals": {"start": 7}}},
+        _TEMPLATE,
+    ),
+    Resource("apps/v1", "DaemonSet", "daemonsets", {"spec": {"minReadySeconds": 7}}, _TEMPLATE),
+    Resource("apps/v1", "ReplicaSet", "replicasets", {"spec": _IDLE}, _TEMPLATE),
+    # Or the API server would label its template with a new uid each time.
+    Resource("batch/v1", "Job", "jobs", {"spec": _JOB | {"manualSelector": True}}, _TEMPLATE),
+    Resource(
+        "batch/v1",
+        "CronJob",
+        "cronjobs",
+        {"spec": {"schedule": "0 0 1 1 *", "timeZone": "Etc/UTC", "suspend": True, "jobTemplate": {"spec": _JOB}}},
+        ("spec", "jobTemplate", *_TEMPLATE),
+    ),
+    Resource("v1", "ReplicationController", "replicationcontrollers", {"spec": _IDLE}, _TEMPLATE),
+    Resource("v1", "PodTemplate", "podtemplates", {}, ("template",)),
+)
+_CLAIM = {"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Mi"}}}
+OTHER_RESOURCES = (
+    Resource("v1", "ConfigMap", "configmaps", {"data": {"sample": "sample"}}),
+    Resource("v1", "Secret", "secrets", {"stringData": {"sample": "sample"}}),
+    Resource("v1", "ServiceAccount", "serviceaccounts", {"automountServiceAccountToken": False}),
+    Resource("v1", "Service", "services", {"spec": {"clusterIP": "None", "ports": [{"name": "web", "port": 80}]}}),
+    Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", {"spec": _CLAIM}),
+)
