@@ -104,8 +104,6 @@ def _choose_provider(wanted: str, kubeconfig: Path | None) -> str:
         raise CannotTell("--provider existing needs --kubeconfig FILE; the ambient kubeconfig is never used")
     if wanted == "auto":
         return "embedded" if sys.platform == "linux" and not find_engine() else "kind"
-    if wanted == "embedded" and sys.platform != "linux":
-        raise CannotTell("the embedded provider runs on Linux only; use --provider kind")
     return wanted
 
 
