@@ -1,3 +1,4 @@
+import os
 import resource
 import signal
 import sys
@@ -6,6 +7,7 @@ import pytest
 
 # A shell's background job ignores SIGINT, and so would every process that a test then sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ.pop("GITHUB_ACTIONS", None)  # or each failure that a test stages would become an annotation
 
 # macOS gives a shell 256 open files, and some tests hold more connections.
 _soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)

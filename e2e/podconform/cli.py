@@ -12,6 +12,7 @@ from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SC
 from podconform.reporting.stale import DEFAULT_OUT, remove_reports, remove_reports_named_in
 
 _EXIT_CODES = "Exit codes: 0 all that was asked for passed, 1 something failed, 2 could not tell."
+_SPELLINGS = {PYTEST_KUBECONFIG: ["--kubeconfig"], "--values": ["-f", "--values"]}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = _dispatch(_parse(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except CannotTell as error:
-        return _refuse(str(error))
+        return _refuse(str(error), error.explanation)
     except KeyboardInterrupt:
         return _refuse("interrupted")
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
@@ -50,19 +51,30 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         options = _parser().parse_args(arguments)
     except CannotTell:
-        if "gate" not in arguments[:1]:  # it only reads reports
+        if not {"gate", "init"}.intersection(arguments[:1]):  # they write no reports
             remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
         raise
+    if getattr(options, "last_failed", False):
+        from podconform.commands.last_failed import last_failed
+
+        try:
+            options.last = last_failed(Path(options.out))
+        except CannotTell:
+            remove_reports(Path(options.out))
+            raise
+        if options.last.ids:  # that report is no pass, and a slip in the options should not cost the list
+            return options
     if getattr(options, "out", None) is not None:
         remove_reports(Path(options.out))
     return options
 
 
-def _refuse(cause: str) -> int:
+def _refuse(cause: str, explanation: Sequence[str] = ()) -> int:
     from podconform.core.redaction import redact
-    from podconform.core.text import one_line
+    from podconform.core.text import one_line, without_commands
 
-    print(f"podconform: {one_line(redact(cause), limit=2000)}", file=sys.stderr)
+    for line in (f"podconform: {cause}", *(f"  {line}" for line in explanation)):
+        print(without_commands(one_line(redact(line), limit=2000)), file=sys.stderr)
     return 2
 
 
@@ -97,7 +109,7 @@ def _dispatch(options: argparse.Namespace) -> int:
         case _:
             from podconform.commands.listing import list_checks
 
-            return list_checks(options.markdown)
+            return list_checks(options.markdown, options.json, options.k)
 
 
 def _parser() -> _Parser:
@@ -116,12 +128,19 @@ def _parser() -> _Parser:
 
     run = command("run", "deploy a webhook's chart to a cluster, and run the checks")
     for flag, settings in RUN_OPTIONS.items():
-        run.add_argument("--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, dest=dest_of(flag), **settings)
-    run.add_argument("-k", metavar="EXPR", help="only the checks that match, as 'image-volumes or cert-rotation'")
+        run.add_argument(*_SPELLINGS.get(flag, [flag]), dest=dest_of(flag), **settings)
+    selects = "only the checks that match: an id, or words of ids, as 'image-volumes or cert-rotation'"
+    run.add_argument("-k", metavar="EXPR", help=selects)
+    run.add_argument("--last-failed", "--lf", action="store_true", help="only the checks that failed in --out's report")
+    run.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failed or inconclusive check")
+    run.add_argument("-v", "--verbose", action="store_true", help="also print times, notes, reasons and evidence")
     run.add_argument("--jobs", type=_count, metavar="N", help="clusters at once (default: by cores and memory)")
 
     listing = command("list", "print every check, with its requirement and what it needs")
-    listing.add_argument("--markdown", action="store_true", help="as the page docs/checks.md")
+    listing.add_argument("-k", metavar="EXPR", help=selects)
+    form = listing.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="as a JSON list")
+    form.add_argument("--markdown", action="store_true", help="as the page docs/checks.md")
 
     probe = command("probe", "test one running webhook directly, with no cluster")
     probe.add_argument("url", metavar="URL", help="the webhook's address, with its path")

@@ -8,6 +8,7 @@ from podconform.core.redaction import redacted
 from podconform.core.report import Report
 from podconform.core.verdict import exit_code
 from podconform.reporting.checklist import checklist, write_all_reports
+from podconform.reporting.github import annotate_report
 from podconform.reporting.terminal import print_text
 
 
@@ -16,4 +17,5 @@ def conclude(report: Report, out: Path | None) -> int:
         write_all_reports(report, out)
         print_text(Console(), f"Reports are in {out}")
     print_text(Console(), "\n".join(checklist(redacted(report).results)))
+    annotate_report(report, Console())
     return exit_code(report)

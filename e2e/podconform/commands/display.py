@@ -5,20 +5,26 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from podconform.core.report import CheckResult, Report
+from podconform.core.report import CheckResult, NotRunCause, Report
 from podconform.reporting.terminal import print_text
 
-_STYLES = {"passed": "green", "warned": "yellow", "failed": "bold red", "inconclusive": "bold yellow"}
+_STYLES = {
+    "passed": "green",
+    "warned": "yellow",
+    "failed": "bold red",
+    "inconclusive": "bold yellow",
+    "waived": "yellow",
+}
 
 
 class Display:
     """A pytest plugin. With no terminal it prints the lines alone."""
 
-    def __init__(self, console: Console) -> None:
+    def __init__(self, console: Console, verbose: bool = False) -> None:
         self.report: Report | None = None
         self.selected: int | None = None
         self.has_checked = False
-        self._console = console
+        self._console, self._verbose = console, verbose
         columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
         self._bar = Progress(
             *columns,
@@ -49,9 +55,19 @@ class Display:
 
     def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
         self._bar.update(self._task, advance=1, description="checking")
-        if result.shown_as in _STYLES:  # the summary gives the reasons for the others, once each
-            self.has_checked = True
-            print_text(self._console, f"[{version}] {result.shown_as} {result.id}", _STYLES[result.shown_as])
+        line, style = f"[{version}] {result.shown_as} {result.id}", _STYLES.get(result.shown_as)
+        self.has_checked |= bool(style)
+        if self._verbose and result.cause != NotRunCause.SETUP_FAILED:
+            print_text(self._console, f"{line} ({result.seconds:.1f} s)", style or "dim")
+            for text in filter(None, _details(result)):
+                print_text(self._console, text.rstrip(), indent=4)
+        elif style:  # the summary gives the reasons for the others, once each
+            print_text(self._console, line, style)
 
     def pytest_podconform_finished(self, report: Report) -> None:
         self.report = report
+
+
+def _details(result: CheckResult) -> list[str]:
+    evidence = [f"--- {title} ---\n{text}" for title, text in result.evidence.items()] if result.waivable else []
+    return [result.requirement, result.message, *result.warnings, *result.notes, *evidence]

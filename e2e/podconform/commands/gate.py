@@ -6,6 +6,7 @@ from rich.console import Console
 
 from podconform.core.gate import decide, required_versions
 from podconform.core.redaction import redact
+from podconform.reporting.github import annotate
 from podconform.reporting.stored import read_reports
 from podconform.reporting.terminal import print_text
 
@@ -14,6 +15,7 @@ _CONCLUSIONS = {
     1: ("Gate closed: a check failed.", "bold red"),
     2: ("Gate closed: these reports cannot show that the target conforms.", "bold yellow"),
 }
+_LEVELS = {"FAILED": "error", "REFUSED": "error", "waived": "notice"}
 
 
 def gate(paths: list[Path], require: str | None, allow_embedded: bool) -> int:
@@ -26,6 +28,7 @@ def gate(paths: list[Path], require: str | None, allow_embedded: bool) -> int:
         print_text(console, f"Required: {', '.join(decision.required)}{origin}")
     for word, lines, style in (
         ("ok", decision.accepted, "green"),
+        ("waived", decision.waived, "yellow"),
         ("ignored", decision.ignored, "dim"),
         ("REFUSED", decision.refusals, "yellow"),
         ("FAILED", decision.failures, "red"),
@@ -33,5 +36,10 @@ def gate(paths: list[Path], require: str | None, allow_embedded: bool) -> int:
         for line in lines:
             # One line each, so that a report's text cannot pose as a line of ours.
             print_text(console, f"{word:8}" + redact(line).replace("\n", " "), style)
-    print_text(console, *_CONCLUSIONS[decision.exit_code])
+            if word in _LEVELS:
+                annotate(console, _LEVELS[word], f"podconform gate: {word.lower()}", line)
+    has_waivers = decision.waived and not decision.exit_code
+    print_text(
+        console, *(("Gate passed, with waivers.", "bold green") if has_waivers else _CONCLUSIONS[decision.exit_code])
+    )
     return decision.exit_code

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import signal
 from argparse import Namespace
 from collections.abc import Sequence
@@ -18,14 +17,17 @@ from podconform.cluster.kind.capacity import clusters_at_once
 from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.waiting import set_timeout_scale
 from podconform.commands.display import Display
-from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS
+from podconform.commands.last_failed import LastFailed
+from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS, catalogue
 from podconform.core.errors import CannotTell
 from podconform.core.own_checks import check_files
+from podconform.core.selection import select
 from podconform.core.verdict import exit_code
 from podconform.core.versions import support_notice
 from podconform.plugin.options import RUN_OPTIONS, dest_of
 from podconform.plugin.plan import Plan, make_plan
 from podconform.reporting.files import clear_reports
+from podconform.reporting.github import annotate_report
 from podconform.reporting.terminal import print_summary, print_text
 
 _GIB = 2**30
@@ -33,9 +35,21 @@ _CONTROL_PLANE_MEMORY = 1.5 * _GIB
 
 
 def run(options: Namespace) -> int:
-    clear_reports(Path(options.out))
+    last: LastFailed | None = getattr(options, "last", None)
+    if not (last and last.ids):
+        clear_reports(Path(options.out))
     set_timeout_scale(options.timeout_scale)
+    if last and last.ids and options.k8s is None and not options.cluster_kubeconfig:
+        options.k8s = ",".join(last.versions)
     plan = make_plan(options)
+    if last and not last.ids:
+        print_text(Console(), "No check failed in the last run, so all are run.")
+    elif last and last.target != plan.target.name:
+        raise CannotTell(
+            f"the last run in {options.out} was of {last.target}, not {plan.target.name}; give its --target"
+        )
+    elif last and not plan.target.checks and (own := set(last.ids) - {check.id for check in catalogue()}):
+        raise CannotTell(f"{min(own)} failed in the last run, and is not a check of the suite; give its --checks")
     options.provider = plan.provider.provider  # chosen once, for every worker
     code = run_checks(options, plan)
     print_text(Console(), f"Reports are in {options.out}")
@@ -48,22 +62,34 @@ def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), f
         os.environ.pop(variable, None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as Ctrl-C does
 
+    select(options.k or "", [])  # a bad expression is refused before any worker starts
     console = Console()
     console.file = console.file  # held on to, as pytest's own output is put aside below
     arguments = [*map(str, files), *_pytest_arguments(options, plan)]
     pytest_output = io.StringIO()
-    with Display(console) as display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
+    display = Display(console, verbose=getattr(options, "verbose", False))
+    with display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):
         pytest.main(arguments, plugins=[display, *plugins])
     complaints = [line for line in pytest_output.getvalue().splitlines() if line.startswith("ERROR: ")]
     errors = {run.error for run in display.report.runs} if display.report else set()
     if display.report is None or (complaints and not display.has_checked and not any(errors)):
         raise CannotTell((complaints or [pytest_output.getvalue().strip()])[0].removeprefix("ERROR: "))
-    if display.selected == 0 and options.k and not any(errors):
-        raise CannotTell(f"no check matches -k {options.k!r}; see `podconform list`")
+    if display.selected == 0 and not any(errors):
+        among = " of those that failed last" if getattr(options, "last", None) else ""
+        raise CannotTell(
+            f"no check{among} {f'matches -k {options.k!r}' if options.k else 'exists'}; see `podconform list`"
+        )
+    annotate_report(display.report, console)
     if len(errors) == 1 and all(errors) and exit_code(display.report) == 2 and not display.has_checked:
         # Nothing ran anywhere, for one reason. A table would only hide it.
         has_evidence = options.out and any(result.evidence for result in display.report.results)
-        raise CannotTell(errors.pop() + (f" (more in {options.out}/report.html)" if has_evidence else ""))
+        cause, *lines = errors.pop().rstrip().split("\n")
+        lines += dict.fromkeys(f"Warning: {warning}" for run in display.report.runs for warning in run.warnings)
+        if has_evidence and lines:
+            lines.append(f"More is in {options.out}/report.html")
+        elif has_evidence:
+            cause += f" (more in {options.out}/report.html)"
+        raise CannotTell(cause, explanation=lines)
     if notice := support_notice(plan.versions, date.today()):
         print_text(console, notice, "yellow")
     print_summary(display.report, console)
@@ -82,8 +108,11 @@ def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
             values = value if isinstance(value, list) else [value]
             arguments += [flag if each is True else f"{flag}={each}" for each in values]
     if options.k:
-        # Ids have dashes and a slash where pytest's names have underscores and a file.
-        arguments.append("-k=" + re.sub(r"([\w-]+)/([^\s()]+)", r"(\1 and \2)", options.k).replace("-", "_"))
+        arguments.append(f"--select={options.k}")
+    if last := getattr(options, "last", None):
+        arguments += [f"--only={check_id}" for check_id in last.ids]
+    if getattr(options, "exitfirst", False):
+        arguments.append("--exitfirst")
     if (workers := min(len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
         arguments += [f"--numprocesses={workers}", "--dist=loadgroup", "--max-worker-restart=0"]
     return arguments

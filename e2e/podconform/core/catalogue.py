@@ -43,6 +43,11 @@ def check_id(file: Path, function: str, classes: Sequence[str] = ()) -> str:
     return f"{_dashed(file.stem)}/{'-'.join([*map(str.lower, words), _dashed(function)])}"
 
 
+def names_of(check_id: str) -> tuple[str, str]:
+    """Its id, and the one without parameters that stands for all its cases."""
+    return check_id, check_id.partition("[")[0]
+
+
 @cache
 def catalogue() -> tuple[Check, ...]:
     """The suite's own checks, in the order in which they run."""

@@ -1,6 +1,6 @@
 """The ways in which a command or a check ends without an answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -8,11 +8,12 @@ class CannotTell(Exception):
     """Bad input or a failed set-up: nothing can be said about the webhook.
 
     The message is one line that names the cause. `details` holds longer evidence, such as a log's tail.
+    `explanation` holds lines that the terminal shows under the message.
     """
 
-    def __init__(self, message: str, details: str = "") -> None:
+    def __init__(self, message: str, details: str = "", explanation: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.details = details
+        self.details, self.explanation = details, explanation
 
 
 class Unsupported(Exception):

@@ -31,6 +31,7 @@ class Decision:
     ignored: list[str] = field(default_factory=list)  # runs that do not count, and that nothing depends on
     failures: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    waived: list[str] = field(default_factory=list)
 
     @property
     def exit_code(self) -> int:
@@ -66,10 +67,13 @@ def decide(reports: Sequence[StoredReport], required: Sequence[str] | None, allo
     decision = Decision(sorted({run.version for _, run in runs}) if required is None else list(required))
     decision.ignored = left_out
     decision.failures = [
-        f"{check.id} [{run.label}] in {source}"
+        f"{check.id} [{run.label}] in {source}" for source, run in runs for check in run.checks if check.fails_the_run
+    ]
+    decision.waived = [
+        f"{check.id} [{run.label}] in {source}: {check.waived}"
         for source, run in runs
         for check in run.checks
-        if check.outcome == Outcome.FAILED
+        if check.waived
     ]
     # What might hide a failure stops the release, whether or not its version is required.
     decision.refusals = [defect for report in reports for defect in report.defects]
@@ -113,6 +117,8 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
 
 
 def _excused(run: Run, check: CheckResult) -> bool:
+    if check.waived:
+        return True
     if run.provider != "embedded":
         return False
     if check.cause is None:  # a report with only the fixed keys

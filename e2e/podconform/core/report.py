@@ -40,6 +40,16 @@ class CheckResult:
     evidence: dict[str, str] = field(default_factory=dict)
     again: str = ""  # the command that repeats it
     seconds: float = 0.0
+    waived: str = ""  # the target's reason for accepting this failure, or that the check is inconclusive
+
+    @property
+    def waivable(self) -> bool:
+        """A check that never ran, as after a failed set-up, is beyond any waiver."""
+        return self.outcome == Outcome.FAILED or self.inconclusive
+
+    @property
+    def fails_the_run(self) -> bool:
+        return self.outcome == Outcome.FAILED and not self.waived
 
     @property
     def deselected(self) -> bool:
@@ -52,6 +62,8 @@ class CheckResult:
     @property
     def shown_as(self) -> str:
         """The outcome as people read it."""
+        if self.waived:
+            return "waived"
         if self.outcome == Outcome.PASSED and self.warnings:
             return "warned"
         return "inconclusive" if self.inconclusive else self.outcome.replace("-", " ")
@@ -66,6 +78,7 @@ class Run:
     simulated: list[str] = field(default_factory=list)
     tools: dict[str, str] = field(default_factory=dict)
     error: str = ""  # why set-up failed
+    warnings: list[str] = field(default_factory=list)  # about the target file, and not from one check
 
     @property
     def version(self) -> str:

@@ -1,5 +1,6 @@
 """Makes other people's text safe to show, and long lists short."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -12,6 +13,15 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 def printable(text: str) -> str:
     """The text with each control character spelt out, as in `\\x1b`."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def without_commands(line: str) -> str:
+    """GitHub's runner obeys a line of output that starts with `::`, or holds `##[`."""
+    return re.sub(r"^(\s*)::", r"\1\\x3a:", line).replace("##[", r"#\x23[") if on_github() else line
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -15,20 +15,21 @@ ONLY_ADVICE = "only SHOULDs passed, so no requirement was shown to hold"
 
 class Verdict(StrEnum):
     CONFORMANT = "conformant"
+    CONFORMANT_WITH_WAIVERS = "conformant-with-waivers"
     NOT_CONFORMANT = "not-conformant"
     INCOMPLETE = "incomplete"
 
 
 def verdict(report: Report) -> Verdict:
-    if tally(report.results)[Outcome.FAILED]:
+    if any(check.fails_the_run for check in report.results):
         return Verdict.NOT_CONFORMANT
     if doubts(report) or any(check.deselected for check in report.results):
         return Verdict.INCOMPLETE
-    return Verdict.CONFORMANT
+    return Verdict.CONFORMANT_WITH_WAIVERS if any(check.waived for check in report.results) else Verdict.CONFORMANT
 
 
 def exit_code(report: Report) -> int:
-    if tally(report.results)[Outcome.FAILED]:
+    if any(check.fails_the_run for check in report.results):
         return 1
     return 2 if doubts(report) else 0
 
@@ -47,13 +48,15 @@ def doubt_of(run: Run) -> str:
     if lost := [check for check in run.checks if was_lost(check)]:
         fate = "could not tell" if all(check.inconclusive for check in lost) else "could not run"
         return f"{len(lost)} of {len(run.checks)} checks {fate}"
+    if any(check.waived for check in run.checks) and any(check.deselected for check in run.checks):
+        return ""  # the waived check may be all that was asked for, and no gate takes a selection
     if only_advice_passed(run):
         return ONLY_ADVICE
     return "" if counts[Outcome.PASSED] or counts[Outcome.FAILED] else "no check passed"
 
 
 def only_advice_passed(run: Run) -> bool:
-    judged = [check for check in run.checks if check.outcome in (Outcome.PASSED, Outcome.FAILED)]
+    judged = [check for check in run.checks if check.outcome == Outcome.PASSED or check.fails_the_run]
     return bool(judged) and all(check.outcome == Outcome.PASSED and _is_advice(check) for check in judged)
 
 
@@ -66,14 +69,15 @@ def _is_advice(check: CheckResult) -> bool:
 
 def was_lost(check: CheckResult) -> bool:
     """Whether the check should have given an answer, and did not."""
-    return check.outcome == Outcome.NOT_RUN and check.cause not in _CHOSEN_GAPS
+    return check.outcome == Outcome.NOT_RUN and check.cause not in _CHOSEN_GAPS and not check.waived
 
 
 def tally(checks: Iterable[CheckResult]) -> Counter[Outcome]:
-    return Counter(Outcome(check.outcome) for check in checks)
+    """Without those that are waived."""
+    return Counter(Outcome(check.outcome) for check in checks if not check.waived)
 
 
 def totals_of(checks: Iterable[CheckResult]) -> str:
     counts = Counter(check.shown_as for check in checks)
-    order = ("passed", "warned", "failed", "inconclusive", "unsupported", "not run")
+    order = ("passed", "warned", "failed", "inconclusive", "waived", "unsupported", "not run")
     return ", ".join(f"{counts[word]} {word}" for word in sorted(counts, key=order.index)) or "no checks"

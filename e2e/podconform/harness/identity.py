@@ -1,6 +1,7 @@
 """Which target a report is about, so that the gate never mixes reports of different code."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def identify(target: Target) -> TargetIdentity:
                     digest.update(hashlib.file_digest(content, "sha256").digest())
             except OSError as error:
                 raise CannotTell(f"cannot read {file}: {error.strerror}") from None
+    if target.has_overridden_values:
+        digest.update(json.dumps(target.chart.values, sort_keys=True).encode())
     commit = _git(target.files[0].parent, "rev-parse", "HEAD").strip() if target.files else ""
     return TargetIdentity(target.name, f"sha256:{digest.hexdigest()}", commit)
 

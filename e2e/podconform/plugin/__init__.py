@@ -9,7 +9,9 @@ from podconform.core.errors import CannotTell
 from podconform.core.extensions import EXTENSIONS
 from podconform.reporting.stale import remove_reports_named_in
 
-pytest_plugins = [f"podconform.plugin.{name}" for name in ("collection", "session", "fixtures", "outcomes")]
+pytest_plugins = [
+    f"podconform.plugin.{name}" for name in ("collection", "selection", "session", "fixtures", "outcomes")
+]
 pytest_plugins += [bundled.plugin for bundled in EXTENSIONS]
 
 _RUNS_NOTHING = {"-h", "--help", "-V", "--version", "--co", "--collect-only", "--collectonly", "--markers"}

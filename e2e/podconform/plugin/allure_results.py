@@ -21,7 +21,7 @@ def label(item: pytest.Item, check_id: str, version: Version) -> None:
 
 def attach(result: CheckResult) -> None:
     """`result` is already redacted."""
-    remarks = {"warnings": "\n".join(result.warnings), "notes": "\n".join(result.notes)}
+    remarks = {"waived": result.waived, "warnings": "\n".join(result.warnings), "notes": "\n".join(result.notes)}
     for title, text in (remarks | result.evidence).items():
         if text:
             allure.attach(text.encode(errors="replace"), title, allure.attachment_type.TEXT)

@@ -8,6 +8,7 @@ from typing import TypedDict
 
 import pytest
 
+from podconform.core import waivers
 from podconform.core.catalogue import FOLDERS, catalogue, check_id, requirement_in
 from podconform.core.own_checks import check_files
 from podconform.core.versions import Version
@@ -85,7 +86,10 @@ def _problems(config: pytest.Config, items: list[pytest.Item]) -> Iterator[str]:
         if key in files:
             yield f"two checks have the id {id_of(item)}, in {files[key]} and in {item.path}; rename yours"
         files[key] = item.path
-    for path in config.stash[PLAN].target.checks:
+    target = config.stash[PLAN].target
+    for name, problem in waivers.problems(target.waivers, [check for _, check in files]):
+        yield f"{target.files[0]}: waivers.{name} {problem}"
+    for path in target.checks:
         yield from (
             f"{file} holds no function named test_*" for file in check_files(path) if file not in files.values()
         )

@@ -40,6 +40,9 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "default": DEFAULT_TARGET,
         "help": "the target file of the webhook to test (default: linstor-scheduler)",
     },
+    "--values": {"metavar": "FILE", "action": "append", "help": "Helm values, laid over the target's"},
+    "--set": {"metavar": "KEY=VALUE", "action": "append", "help": "as in helm; it comes after --values"},
+    "--set-string": {"metavar": "KEY=VALUE", "action": "append", "help": "as --set, and the value is always text"},
     "--checks": {
         "metavar": "PATH",
         "action": "append",

@@ -9,6 +9,8 @@ import pytest
 from _pytest.skipping import xfailed_key
 
 from podconform.cluster.base import NotRun
+from podconform.core import waivers
+from podconform.core.catalogue import requirement_in
 from podconform.core.errors import CannotTell, Inconclusive, Unsupported
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import CheckResult, NotRunCause, Outcome
@@ -60,12 +62,14 @@ def pytest_runtest_makereport(
         result = _result_of(item, error, in_check=call.when == "call")
         if error and not isinstance(error, _EXPECTED):
             result.evidence["traceback"] = report.longreprtext
-        if environment and (result.outcome == Outcome.FAILED or result.inconclusive):
+        if environment and result.waivable:
             result.evidence |= environment.evidence()
         result = redacted(result)
         allure_results.attach(result)
         if isinstance(error, Unsupported | NotRun):
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{result.outcome}: {result.message}")
+        elif result.waived and call.when != "teardown":  # as an expected failure, so that -x goes on
+            report.outcome, report.longrepr, report.wasxfail = "skipped", result.message, f"waived: {result.waived}"
         elif error:
             report.outcome = "failed"
             report.longrepr = result.message if isinstance(error, _EXPECTED) else redact(report.longreprtext)
@@ -80,6 +84,7 @@ def pytest_runtest_makereport(
 def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool) -> CheckResult:
     check_id = id_of(item)
     result = CheckResult(check_id, check_id.split("/")[0], Outcome.PASSED)
+    result.requirement = requirement_in(inspect.getdoc(getattr(item, "function", None)))
     if findings := (getattr(item, "funcargs", None) or {}).get("findings"):
         result.warnings, result.notes, result.evidence = findings.warnings, findings.notes, dict(findings.evidence)
     if error is None:
@@ -98,8 +103,10 @@ def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool
         result.outcome, result.cause = Outcome.NOT_RUN, NotRunCause.SETUP_FAILED
     if isinstance(error, CannotTell) and error.details:
         result.evidence["set-up"] = error.details
-    if result.outcome == Outcome.FAILED or result.inconclusive:
-        result.again = item.config.stash[PLAN].command_to_repeat(version_of(item), check_id)
+    if result.waivable:
+        plan = item.config.stash[PLAN]
+        result.again = plan.command_to_repeat(version_of(item), check_id)
+        result.waived = waivers.reason_for(check_id, plan.target.waivers)
     return result
 
 

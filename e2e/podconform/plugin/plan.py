@@ -20,6 +20,7 @@ from podconform.core.images import Image
 from podconform.core.objects import Json, dig
 from podconform.core.target.file import load_target, locate
 from podconform.core.target.model import Target
+from podconform.core.target.overrides import Overrides
 from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions, versions_for_node_image
 from podconform.harness.environment import Environment
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
@@ -43,9 +44,8 @@ class Plan:
         return Environment(cluster, self.target, self.kube_scheduler)
 
     def command_to_repeat(self, version: Version, check_id: str) -> str:
-        group, name = check_id.partition("[")[0].replace("-", "_").split("/")
         words = ["--k8s", str(version), "--provider", self.provider.provider, *self.flags]
-        return shlex.join(["podconform", "run", *words, "-k", f"{group} and {name}", "--keep"])
+        return shlex.join(["podconform", "run", *words, "-k", check_id])
 
 
 PLAN = pytest.StashKey[Plan]()
@@ -56,11 +56,11 @@ def make_plan(options: Namespace) -> Plan:
     options = Namespace(**defaults | vars(options))  # an older caller knows fewer options
     kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
     target = options.target
-    loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target))
+    checks = [Path(path).resolve() for path in options.checks or []]
+    overrides = Overrides(options.values or (), options.set or (), options.set_string or (), checks)
+    loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target), overrides)
     if options.context and not kubeconfig:
         raise CannotTell("--context needs --kubeconfig FILE; the ambient kubeconfig is never used")
-    own = [*loaded.checks, *(Path(path).resolve() for path in options.checks or [])]
-    loaded = replace(loaded, checks=tuple(dict.fromkeys(own)))
     provider = _choose_provider(options.provider, kubeconfig)
     if kubeconfig:
         found = survey(kubeconfig, options.context)

@@ -12,6 +12,7 @@ import pytest
 from rich.console import Console
 
 from podconform.cluster.base import Capability
+from podconform.core import waivers
 from podconform.core.catalogue import catalogue
 from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
 from podconform.core.verdict import exit_code
@@ -37,6 +38,7 @@ class Recorder:
         self._report = Report(identify(plan.target), installed_version("podconform"), list(self._runs.values()))
         self._collected: Collected | None = None
         self._announced = False
+        self._waivers = plan.target.waivers
         self._has_own_checks = bool(plan.target.checks)
         self._results: dict[tuple[str, str], CheckResult] = {}
         self._progress: list[str] = []
@@ -91,6 +93,8 @@ class Recorder:
         finally:
             for version, run in self._runs.items():
                 run.checks = self._checks_of(version)
+            for run in self._runs.values():
+                run.warnings = [*run.warnings, *waivers.unneeded(self._waivers, self._report.results)]
             if self._has_own_checks and not self._collected:
                 self._fail_set_up("the run ended before your own checks were listed")
             write_reports(self._report, self._out)

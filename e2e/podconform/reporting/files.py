@@ -28,6 +28,9 @@ def render_json(report: Report) -> str:
         # An older gate takes any pass for proof, but refuses a run with an error or with deselected checks.
         if doubt_of(run) == ONLY_ADVICE and not any(check.deselected for check in run.checks):
             entry["error"] = ONLY_ADVICE
+        for check in entry["checks"]:
+            if not check["waived"]:
+                del check["waived"]
     return json.dumps(document, indent=2) + "\n"
 
 

@@ -27,9 +27,10 @@ def render_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    problems = overview.failures(report) + overview.inconclusive(report)
+    problems = overview.failures(report) + overview.inconclusive(report) + overview.waived(report)
     sections = overview.sections(report)
-    sections.pop("Inconclusive", None)  # they are among the problems, with their evidence
+    for title in ("Inconclusive", "Waived"):  # they are among the problems, with their evidence
+        sections.pop(title, None)
     if notes := overview.remarks(report, lambda run: (f"{c.id}: {note}" for c in run.checks for note in c.notes)):
         sections["Notes"] = notes
     page = environment.get_template("report.html").render(

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 from podconform.core.report import CheckResult, Outcome, Report, Run
 from podconform.core.text import printable
 from podconform.core.verdict import doubt_of, was_lost
-from podconform.reporting.overview import reason
+from podconform.reporting.overview import reason, waiver_of
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -26,7 +26,8 @@ def _suite(run: Run) -> Element:
     suite = Element("testsuite", name=run.label, time=f"{sum(check.seconds for check in run.checks):.3f}")
     properties = SubElement(suite, "properties")
     facts = [("kubernetes", run.kubernetes), ("provider", run.provider), *run.tools.items()]
-    for name, value in facts + [("simulated", part) for part in run.simulated]:
+    facts += [("simulated", part) for part in run.simulated] + [("warning", text) for text in run.warnings]
+    for name, value in facts:
         SubElement(properties, "property", name=name, value=value)
     suite.extend([_case(run, check) for check in run.checks])
     # A version that cannot tell must not look green just because no check of it carries the error.
@@ -37,7 +38,9 @@ def _suite(run: Run) -> Element:
 
 def _case(run: Run, check: CheckResult) -> Element:
     case = Element("testcase", classname=check.group, name=f"{check.id} [{run.label}]", time=f"{check.seconds:.3f}")
-    if check.outcome == Outcome.FAILED:
+    if check.waived:
+        SubElement(case, "skipped", message=waiver_of(check)).text = check.message
+    elif check.outcome == Outcome.FAILED:
         _add_result(case, "failure", check.message + (f"\nAgain: {check.again}" if check.again else ""))
     elif check.inconclusive:
         _add_result(case, "error", f"inconclusive: {reason(check)}")

@@ -10,7 +10,7 @@ from podconform.reporting import overview
 # GitHub drops a summary of more than 1 MiB.
 _MOST_ITEMS = 40
 _LONGEST_TEXT = 1_000
-_MARKS = {"passed": "✅ ", "partial": "☑️ ", "failed": "❌ ", "error": "⚠️ "}
+_MARKS = {"passed": "✅ ", "partial": "☑️ ", "failed": "❌ ", "error": "⚠️ ", "waived": "☑️ "}
 
 
 def render_markdown(report: Report) -> str:

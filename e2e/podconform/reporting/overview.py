@@ -24,7 +24,7 @@ LEGEND = "Checks passed, of those that apply."
 class Cell:
     """One group on one version."""
 
-    state: str  # an outcome, `partial` (some passed and some did not run) or `error`
+    state: str  # an outcome, `partial` (some passed and some did not run), `waived` or `error`
     text: str
 
 
@@ -50,7 +50,11 @@ def cell(run: Run, group: str) -> Cell:
     if counts[Outcome.FAILED]:
         return Cell(Outcome.FAILED, f"{counts[Outcome.FAILED]} failed")
     if lost := [check for check in checks if was_lost(check)]:
+        if all(check.cause == NotRunCause.INTERRUPTED for check in lost):
+            return Cell("error", "stopped")
         return Cell("error", "inconclusive" if all(check.inconclusive for check in lost) else "error")
+    if excused := sum(bool(check.waived) for check in checks):
+        return Cell("waived", f"{excused} waived")
     if counts[Outcome.PASSED]:
         return Cell("partial" if counts[Outcome.NOT_RUN] else Outcome.PASSED, share)
     if counts[Outcome.UNSUPPORTED]:
@@ -59,11 +63,19 @@ def cell(run: Run, group: str) -> Cell:
 
 
 def failures(report: Report) -> list[tuple[Run, CheckResult]]:
-    return [(run, check) for run in report.runs for check in run.checks if check.outcome == Outcome.FAILED]
+    return [(run, check) for run in report.runs for check in run.checks if check.fails_the_run]
 
 
 def inconclusive(report: Report) -> list[tuple[Run, CheckResult]]:
-    return [(run, check) for run in report.runs for check in run.checks if check.inconclusive]
+    return [(run, check) for run in report.runs for check in run.checks if check.shown_as == "inconclusive"]
+
+
+def waived(report: Report) -> list[tuple[Run, CheckResult]]:
+    return [(run, check) for run in report.runs for check in run.checks if check.waived]
+
+
+def waiver_of(check: CheckResult) -> str:
+    return f"waived ({'inconclusive' if check.inconclusive else check.outcome}): {check.waived}"
 
 
 def totals(report: Report) -> str:
@@ -88,8 +100,9 @@ def diff_side(line: str) -> str:
 def sections(report: Report) -> dict[str, list[Remark]]:
     """All that qualifies the table of outcomes, by heading."""
     lines: dict[str, Callable[[Run], Iterable[str]]] = {
-        "Inconclusive": lambda run: (f"{c.id}: {reason(c)}" for c in run.checks if c.inconclusive),
-        "Warnings": lambda run: (f"{c.id}: {warning}" for c in run.checks for warning in c.warnings),
+        "Inconclusive": lambda run: (f"{c.id}: {reason(c)}" for c in run.checks if c.shown_as == "inconclusive"),
+        "Waived": lambda run: (f"{c.id} {waiver_of(c).removeprefix('waived ')}" for c in run.checks if c.waived),
+        "Warnings": lambda run: [*run.warnings, *(f"{c.id}: {text}" for c in run.checks for text in c.warnings)],
         "Simulated": lambda run: run.simulated,
         "Unsupported": _unsupported,
         "Not run": _not_run,

@@ -154,6 +154,9 @@ def _check(entry: Any) -> CheckResult:
     check = CheckResult(_value(entry, "id", str), _value(entry, "group", str), Outcome(outcome), cause=cause)
     if check.outcome == Outcome.PASSED:
         check.requirement, check.warnings = _value(entry, "requirement", str, ""), _value(entry, "warnings", list, [])
+    if check.waivable:
+        reason = entry.get("waived")
+        check.waived = reason.strip() if isinstance(reason, str) else ""
     return check
 
 

@@ -6,13 +6,13 @@ from rich.text import Text
 
 from podconform.core.redaction import redact, redacted
 from podconform.core.report import Report
-from podconform.core.text import printable
+from podconform.core.text import printable, without_commands
 from podconform.core.verdict import Verdict, verdict
 from podconform.reporting import overview
 from podconform.reporting.overview import diff_side
 
-_STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow"}
-_VERDICT_STYLES = {Verdict.CONFORMANT: "green", Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
+_STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow", "waived": "yellow"}
+_VERDICT_STYLES = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
 _DIFF_STYLES = {"removed": "red", "added": "green"}
 
 
@@ -23,18 +23,18 @@ def print_summary(report: Report, console: Console) -> None:
         print_text(console, f"\n{title}", "bold")
         for remark in remarks:
             print_text(console, str(remark), indent=2)
-    if report.results:
+    if len({check.id for check in report.results if not check.deselected}) > 1 or len(report.runs) > 1:
         _print_table(report, console)
     result = verdict(report)
     headline = f"\n{report.target.name}: {result} ({overview.totals(report)})"
-    print_text(console, headline, f"bold {_VERDICT_STYLES[result]}")
+    print_text(console, headline, f"bold {_VERDICT_STYLES.get(result, 'green')}")
     for caveat in overview.caveats(report):
         print_text(console, caveat, indent=2)
 
 
 def print_text(console: Console, text: str, style: str = "", indent: int = 0) -> None:
     """Print text as it is: never as markup, and never wrapped, so that a path or a command can be copied."""
-    for line in printable(redact(text)).split("\n"):
+    for line in map(without_commands, printable(redact(text)).split("\n")):
         shown = Text(" " * indent + line if line else "", style or _DIFF_STYLES.get(diff_side(line), ""))
         console.print(shown, soft_wrap=True)
 
@@ -52,7 +52,10 @@ def _print_problems(report: Report, console: Console) -> None:
 
 
 def _print_table(report: Report, console: Console) -> None:
-    rows = {group: [overview.cell(run, group) for run in report.runs] for group in overview.groups(report)}
+    asked_for = {check.group for check in report.results if not check.deselected}
+    rows = {g: [overview.cell(run, g) for run in report.runs] for g in overview.groups(report) if g in asked_for}
+    if not rows:
+        return
     widths = [max(len(cell.text) for cell in column) for column in zip(*rows.values(), strict=True)]
     too_wide = max(map(len, rows)) + sum(2 + max(width, len("1.34")) for width in widths) > console.width
     short = {"unsupported": "n/a"} if too_wide else {}
@@ -63,7 +66,7 @@ def _print_table(report: Report, console: Console) -> None:
         table.add_column(Text(printable(run.version)), justify="right", overflow="fold")
     for group, cells in rows.items():
         shown = (Text(short.get(cell.text, cell.text), _STYLES.get(cell.state, "dim")) for cell in cells)
-        table.add_row(Text(printable(group)), *shown)
+        table.add_row(Text(without_commands(printable(group))), *shown)
     console.line()
     console.print(table)
     print_text(console, overview.LEGEND + (" n/a: unsupported." if too_wide else ""), "dim")

@@ -6,6 +6,7 @@ import re
 import tarfile
 from pathlib import Path
 
+from podconform.core import waivers
 from podconform.core.documents import Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.extensions import EXTENSIONS
@@ -17,12 +18,13 @@ from podconform.core.pods.ownership import parse_pointer, reorder
 from podconform.core.pods.schema import builtin_schema
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Exclusion, PlainSource, Prerequisite, Source, Target, Variant
+from podconform.core.target.overrides import Overrides, read_values
 from podconform.core.target.validation import misspellings, misspelt_step, problems, suggestion
 from podconform.core.versions import GATES, Feature
 
 _PACKAGE = "package:"
 _SOURCES = ("chart", "kustomize", "files")
-_FOR_CHARTS = ("chartVersion", "values", "upgradeFrom")
+_FOR_CHARTS = ("chartVersion", "values", "valuesFiles", "upgradeFrom")
 _WITH_VALUES = ("values", "variants", "upgradeFrom", "prerequisites")
 _REMOTE = re.compile("(oci|https?)://")
 
@@ -48,8 +50,9 @@ def source_key(reference: str, folder: Path) -> str:
     return "kustomize" if is_kustomize_folder(path) else "files"
 
 
-def load_target(path: Path) -> Target:
+def load_target(path: Path, overrides: Overrides | None = None) -> Target:
     file = _TargetFile(path)
+    file.finish(overrides := overrides or Overrides())
     data = file.data
     source = _source(data)
     chart = source if isinstance(source, Chart) else Chart("", {})
@@ -74,7 +77,9 @@ def load_target(path: Path) -> Target:
             name: Chart(old["chart"], merge_values(chart.values, old.get("values", {})), old.get("chartVersion", ""))
             for name, old in data.get("upgradeFrom", {}).items()
         },
-        checks=tuple(data.get("checks", [])),
+        checks=tuple(dict.fromkeys(data["checks"])),
+        waivers=data.get("waivers", {}),
+        has_overridden_values=overrides.has_values,
         plain=source if isinstance(source, PlainSource) else None,
         namespace=data.get("namespace", ""),
         prerequisites=tuple(
@@ -141,7 +146,22 @@ class _TargetFile:
         self._check_images(own)
         self._check_placeholders(own)
 
+    def finish(self, overrides: Overrides) -> None:
+        """For the file that the user named, and not for those that it extends."""
+        self.data["checks"] = [*self.data.get("checks", []), *overrides.checks]
+        if overrides.has_values:
+            if "chart" not in self.data:
+                raise CannotTell(f"--values and --set are for a chart, and {self._path} names none")
+            self.data["values"] = overrides.laid_over(self.data.get("values", {}))
+        self._check_placeholders({"values": self.data.get("values")})  # with those from files and flags
+        if not self.data["checks"]:  # the ids of a user's checks are known only once they are collected
+            for name, problem in waivers.problems(self.data.get("waivers", {})):
+                raise self._error(("waivers", name), problem)
+
     def _resolved(self, data: Json) -> Json:
+        if names := data.pop("valuesFiles", []):
+            read = [read_values(self._file(name, "valuesFiles", index)) for index, name in enumerate(names)]
+            data["values"] = merge_values(*read, data.get("values", {}))
         self._resolve_source(data)
         if "prerequisites" in data:
             data["prerequisites"] = [self._prerequisite(entry, i) for i, entry in enumerate(data["prerequisites"])]

@@ -1,7 +1,7 @@
 """A target: the webhook under test, its chart, and what it claims."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -75,6 +75,8 @@ class Target:
     plain: PlainSource | None = None
     namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
     prerequisites: tuple[Prerequisite, ...] = ()
+    waivers: Mapping[str, str] = field(default_factory=dict)  # check id to reason
+    has_overridden_values: bool = False  # by the command line, so `files` does not tell them
 
     @property
     def source(self) -> Source:
