@@ -101,6 +101,12 @@ def _dispatch(options: argparse.Namespace) -> int:
             from podconform.commands.gate import gate
 
             return gate(options.paths, options.require, options.allow_embedded)
+        case "init":
+            from podconform.commands.init import init
+            from podconform.core.target.overrides import Overrides
+
+            overrides = Overrides(options.values or (), options.set or (), options.set_string or ())
+            return init(options.sources, overrides, options.chart_version)
         case "schema":
             from podconform.core.target.validation import schema_text
 
@@ -125,6 +131,13 @@ def _parser() -> _Parser:
         sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
         sub.add_argument("--out", type=Path, metavar="DIR", help="also write the reports there")
         sub.add_argument("--timeout-scale", **TIMEOUT_SCALE)
+
+    init = command("init", "print a first target file for a chart, a Kustomize folder or manifests; no cluster")
+    sources = "a chart's folder, archive or oci:// reference; a Kustomize folder; or files of objects, or their folder"
+    init.add_argument("sources", nargs="+", metavar="SOURCE", help=sources)
+    for flag in ("--values", "--set", "--set-string"):
+        init.add_argument(*_SPELLINGS.get(flag, [flag]), **RUN_OPTIONS[flag])
+    init.add_argument("--chart-version", default="", metavar="VERSION", help="the version of a chart that helm pulls")
 
     run = command("run", "deploy a webhook's chart to a cluster, and run the checks")
     for flag, settings in RUN_OPTIONS.items():

@@ -39,6 +39,12 @@ class Helm:
     def template(self, name: str, namespace: str, chart: Chart, *flags: str) -> list[Json]:
         return objects_in(self._with_chart("template", name, namespace, chart, *flags))
 
+    def show(self, what: str, chart: Chart) -> Json:
+        """`chart` for its Chart.yaml, or `values` for its defaults."""
+        version = [f"--version={chart.version}"] if chart.version else []
+        documents = load_yaml(self._run("show", what, str(chart.source), *version))
+        return next((document for document in reversed(documents) if isinstance(document, dict)), {})
+
     def rollback(self, name: str, namespace: str) -> None:
         self._run("rollback", name, "--namespace", namespace)
 

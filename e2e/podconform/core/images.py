@@ -33,3 +33,10 @@ class ImageReference:
 
     def __str__(self) -> str:
         return f"{self.repository}:{self.tag}"
+
+
+def split_reference(image: str) -> tuple[str, str]:
+    """The repository, and the tag with any digest."""
+    name, at, digest = image.partition("@")
+    repository, colon, tag = name.rpartition(":")
+    return (repository, tag + at + digest) if colon and "/" not in tag else (name, f"latest{at}{digest}")

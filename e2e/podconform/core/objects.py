@@ -1,6 +1,7 @@
 """Kubernetes objects as raw JSON. Typed models drop unknown fields, which is the bug we look for."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 Json = dict[str, Any]
@@ -13,6 +14,19 @@ def dig(value: Any, *keys: str, default: Any = None) -> Any:
             return default
         value = value[key]
     return value
+
+
+def leaves(value: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value under nested keys that is not itself a map with keys."""
+    if not (value and isinstance(value, dict)):
+        yield at, value
+        return
+    for key, item in value.items():
+        yield from leaves(item, (*at, key))
+
+
+def nested(keys: Sequence[str], value: Any) -> Json:
+    return {keys[0]: nested(keys[1:], value) if keys[1:] else value}
 
 
 def name_of(obj: Json) -> str:

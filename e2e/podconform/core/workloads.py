@@ -7,6 +7,13 @@ from podconform.core.objects import Json, dig
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 
 
+def pod_spec_of(obj: Json) -> Json:
+    """Of a pod, or of whatever makes pods. Empty for any other object."""
+    if obj["kind"] == "Pod":
+        return dict(dig(obj, "spec", default={}))
+    return dict(dig(dig(obj, "spec", "jobTemplate", default=obj), "spec", "template", "spec", default={}))
+
+
 def container_statuses(pod: Json) -> list[Json]:
     kinds = ("initContainerStatuses", "containerStatuses")
     return [status for kind in kinds for status in dig(pod, "status", kind, default=[])]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from podconform.core.errors import CannotTell
-from podconform.core.images import Image, ImageReference
+from podconform.core.images import Image, ImageReference, split_reference
 from podconform.core.objects import Json
 
 SCHEDULER = "kube-scheduler"
@@ -36,9 +36,7 @@ def local_commands(image: Image) -> dict[str, list[str]]:
 
 
 def repository_of(image: str) -> str:
-    name = image.partition("@")[0]
-    repository, colon, tag = name.rpartition(":")
-    return repository if colon and "/" not in tag else name
+    return split_reference(image)[0]
 
 
 def is_scheduler(container: Json) -> bool:

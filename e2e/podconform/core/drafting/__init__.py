@@ -1,0 +1,1 @@
+"""Drafts a target file from the objects that ship a webhook."""
