@@ -13,9 +13,9 @@ from podconform.cluster.relay import Relay
 from podconform.cluster.waiting import eventually, expect
 from podconform.cluster.webhook_client import CallFailed, WebhookClient
 from podconform.core.errors import CannotTell, Inconclusive
-from podconform.core.hooks import NAME_LABEL
+from podconform.core.hooks import NAME_LABEL, labels_for
 from podconform.core.images import Image
-from podconform.core.objects import Json, dig, name_of
+from podconform.core.objects import Json, name_of
 from podconform.core.target.model import Chart, Target
 from podconform.core.versions import GATES
 from podconform.harness.admission import Admission
@@ -25,24 +25,18 @@ from podconform.harness.field_sweep import is_on_purpose
 from podconform.harness.release import Release
 from podconform.probe.conditions import Conditions, deny
 from podconform.probe.findings import NEVER_MUTATED
+from podconform.probe.named_objects import objects_named_by
 from podconform.probe.registration import KIND
 from podconform.probe.subject import Subject
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
 _MARKER = "marker.podconform.io"
-_CLASSES: dict[str, Json] = {
-    "priorityClassName": {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 0},
-    "runtimeClassName": {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "any"},
-}
-_NEVER_CALLED = (
-    "The API server never called it: its selectors or conditions match none of the pods. "
-    "Each check makes a namespace of its own, so a namespaceSelector must not ask for a name."
-)
+_NAME_STAND_IN = "podconform.io/namespace-name"
+_NEVER_CALLED = "The API server never called it: its selectors or conditions match none of the pods."
 
 
 def target_of(subject: Subject) -> Target:
     """It has no pods yet: the API server shows which of them the webhook mutates."""
-    accounts = {dig(pod, "spec", "serviceAccountName") for pod in subject.pods.values()} - {None, "", "default"}
     return Target(
         name=subject.url,
         files=(),
@@ -50,8 +44,8 @@ def target_of(subject: Subject) -> Target:
         images={},
         features=frozenset(GATES),
         owns=subject.owns,
-        namespace_labels={k: v for k, v in subject.registration.namespace_labels.items() if k != NAME_LABEL},
-        manifests=tuple({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": a}} for a in accounts),
+        namespace_labels={_stand_in(key): value for key, value in subject.registration.namespace_labels.items()},
+        manifests=(),
         mutated_pods=(),
         untouched_pods=(),
         unseen_pods=(),
@@ -91,7 +85,7 @@ class ProbeEnvironment(Environment):
         self.kubernetes = self.api.server_version()
         self.examples = Examples(self._known)
         self._started = True
-        self._create_classes()
+        self._create_named_objects()
         self._register()
         self._sort_pods()
 
@@ -132,13 +126,18 @@ class ProbeEnvironment(Environment):
         finally:
             self._idle.put(client)
 
-    def _create_classes(self) -> None:
-        """Those that the user's pods name. If one cannot be made, the pod's refusal says what is missing."""
-        for pod in self.subject.pods.values():
-            for key, obj in _CLASSES.items():
-                if name := dig(pod, "spec", key):
-                    with suppress(ApiError):
-                        self.api.create(obj | {"metadata": {"name": name}})
+    def _create_named_objects(self) -> None:
+        """Those of the user's pods, before and after the webhook. If one cannot be made, a refusal says so."""
+        specs = [pod.get("spec") or {} for pod in self.subject.trial_pods()]
+        objects = {(obj["kind"], name_of(obj)): obj for spec in reversed(specs) for obj in objects_named_by(spec)}
+        accounts = [obj for obj in objects.values() if obj["kind"] == "ServiceAccount"]
+        self.target = replace(self.target, manifests=tuple(accounts))  # for each namespace
+        for obj in objects.values():
+            if obj not in accounts:
+                with suppress(ApiError):
+                    self.api.create(obj)
+        if objects:
+            self.simulates(f"These were made up to fit the pods: {', '.join(map(' '.join, objects))}.")
 
     def _register(self) -> None:
         for earlier in self.api.list(KIND):  # on a shared API server
@@ -147,13 +146,16 @@ class ProbeEnvironment(Environment):
         defaults = {} if registration.file else {"timeoutSeconds": max(1, min(30, int(self.subject.timeout)))}
         names = {hook.configuration for hook in registration.hooks}
         for name in names:
-            entries = [defaults | hook.entry | relayed for hook in registration.hooks if hook.configuration == name]
+            own = [hook.entry for hook in registration.hooks if hook.configuration == name]
+            entries = [defaults | _for_any_name(entry) | relayed for entry in own]
             try:
                 self._configure(name, entries)
             except ApiError as error:
                 raise CannotTell(f"the API server refuses {registration.file}: {error}") from None
         self._releases.append(RegisteredWebhooks(self.api, names))
         self._releases[0].add_bypass_condition()
+        if _NAME_STAND_IN in self.target.namespace_labels:
+            self.simulates("Its namespaceSelector asks for a name, so a label on our namespaces stands for that.")
         if registration.conditional_hooks:
             self._register_conditions()
         self._await_configurations()
@@ -224,3 +226,22 @@ class ProbeEnvironment(Environment):
         if not result.calls.made:
             return "unseen"
         return "mutated" if result.changes else "untouched"
+
+
+def _for_any_name(entry: Json) -> Json:
+    """Each check has a namespace of its own, so a selector that asks for one by name asks for a label in its place."""
+    if not (selector := entry.get("namespaceSelector")) or labels_for(selector).get(NAME_LABEL) in (
+        None,
+        "kube-system",
+    ):
+        return entry
+    labels = {_stand_in(key): value for key, value in (selector.get("matchLabels") or {}).items()}
+    expressions = [
+        asked | {"key": _stand_in(asked["key"])} if asked["operator"] == "In" else asked
+        for asked in selector.get("matchExpressions") or []
+    ]
+    return entry | {"namespaceSelector": {"matchLabels": labels, "matchExpressions": expressions}}
+
+
+def _stand_in(key: str) -> str:
+    return _NAME_STAND_IN if key == NAME_LABEL else key

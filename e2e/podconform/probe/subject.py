@@ -1,15 +1,19 @@
 """The webhook under a probe, as the command line describes it."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from podconform.cluster.webhook_client import WebhookClient
 from podconform.core.objects import Json
+from podconform.core.pods.defaults import with_defaults
+from podconform.core.review import Admitted
+from podconform.harness.senders import DirectSender
 from podconform.probe.registration import Registration
 from podconform.probe.runner import Probe
+from podconform.probe.variants import ORDINARY_POD, placed
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,18 @@ class Subject:
 
     def client(self, *, limit_memory: bool = True) -> WebhookClient:
         return WebhookClient(self.url, self.ca, self.timeout, limit_memory=limit_memory)
+
+    def trial_pods(self) -> Iterator[Json]:
+        """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""
+        yield from self.pods.values()
+        with contextlib.closing(self.client()) as client:
+            sender = DirectSender(self.url, (), client.post)
+            for pod in (self.registration.selected(ORDINARY_POD), *self.pods.values()):
+                pod = with_defaults(placed(pod, self.registration.namespace))
+                namespace = pod["metadata"]["namespace"]
+                version = self.registration.review_version(pod, namespace)
+                if version and isinstance(answer := sender.review(pod, namespace, version), Admitted):
+                    yield answer.pod
 
     @cached_property
     def probed(self) -> Probe:
