@@ -10,7 +10,6 @@ from urllib.parse import quote, urlencode
 import urllib3
 from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
-from podconform.cluster.connection import Connection
 from podconform.cluster.kubeconfig import read_kubeconfig
 from podconform.cluster.waiting import scaled
 from podconform.core.objects import Json, dig, name_of
@@ -62,6 +61,8 @@ class Api:
     """Kinds are named as `Pod`, or as `cert-manager.io/v1/Certificate` when they are not built in."""
 
     def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
+        from podconform.cluster.connection import Connection  # slow to import, and a plain probe has no use for it
+
         config = read_kubeconfig(kubeconfig, context)
         self.namespace = config.namespace  # the context's; no request uses it unasked
         self._connection = Connection(config)

@@ -19,7 +19,7 @@ Refusals = dict[str, list[Batch]]  # by the reason given
 
 ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
 _INVENTED_ATTEMPTS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
-_PODS_KEPT = 8
+_PODS_KEPT = 32  # above the number of batches, or each would be sent again at every step
 _TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
 _DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
 _ACCIDENT = re.compile(
