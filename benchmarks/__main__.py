@@ -7,6 +7,7 @@ from pathlib import Path
 
 NAMES = (
     "probe_memory",
+    "probe_time",
     "review_cost",
     "cache_growth",
     "bad_day",
