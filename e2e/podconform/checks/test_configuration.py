@@ -90,6 +90,8 @@ def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
 
 def test_no_distribution_suffix_in_tags(environment: Environment, release: Release) -> None:
     """An image tag MUST NOT carry the suffix that k3s, EKS or GKE add to the server's version."""
+    environment.target.require_chart()
+
     found = suffixed_images(environment, release)
 
     assert not found, "\n".join(["no registry has these images; cut the version down to vX.Y.Z:", *found])

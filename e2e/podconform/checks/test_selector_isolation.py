@@ -97,6 +97,7 @@ def test_eviction_charged_to_own_budget(release: Release) -> None:
 @requires(Feature.MULTIPLE_RELEASES)
 def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
     """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
+    environment.target.require_chart()
     second = environment.another_release("second", release.namespace)
     second.install()
     pod_owners = PodOwners(release, second)

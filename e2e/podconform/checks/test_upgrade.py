@@ -32,8 +32,10 @@ def test_same_values_keep_the_ca(admission: Admission, release: Release, finding
                 break
 
 
-def test_helm_template(release: Release) -> None:
+def test_helm_template(target: Target, release: Release) -> None:
     """`helm template`, which cannot look into a cluster, MUST render the webhook that an install does."""
+    target.require_chart()
+
     missing = upgrades.essentials(release.manifest) - upgrades.essentials(upgrades.rendered(release))
 
     assert not missing, f"helm template leaves out {', '.join(sorted(missing))}"

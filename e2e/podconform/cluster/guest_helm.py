@@ -36,6 +36,12 @@ class GuestHelm(Helm):
             self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found", "--no-hooks")
         self.remove_brought((name, namespace))
 
+    def bring(self, definition: Json) -> None:
+        """A CRD for the length of the run, unless the cluster has it."""
+        if not self._exists(definition):
+            self._brought[self._api.path_of(definition)] = definition, None
+            await_definition(self._api, self._api.create(definition))
+
     def remove_brought(self, release: tuple[str, str] | None = None) -> None:
         """Of one release, or of all. Helm leaves behind CRDs, hooks and whatever a chart marks to be kept."""
         going = {path: obj for path, (obj, owner) in self._brought.items() if release in (None, owner)}
@@ -58,10 +64,12 @@ class GuestHelm(Helm):
         preview = super()._with_chart(verb, name, namespace, chart, *flags, "--dry-run=server", "--output=json")
         self._vet(json.JSONDecoder().raw_decode(preview, preview.index("{"))[0], namespace)
         with TemporaryDirectory(prefix="podconform-") as plugins:
-            return super()._with_chart(verb, name, namespace, chart, *flags, *self._post_renderer(Path(plugins)))
+            return super()._with_chart(
+                verb, name, namespace, chart, *flags, *self._post_renderer(Path(plugins), namespace)
+            )
 
-    def _post_renderer(self, plugins: Path) -> list[str]:
-        arguments = ["-P", "-m", "podconform.cluster.post_renderer", self._run_id]
+    def _post_renderer(self, plugins: Path, home: str = "") -> list[str]:
+        arguments = ["-P", "-m", "podconform.cluster.post_renderer", self._run_id, home]
         if self.version.startswith("3."):
             return [f"--post-renderer={sys.executable}", *(f"--post-renderer-args={word}" for word in arguments)]
         # From Helm 4 on, a post-renderer is a plugin.
@@ -85,15 +93,15 @@ class GuestHelm(Helm):
         flags = f"--kube-version={self._api.server_version()}", f"--api-versions={','.join(served)}"
         templated = set(map(title_of, self.template(name, namespace, chart, *flags)))
         for obj in self.template(name, namespace, chart, *flags, "--include-crds"):
-            if obj["kind"] == _CRD and title_of(obj) not in templated and not self._exists(obj):
-                self._brought[self._api.path_of(obj)] = obj, None
-                await_definition(self._api, self._api.create(obj))
+            if obj["kind"] == _CRD and title_of(obj) not in templated:
+                self.bring(obj)
 
     def _vet(self, release: Json, namespace: str) -> None:
         manifest = objects_in(release["manifest"])
         run = [hook for hook in release.get("hooks") or [] if hook["events"] != ["test"]]
         hooks = [obj for hook in run for obj in objects_in(hook["manifest"])]
-        for hazard in confinement.hazards(manifest, hooks, self._run_id):
+        home = confinement.namespace_named(namespace)  # the run made it, whatever its name
+        for hazard in confinement.hazards([*manifest, home], hooks, self._run_id):
             raise CannotTell(f"the chart is not safe in a shared cluster: {hazard}; use --provider kind")
         labels = {**self._namespace_labels, "kubernetes.io/metadata.name": namespace}
         for twin in confinement.twins(manifest, self._api.list("MutatingWebhookConfiguration"), labels):
@@ -102,10 +110,12 @@ class GuestHelm(Helm):
                 " have its namespaceSelector exclude the label podconform.io/run"
             )
         for obj in (*manifest, *hooks):
-            if confinement.is_foreign(obj, manifest, self._run_id):
+            if confinement.is_foreign(obj, [*manifest, home], self._run_id):
                 left_out = f"The chart's objects in {obj['metadata']['namespace']} are left out, as it is not ours."
                 if left_out not in self._cluster.simulated:
                     self._cluster.simulated.append(left_out)
+            elif title_of(obj) == title_of(home):
+                continue
             elif self._is_cluster_wide(obj) and self._api.path_of(obj) not in self._brought:
                 if self._exists(obj):
                     raise CannotTell(f"the chart's {title_of(obj)} is in the cluster already; give it another name")

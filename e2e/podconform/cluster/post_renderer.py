@@ -1,17 +1,17 @@
-"""The program that helm pipes a release through before it applies anything: `python -m ... RUN_ID`."""
+"""The program that helm pipes a release through before it applies anything: `python -m ... RUN_ID HOME`."""
 
 import re
 import sys
 
 from podconform.cluster.helm import objects_in
-from podconform.core.confinement import confined, is_foreign
+from podconform.core.confinement import confined, is_foreign, namespace_named
 from podconform.core.documents import dump_yaml
 
 
-def post_render(manifest: str, run_id: str) -> str:
-    """Documents that need no change pass through as text."""
+def post_render(manifest: str, run_id: str, home: str = "") -> str:
+    """`home` is the release's namespace, which the run made. Documents that need no change pass through as text."""
     documents = [(text, objects_in(text)) for text in re.split(r"(?m)^---(?=\s|$)", manifest)]
-    everything = [obj for _, objects in documents for obj in objects]
+    everything = [obj for _, objects in documents for obj in objects] + [namespace_named(home)]
     rendered = []
     for text, objects in documents:
         safe = [confined(obj, run_id) for obj in objects if not is_foreign(obj, everything, run_id)]
@@ -23,4 +23,4 @@ def post_render(manifest: str, run_id: str) -> str:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(post_render(sys.stdin.buffer.read().decode(), sys.argv[1]).encode())
+    sys.stdout.buffer.write(post_render(sys.stdin.buffer.read().decode(), *sys.argv[1:]).encode())

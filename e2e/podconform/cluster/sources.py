@@ -1,11 +1,13 @@
 """The objects of a chart, a Kustomize folder or files, with no cluster."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from podconform.cluster.commands import run
 from podconform.cluster.helm import Helm, HelmError, objects_in
 from podconform.cluster.tools import tool
+from podconform.core.documents import dump_yaml
 from podconform.core.errors import CannotTell
 from podconform.core.manifests import read_objects
 from podconform.core.objects import Json
@@ -25,6 +27,15 @@ def render(source: Source, name: str = "release", namespace: str = "default") ->
     if source.kustomize:
         return _kustomize(source.kustomize)
     return [obj for file in source.files for obj in read_objects(file, repeated_keys=True)]
+
+
+def pack(objects: Sequence[Json], folder: Path) -> Chart:
+    """A chart, in this empty folder, that renders just these objects. They are files, so `{{` in them stays text."""
+    (folder / "Chart.yaml").write_text(dump_yaml({"apiVersion": "v2", "name": "manifests", "version": "0.0.0"}))
+    (folder / "objects.yaml").write_text("---\n".join(map(dump_yaml, objects)))
+    (folder / "templates").mkdir()
+    (folder / "templates/objects.yaml").write_text('{{ .Files.Get "objects.yaml" }}')
+    return Chart(folder, {})
 
 
 def _kustomize(folder: Path) -> list[Json]:

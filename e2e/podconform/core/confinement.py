@@ -14,6 +14,10 @@ def namespace_prefix(run_id: str) -> str:
     return f"podconform-{run_id}-"
 
 
+def namespace_named(name: str) -> Json:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+
+
 def confined(obj: Json, run_id: str) -> Json:
     """Webhooks and policies that are asked only about the run's namespaces. Any other object is returned itself.
 

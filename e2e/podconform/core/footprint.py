@@ -8,6 +8,8 @@ from podconform.core.objects import Json, dig, labels_of, name_of
 
 # On the API server's own roles, and on the APIService that it adds for a CRD.
 _MADE_BY_KUBERNETES = {"kubernetes.io/bootstrapping", "kube-aggregator.kubernetes.io/automanaged"}
+_CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "podconform")
+_IN_ANY_NAMESPACE = ("ConfigMap", "Lease", "ServiceAccount")
 
 
 def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
@@ -31,6 +33,13 @@ def is_kept(obj: Json) -> bool:
 
 def is_added(obj: Json, uids_before: Set[str]) -> bool:
     return _uid(obj) not in uids_before and not _MADE_BY_KUBERNETES & labels_of(obj).keys()
+
+
+def is_new(obj: Json, baseline: Set[str]) -> bool:
+    """For a namespace that the release shares. What belongs to an old object, or to the control plane, is not new."""
+    managers = [entry["manager"] for entry in dig(obj, "metadata", "managedFields", default=[])]
+    is_kubernetes = obj["kind"] in _IN_ANY_NAMESPACE and all(manager in _CONTROL_PLANE for manager in managers)
+    return not (is_kubernetes or {_uid(obj), *_owners(obj)} & baseline)
 
 
 def mentions(obj: Json, namespace: str) -> bool:

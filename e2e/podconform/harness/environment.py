@@ -3,24 +3,30 @@
 import pkgutil
 import secrets
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from podconform.cluster.api import Api, ApiError, kind_of
+from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.guest_helm import GuestHelm
-from podconform.cluster.helm import Helm
+from podconform.cluster.helm import Helm, HelmError
 from podconform.cluster.tools import tool
+from podconform.cluster.waiting import eventually, expect
+from podconform.cluster.webhook_calls import count_calls
 from podconform.core.confinement import confined
-from podconform.core.errors import CannotTell, Inconclusive
+from podconform.core.errors import CannotTell, Inconclusive, precondition
 from podconform.core.extensions import EXTENSIONS
+from podconform.core.footprint import is_made_by_helm
 from podconform.core.images import Build, Image, ImageReference
 from podconform.core.objects import Json, title_of
 from podconform.core.target import placeholders
-from podconform.core.target.model import Chart, Target
+from podconform.core.target.model import Chart, Prerequisite, Target
 from podconform.harness.evidence import as_text, collect_evidence, register_credentials_in
 from podconform.harness.examples import FIXTURES, Examples
+from podconform.harness.installer import Installer
 from podconform.harness.leftovers import remove_leftovers
-from podconform.harness.release import Release
+from podconform.harness.manifests import create_manifests
+from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
 from podconform.harness.tls.stand_ins import StandIns
 
@@ -52,6 +58,7 @@ class Environment:
     api: Api
     helm: Helm
     examples: Examples
+    installer: Installer
 
     def __init__(self, cluster: Cluster, target: Target, kube_scheduler: Image | None = None) -> None:
         self.cluster, self.target = cluster, target
@@ -66,6 +73,7 @@ class Environment:
         self._images = {**({placeholders.KUBE_SCHEDULER: kube_scheduler} if kube_scheduler else {}), **target.images}
         self._known: dict[str, str] = {}
         self._releases: list[Release] = []
+        self._strays: list[Json] = []  # configurations that a release's pods registered, which outlive it
         self._install_error: CannotTell | None = None
         self._started = False
         self.stand_ins = StandIns(self)
@@ -92,8 +100,12 @@ class Environment:
             self.cluster.options.progress("removing the last run from the kept cluster")
             remove_leftovers(self.api, self.helm, self.target.manifests)
 
-        home = Sandbox(self.api, self.run_id)
-        self._create_manifests(home, namespaced=False)
+        for prerequisite in self.target.prerequisites:
+            self._install_first(prerequisite)
+        self.installer = Installer(self, self.target.name, self.target.source, self.target.namespace, self._known)
+        self._home = home = Sandbox(self.api, self.run_id)
+        self.stand_ins.provide_for(self.target.manifests)
+        create_manifests(self._manifests, home, namespaced=False)
         for extension in self.extensions.values():
             self._known.update(extension.start(self, home))
 
@@ -122,7 +134,7 @@ class Environment:
         """A namespace that the webhook serves, with what the target's pods need. It is cleared after the check."""
         sandbox = Sandbox(self.api, self.run_id, {**self.target.namespace_labels, **(labels or {})})
         self.sandboxes.append(sandbox)
-        self._create_manifests(sandbox, namespaced=True)
+        create_manifests(self._manifests, sandbox, namespaced=True)
         return sandbox
 
     def clear_sandboxes(self) -> None:
@@ -145,24 +157,50 @@ class Environment:
 
     def install(self, values: Json | None = None, chart: Chart | None = None) -> Release:
         release = self.new_release()
+        if values or chart:
+            self.stand_ins.provide_for(self.installer.render(release.chart_with(values, chart)))
         release.install(values, chart)
+        self._complete_manifests(all_kinds=values is None and chart is None)
         for extension in self.extensions.values():
             extension.after_install()
         return release
 
     def new_release(self) -> Release:
-        """A release yet to be installed, in a new namespace. All others go, as the metrics cannot tell them apart."""
+        """A release yet to be installed, in a clean namespace. All others go: the metrics cannot tell them apart."""
         self.uninstall_all()
-        return self.another_release(self.target.name, Sandbox(self.api, self.run_id).namespace)
+        while self._strays:
+            self.api.delete(self._strays.pop())
+        self._releases.append(release := self.installer.new_release())
+        release.when_ready = self._complete_manifests
+        return release
 
     def another_release(self, name: str, namespace: str) -> Release:
-        if not self._is_disposable:  # cluster-wide objects are named after the release, and the user may have one too
-            name = f"{name[:44]}-{self.run_id}"
-        release = Release(self.api, self.helm, name, namespace, self.target.chart, self._known)
+        release = Release(self.api, self.helm, self.release_name(name), namespace, self.installer.chart, self._known)
         self._releases.append(release)
         return release
 
+    def release_name(self, name: str) -> str:
+        """Cluster-wide objects are named after the release, and in a shared cluster the user may have one too."""
+        return name if self._is_disposable else f"{name[:44]}-{self.run_id}"
+
+    def keep_webhooks_from(self, pod: Json, namespace: str) -> None:
+        """Waits until this pod, if `CONTROL_MANAGER` creates it, bypasses the target: it may mutate every pod."""
+
+        def bypassed() -> None:
+            names = [
+                name for release in self._releases if release.webhooks() for name in release.add_bypass_condition()
+            ]
+            before = count_calls(self.api, names)
+            self.api.create(pod, namespace, dry_run=True, manager=CONTROL_MANAGER)
+            expect(not (count_calls(self.api, names) - before).made, "the target's webhook was called for it")
+
+        with precondition():
+            eventually(f"the suite's {title_of(pod)} to bypass the webhook", bypassed, retry_on=(ApiError,))
+
     def uninstall(self, release: Release) -> None:
+        if self._is_disposable:
+            with suppress(HelmError):  # it was never installed
+                self._strays += [found for found in release.configurations() if not is_made_by_helm(found)]
         release.uninstall()
         self._releases.remove(release)
 
@@ -192,10 +230,24 @@ class Environment:
         for name, reference in references.items():
             self._known.update(placeholders.of_image(name, reference))
 
-    def _create_manifests(self, sandbox: Sandbox, *, namespaced: bool) -> None:
-        for obj in self.target.manifests:
-            try:
-                if self.api.is_namespaced(kind_of(obj)) == namespaced:
-                    sandbox.create(obj if self._is_disposable else confined(obj, self.run_id))
-            except ApiError as error:
-                raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}") from None
+    def _install_first(self, prerequisite: Prerequisite) -> None:
+        self.cluster.options.progress(f"installing {prerequisite.name}")
+        releases = []
+        try:
+            installer = Installer(self, prerequisite.name, prerequisite.source, prerequisite.namespace, self._known)
+            if not self.stand_ins.replace(installer.objects):
+                releases.append(release := installer.new_release())
+                release.install()
+        except (AssertionError, CannotTell) as error:
+            evidence = as_text(collect_evidence(self.cluster, releases, []))
+            raise CannotTell(f"`prerequisites`: cannot install {prerequisite.name}: {error}", evidence) from None
+
+    @property
+    def _manifests(self) -> list[Json]:
+        return [obj if self._is_disposable else confined(obj, self.run_id) for obj in self.target.manifests]
+
+    def _complete_manifests(self, *, all_kinds: bool = False) -> None:
+        """A release may bring the definitions of their kinds, and the last one may have taken them along."""
+        create_manifests(self._manifests, self._home, namespaced=False, again=True, all_kinds=all_kinds)
+        for sandbox in self.sandboxes:
+            create_manifests(self._manifests, sandbox, namespaced=True, again=True)

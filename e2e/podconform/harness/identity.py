@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from podconform.cluster.commands import run
+from podconform.cluster.sources import render
 from podconform.core.errors import CannotTell
 from podconform.core.own_checks import source_files
 from podconform.core.report import TargetIdentity
-from podconform.core.target.model import Target
+from podconform.core.target.model import PlainSource, Target
 
 
 def identify(target: Target) -> TargetIdentity:
@@ -27,6 +28,9 @@ def identify(target: Target) -> TargetIdentity:
                 raise CannotTell(f"cannot read {file}: {error.strerror}") from None
     if target.has_overridden_values:
         digest.update(json.dumps(target.chart.values, sort_keys=True).encode())
+    for source in (target.source, *(prerequisite.source for prerequisite in target.prerequisites)):
+        if isinstance(source, PlainSource) and source.kustomize:  # its bases may lie anywhere
+            digest.update(json.dumps(render(source)).encode())
     commit = _git(target.files[0].parent, "rev-parse", "HEAD").strip() if target.files else ""
     return TargetIdentity(target.name, f"sha256:{digest.hexdigest()}", commit)
 

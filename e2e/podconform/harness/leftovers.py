@@ -9,6 +9,7 @@ from podconform.core.objects import Json, labels_of, name_of, title_of
 from podconform.harness.sandbox import RUN_LABEL
 
 _OWN_KINDS = ("MutatingWebhookConfiguration", "Node", "PersistentVolume", "StorageClass", "Namespace")
+_BORROWED = ("default", "kube-system")  # a source may install there, in a cluster that is ours
 
 
 def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: str | None = None) -> None:
@@ -17,7 +18,7 @@ def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: st
     namespaces = [name_of(namespace) for namespace in api.list("Namespace", labels=ours)]
     if not namespaces:
         return
-    for namespace in namespaces:
+    for namespace in (*namespaces, *([] if run_id else _BORROWED)):
         for release in {labels_of(record)["name"] for record in api.list("Secret", namespace, labels="owner=helm")}:
             helm.uninstall(release, namespace)
     kinds = [*_OWN_KINDS, *{kind_of(obj) for obj in manifests}]

@@ -1,17 +1,18 @@
 """One Helm release of the target."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from podconform.cluster.api import Api, kind_of
+from podconform.cluster.api import Api, has_status, kind_of
 from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
 from podconform.core.footprint import is_kept, is_listed
 from podconform.core.objects import Json, dig, merge_values, name_of, title_of
+from podconform.core.sources import DEFINITION
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
 from podconform.core.webhook_rules import sees_new_pods, sees_new_workloads
@@ -45,6 +46,8 @@ class Release:
         self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
         self.kept: list[Json] = []  # what any of its revisions told Helm never to delete
         self.uids_before_install: set[str] | None = None  # unknown in a shared cluster, where others add objects too
+        self.baseline: set[str] | None = None  # in a namespace that the source fixes: the uids of what was there first
+        self.when_ready: Callable[[], None] = lambda: None  # after each upgrade and rollback
 
     def mark_dirty(self) -> None:
         self.pristine = self.only_rotated = False
@@ -72,25 +75,30 @@ class Release:
         self.mark_dirty()
         self.helm.upgrade(self.name, self.namespace, self.chart_with(values))
         self._settle()
+        self.when_ready()
 
     def rollback(self) -> None:
         self.mark_dirty()
         self.helm.rollback(self.name, self.namespace)
         self._settle()
+        self.when_ready()
 
     def uninstall(self) -> None:
         """Also deletes what the chart keeps: a cluster-wide object of this release would block the next install."""
         self.mark_dirty()
+        slow = [obj for obj in self.__dict__.get("manifest", []) if obj["kind"] in ("Namespace", DEFINITION)]
         self.helm.uninstall(self.name, self.namespace)
         for obj in self.kept:
             self.api.delete(obj)
 
         def gone() -> None:
-            for obj in self.kept:
-                found = self.api.find(kind_of(obj), name_of(obj), obj["metadata"]["namespace"])
+            for obj in (*self.kept, *slow):
+                found = self.api.find(kind_of(obj), name_of(obj), dig(obj, "metadata", "namespace"))
+                if found and found["kind"] == DEFINITION:
+                    self._drop_finalizers(found)
                 expect(not found, f"{title_of(obj)} is still there")
 
-        eventually("the objects that the chart keeps to be deleted", gone, timeout=90)
+        eventually("the release's last objects to be deleted", gone, timeout=90, retry_if=has_status(404))
 
     @cached_property
     def manifest(self) -> list[Json]:
@@ -156,6 +164,13 @@ class Release:
                 change = {"$setElementOrder/webhooks": order, "webhooks": lacking}
                 self.api.patch(configuration, change, style="strategic-merge")
         return names
+
+    def _drop_finalizers(self, definition: Json) -> None:
+        """Of its custom resources, as the operator that would do so is gone."""
+        spec = definition["spec"]
+        for version in [version["name"] for version in spec["versions"] if version["served"]][:1]:
+            for obj in self.api.list(f"{spec['group']}/{version}/{spec['names']['kind']}"):
+                self.api.patch(obj, {"metadata": {"finalizers": None}})
 
     def _settle(self) -> None:
         self.__dict__.pop("manifest", None)

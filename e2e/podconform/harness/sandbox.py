@@ -12,16 +12,22 @@ RUN_LABEL = "podconform.io/run"
 _NUMBERS = itertools.count(1)
 
 
+def create_namespace(
+    api: Api, name: str, run_id: str, labels: Mapping[str, str] | None = None, annotations: Json | None = None
+) -> None:
+    metadata = {"name": name, "labels": {**(labels or {}), RUN_LABEL: run_id}, "annotations": annotations}
+    api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    # A controller would make it a moment later, and until then no pod is admitted.
+    api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
+
+
 class Sandbox:
     def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None) -> None:
         self.api = api
         self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}"
         self._run_id = run_id
         self._created: list[Json] = []
-        metadata = {"name": self.namespace, "labels": {**(labels or {}), RUN_LABEL: run_id}}
-        api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
-        # A controller would make it a moment later, and until then no pod is admitted.
-        api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, self.namespace)
+        create_namespace(api, self.namespace, run_id, labels)
 
     def create(self, obj: Json, *, manager: str = FIELD_MANAGER) -> Json:
         """Create an object here, or in the cluster if its kind has no namespace. `clear` deletes it."""

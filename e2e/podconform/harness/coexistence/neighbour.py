@@ -76,7 +76,8 @@ class Neighbour:
         pair = Pair.issued_by(ca, f"{name_of(service)}.{home.namespace}.svc")
         home.create(secret | {"stringData": {"tls.crt": pair.certificate.decode(), "tls.key": pair.key.decode()}})
         home.create(service)
-        home.create(pod)
+        self._environment.keep_webhooks_from(pod, home.namespace)
+        home.create(pod, manager=CONTROL_MANAGER)
         eventually("the second webhook", lambda: expect(is_ready(home.refresh(pod)), "it is not ready"), timeout=90)
         return {
             "service": {"name": name_of(service), "namespace": home.namespace},

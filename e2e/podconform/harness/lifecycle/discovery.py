@@ -1,6 +1,6 @@
 """Lists the objects of every kind that a cluster stores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from podconform.cluster.api import Api, ApiError
 from podconform.core.errors import CannotTell
@@ -29,6 +29,12 @@ def objects_of(api: Api, resource: Resource, namespace: str | None = None) -> li
     accept = "application/json" if version.startswith(POLICY_GROUPS) else _METADATA
     items = _read(api, api.path(f"{version}/{kind}", None, namespace), accept).get("items") or []
     return [item | {"apiVersion": version, "kind": kind} for item in items]
+
+
+def objects_in(api: Api, resources: Iterable[Resource], namespace: str | None) -> list[Json]:
+    """With no namespace, the cluster-wide ones."""
+    in_scope = [resource for resource in resources if resource[1]["namespaced"] == bool(namespace)]
+    return [obj for resource in in_scope for obj in objects_of(api, resource, namespace)]
 
 
 def policy_uids(api: Api) -> set[str]:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell
-from podconform.core.footprint import is_added, is_listed, is_made_by_helm, mentions, unaccounted
+from podconform.core.footprint import is_added, is_listed, is_made_by_helm, is_new, mentions, unaccounted
 from podconform.core.objects import Json, dig, labels_of, title_of
-from podconform.harness.lifecycle.discovery import IGNORED_KINDS, POLICY_GROUPS, objects_of, stored_resources
+from podconform.harness.lifecycle.discovery import IGNORED_KINDS, POLICY_GROUPS, objects_in, stored_resources
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
 from podconform.harness.workloads import expect_none_stopping
@@ -60,11 +60,13 @@ class Footprint:
         usual = set(map(title_of, self._objects_in(self._control.namespace)))
         outside = [obj for namespace in (None, *self._namespaces - {home}) for obj in self._objects_in(namespace)]
         inside = [obj for obj in self._objects_in(home) if title_of(obj) not in usual]
-        return inside + [obj for obj in outside if self._belongs(obj)]
+        found, baseline = inside + [obj for obj in outside if self._belongs(obj)], self._release.baseline
+        if baseline is None:
+            return found
+        return [obj for obj in found if is_new(obj, baseline)]
 
     def _objects_in(self, namespace: str | None) -> list[Json]:
-        in_scope = [resource for resource in self._resources if resource[1]["namespaced"] == bool(namespace)]
-        return [obj for resource in in_scope for obj in objects_of(self._api, resource, namespace)]
+        return objects_in(self._api, self._resources, namespace)
 
     def _belongs(self, obj: Json) -> bool:
         if RUN_LABEL in labels_of(obj):
