@@ -39,7 +39,8 @@ def test_case_names_real_checks_and_makes_a_valid_target(case, tmp_path):
     known = {"audit/fixture.example.com (configuration fixture)"} if case.audit else known
     assert set(case.catchers) <= known
     assert {*case.may_pass, *case.correct_in} <= {*known, *GROUPS, "all"}
-    assert (load_target(target_file(case, tmp_path)).chart.source / "Chart.yaml").is_file()
+    target = load_target(target_file(case, tmp_path))
+    assert target.plain or (target.chart.source / "Chart.yaml").is_file()
 
 
 def test_an_edit_changes_only_a_copy_and_must_apply(tmp_path):

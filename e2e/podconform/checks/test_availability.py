@@ -6,6 +6,7 @@ from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import title_of
 from podconform.core.target.model import Target, Variant
 from podconform.core.versions import Feature
+from podconform.core.webhook_rules import selects
 from podconform.harness.admission import Admission
 from podconform.harness.availability.bad_requests import DirectCaller, bad_requests
 from podconform.harness.availability.load import burst, steady_load
@@ -65,14 +66,15 @@ def test_survives_bad_requests(
     """After a malformed review, a wrong path or an over-size body, the server MUST still serve, with no restart."""
     release, namespace = admission.release, admission.sandbox.namespace
     pod = admission.control(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
-    webhook = release.webhooks()[0]
+    home = environment.api.get("Namespace", namespace)
+    webhook = max(release.webhooks(), key=lambda webhook: selects(webhook, home, pod))
     caller = DirectCaller(environment.cluster, webhook, backends_of(environment.cluster, webhook)[0])
     admission.mutate(examples.pod("plain"))
     caller.require_an_answer(pod, namespace)
 
     with release.disturbed():
         restarts = Restarts(release.pods)
-        for request in bad_requests(pod, namespace):
+        for request in bad_requests(pod, namespace, caller.version):
             findings.note(f"{request.title}: {caller.send(request)}")
             reason = caller.why_not_admitted(pod, namespace)
             assert not reason, f"after {request.title}, {admission.webhook} did not answer a good review: {reason}"

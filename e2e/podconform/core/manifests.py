@@ -26,7 +26,7 @@ def read_objects(path: Path, *, repeated_keys: bool = False) -> Iterator[Json]:
         kind, items = dig(document.value, "kind"), dig(document.value, "items")
         for obj in items if str(kind).endswith("List") and isinstance(items, list) else [document.value]:
             where = f"{path}:{document.line_of(())}"
-            if dig(obj, "kind") == "Kustomization" and path.name in KUSTOMIZATIONS:
+            if path.name in KUSTOMIZATIONS:
                 raise CannotTell(f"{where}: this is a kustomization; name its folder under `kustomize`")
             identity = dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name")
             if not all(isinstance(part, str) for part in identity):

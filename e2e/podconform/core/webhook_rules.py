@@ -2,7 +2,8 @@
 
 import base64
 
-from podconform.core.objects import Json, dig
+from podconform.core import selectors
+from podconform.core.objects import Json, dig, labels_of
 from podconform.core.resources import WORKLOADS
 
 CONFIGURATION_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -32,6 +33,17 @@ def fails_closed(webhook: Json) -> bool:
 
 def sees_new_workloads(webhook: Json) -> bool:
     return any(intercepts(webhook, "CREATE", kind.group, kind.plural, namespaced=True) for kind in WORKLOADS)
+
+
+def selects(webhook: Json, namespace: Json, pod: Json) -> bool:
+    """By its two label selectors."""
+    pairs = (("namespaceSelector", namespace), ("objectSelector", pod))
+    return all(selectors.matches(webhook.get(key) or {}, labels_of(obj)) for key, obj in pairs)
+
+
+def review_version(webhook: Json) -> str:
+    """The one that an API server sends it."""
+    return next((str(v) for v in webhook.get("admissionReviewVersions", []) if v in ("v1", "v1beta1")), "v1")
 
 
 def own_conditions(webhook: Json) -> list[Json]:

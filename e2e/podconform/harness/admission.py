@@ -14,6 +14,7 @@ from podconform.core.objects import Json, dig, labels_of, merge_values
 from podconform.core.pods.diff import diff_pods
 from podconform.harness.environment import Environment
 from podconform.harness.examples import is_gated, schedulable, unschedulable, with_overlay
+from podconform.harness.manifests import is_looked_up
 from podconform.harness.real_pods import RealPodSender, skips_dry_runs
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.result import AdmissionResult
@@ -36,6 +37,8 @@ class Admission:
         self._last_count: Calls | None = None
         if not release.was_awaited:
             self.await_webhook()
+        if self._target.mutated_pods and not release.skips_dry_runs and any(map(is_looked_up, self._target.manifests)):
+            self._await_manifests()
         if release.skips_dry_runs is None and self._target.mutated_pods:
             release.skips_dry_runs, self._last_count = skips_dry_runs(self.sender, self._marker()), None
         if release.skips_dry_runs:
@@ -138,6 +141,19 @@ class Admission:
             missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
             raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
         return result
+
+    def _await_manifests(self) -> None:
+        """The webhook's cache takes a moment to learn of the objects that were made with the sandbox."""
+
+        def acts() -> None:
+            if not self.sender.send(self._marker()).is_mutated:
+                before = self.count()
+                self.sender.admit(self._marker())
+                expect(not (self.count() - before).made, "the webhook sees the pod, and leaves it")
+
+        with suppress(TimedOut):
+            eventually("the webhook to see the manifests", acts, timeout=5, in_a_row=4, retry_on=(ApiError,))
+        self._last_count = None
 
     def _marker(self) -> Json:
         return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), self._target.mutated_pods[0]))

@@ -39,6 +39,11 @@ def create_manifests(
             raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}{hint}") from None
 
 
+def is_looked_up(obj: Json) -> bool:
+    """Whether a webhook may fairly need a moment to learn of it. Not so for storage: a claim comes with its pod."""
+    return obj["kind"] not in ("PersistentVolume", "PersistentVolumeClaim", "StorageClass")
+
+
 def _may_pass(error: BaseException) -> bool:
     """An operator may define the kind once it runs, and a webhook for that kind takes a moment to be reachable."""
     return isinstance(error, ApiError) and error.status in (404, 500)

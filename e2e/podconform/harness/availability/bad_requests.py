@@ -10,6 +10,7 @@ from podconform.cluster.waiting import eventually
 from podconform.core.errors import Inconclusive
 from podconform.core.objects import Json, dig
 from podconform.core.review import Admitted, read_answer, review_of
+from podconform.core.webhook_rules import review_version
 from podconform.harness.tls.certificates import Backend
 
 # Above any review: an object has at most 3 MiB, and JSON escaping makes it at most six times larger.
@@ -24,8 +25,8 @@ class BadRequest:
     path: str | None = None  # None is the webhook's own
 
 
-def bad_requests(pod: Json, namespace: str) -> list[BadRequest]:
-    review = review_of(pod, namespace, str(uuid.uuid4()))
+def bad_requests(pod: Json, namespace: str, version: str = "v1") -> list[BadRequest]:
+    review = review_of(pod, namespace, str(uuid.uuid4()), version)
     whole = json.dumps(review).encode()
     return [
         BadRequest("a review that is cut short", whole[: len(whole) // 2]),
@@ -45,6 +46,7 @@ class DirectCaller:
     def __init__(self, cluster: Cluster, webhook: Json, backend: Backend) -> None:
         self._cluster, self._backend = cluster, backend
         self._path = dig(webhook, "clientConfig", "service", "path", default="/")
+        self.version = review_version(webhook)
 
     def send(self, request: BadRequest) -> str:
         """What came of it, in words. To hang up on a bad request is as good as to refuse it."""
@@ -63,10 +65,10 @@ class DirectCaller:
     def why_not_admitted(self, pod: Json, namespace: str) -> str | None:
         uid = str(uuid.uuid4())
         try:
-            status, body = self._post(self._path, json.dumps(review_of(pod, namespace, uid)).encode())
+            status, body = self._post(self._path, json.dumps(review_of(pod, namespace, uid, self.version)).encode())
         except (OSError, http.client.HTTPException) as error:
             return str(error) or type(error).__name__
-        answer = read_answer(body, pod, uid)
+        answer = read_answer(body, pod, uid, self.version)
         return None if isinstance(answer, Admitted) else f"HTTP {status}: {answer.reason}"
 
     def _post(self, path: str, body: bytes) -> tuple[int, bytes]:
