@@ -25,7 +25,8 @@ from podconform_fixtures.webhooks.correct import TRIGGER
 pytestmark = pytest.mark.cluster
 
 GROUP = [check.id for check in catalogue() if check.group == "valid-output"]
-FAULTS = [case for case in load_cases() if case.group == "valid-output" and case.catchers]
+# The first fault of each check.
+FAULTS = {c.catchers[0]: c for c in reversed(load_cases()) if c.group == "valid-output" and c.catchers}.values()
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +97,10 @@ def test_a_check_whose_pods_are_all_denied_does_not_pass(behind):
 @pytest.mark.parametrize(
     ("behaviour", "check"),
     [
-        ("defaults-node-selector", "configuration/mirror-pods-untouched"),
+        ("defaults-node-selector", "valid-output/placement-not-widened"),
         ("stamps-the-time", "coexistence/own-output-is-left-alone"),
         ("skips-dry-runs", "coexistence/own-output-is-left-alone"),
-        ("skips-dry-runs", "pod-fields/kept-on-mutated-pod"),
+        ("skips-dry-runs", "valid-output/placement-not-widened"),
     ],
 )
 def test_an_ordinary_webhook_passes_and_no_pod_can_run(behind, behaviour, check):

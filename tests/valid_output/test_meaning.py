@@ -5,7 +5,7 @@ import pytest
 from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.merge import merge_pods
 from podconform.core.pods.stamps import without_stamps
-from podconform.core.valid_output.collisions import colliding_pods
+from podconform.core.valid_output.collisions import colliding_pods, pods_with_own_variables
 from podconform.core.valid_output.meaning import changed_variables, wider_terms
 from podconform.core.valid_output.values import STYLES, Restyler
 from podconform.harness.examples import schedulable, unschedulable
@@ -58,6 +58,15 @@ def test_collisions_follow_from_the_patch():
     assert own_mount["containers"][0]["volumeMounts"] == [{"name": own_mount["volumes"][0]["name"], "mountPath": "/tz"}]
     assert pods["with its own spec.initContainers[proxy]"]["spec"]["initContainers"][0]["image"] == "app"
     assert pods["with its own port 15000"]["spec"]["containers"][0]["ports"][0]["hostPort"] == 15000
+
+
+def test_a_collision_lands_in_its_container_when_the_webhook_puts_another_first():
+    mutated = pod({"env": [{"name": "TZ", "value": "UTC"}]})
+    mutated["spec"]["containers"].insert(0, {"name": "proxy", "image": "proxy"})
+
+    (own,) = pods_with_own_variables(pod(), diff_pods(pod(), mutated)).values()
+
+    assert own["spec"]["containers"][0]["env"] == [{"name": "TZ", "value": "podconform-own"}]
 
 
 def test_only_the_refused_value_gets_milder_and_a_mount_follows_its_volume():

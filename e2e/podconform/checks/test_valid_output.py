@@ -24,17 +24,21 @@ def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
 
 
 def test_boundary_values(admission: Admission, findings: Findings) -> None:
-    """A pod with the longest or the oddest valid names and values MUST be admitted, or be denied on purpose."""
+    """The longest and the oddest valid names and values MUST be admitted unchanged, or be denied on purpose."""
     trials = Trials(admission, findings)
 
-    trials.expect_admitted(send_boundary_values(trials))
+    outcomes = send_boundary_values(trials)
+
+    trials.expect_admitted(outcomes)
+    garbled = [change for _, result in outcomes.admitted for change in result.damage if change.kind == Kind.CHANGED]
+    assert not garbled, explain_damage(trials.webhook, garbled)
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
     """A pod that already has a name, path or port that the webhook adds SHOULD be admitted, and keep its own."""
     trials = Trials(admission, findings)
 
-    outcomes = trials.send_each(lambda base: colliding_pods(base.sent, base.changes))
+    outcomes = trials.send_derived(colliding_pods)
 
     trials.warn_unless_admitted(outcomes)
     lost = {
@@ -49,7 +53,7 @@ def test_own_variables_kept(admission: Admission, findings: Findings) -> None:
     """A variable that the pod sets MUST keep its value unless the webhook owns it; a second of its name hides it."""
     trials = Trials(admission, findings)
 
-    outcomes = trials.send_each(lambda base: pods_with_own_variables(base.sent, base.changes))
+    outcomes = trials.send_derived(pods_with_own_variables)
 
     trials.warn_unless_admitted(outcomes)
     changes = [c for _, result in outcomes.admitted for c in meaning.changed_variables(result.control, result.stored)]
@@ -111,9 +115,17 @@ def test_pod_security(admission: Admission, findings: Findings) -> None:
     trials.warn_unless_admitted(trials.send(variants.RESTRICTED), " under Pod Security `restricted`")
 
 
-def test_quota(admission: Admission, findings: Findings) -> None:
+def test_quota_on_requests(admission: Admission, findings: Findings) -> None:
     """A pod that states its requests SHOULD still be admitted under a quota on requests."""
     trials = Trials(admission, findings)
-    enforce_quota(admission)
+    enforce_quota(admission, "requests")
 
-    trials.warn_unless_admitted(trials.send(variants.WITH_REQUESTS), " under a quota")
+    trials.warn_unless_admitted(trials.send(variants.WITH_REQUESTS), " under a quota on requests")
+
+
+def test_quota_on_limits(admission: Admission, findings: Findings) -> None:
+    """A pod that states its limits SHOULD still be admitted under a quota on limits."""
+    trials = Trials(admission, findings)
+    enforce_quota(admission, "limits")
+
+    trials.warn_unless_admitted(trials.send(variants.WITH_LIMITS), " under a quota on limits")

@@ -130,9 +130,9 @@ class Environment:
         if sentence not in self.cluster.simulated:
             self.cluster.simulated.append(sentence)
 
-    def new_sandbox(self, labels: Mapping[str, str] | None = None) -> Sandbox:
+    def new_sandbox(self, labels: Mapping[str, str] | None = None, name_length: int = 0) -> Sandbox:
         """A namespace that the webhook serves, with what the target's pods need. It is cleared after the check."""
-        sandbox = Sandbox(self.api, self.run_id, {**self.target.namespace_labels, **(labels or {})})
+        sandbox = Sandbox(self.api, self.run_id, {**self.target.namespace_labels, **(labels or {})}, name_length)
         self.sandboxes.append(sandbox)
         create_manifests(self._manifests, sandbox, namespaced=True)
         return sandbox

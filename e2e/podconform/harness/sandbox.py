@@ -22,9 +22,9 @@ def create_namespace(
 
 
 class Sandbox:
-    def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None) -> None:
+    def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None, name_length: int = 0) -> None:
         self.api = api
-        self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}"
+        self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}".ljust(name_length, "x")
         self._run_id = run_id
         self._created: list[Json] = []
         create_namespace(api, self.namespace, run_id, labels)

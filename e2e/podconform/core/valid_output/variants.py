@@ -10,6 +10,7 @@ _EVERY_CONTAINER = "everyContainer"  # beside `metadata` and `spec`: what each c
 _DIGEST = "@sha256:" + "0123456789abcdef" * 4
 _LONGEST_KEY = f"{dns_name('prefix', LONGEST_SUBDOMAIN)}/{dns_name('key', LONGEST_LABEL)}"
 _SMALL = {"cpu": "10m", "memory": "16Mi"}
+_LARGE = {"cpu": "64", "memory": "512Gi"}
 _SELECTOR = {"labelSelector": {"matchLabels": {"example.com/app": "own"}}, "topologyKey": "kubernetes.io/hostname"}
 _ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}
 _DISK = {"key": "example.com/disk", "operator": "Exists"}
@@ -40,6 +41,13 @@ def job_pods(owners: list[Json]) -> Variants:
     }
 
 
+def with_names(namespace: str, account: str) -> Variants:
+    return {
+        f"in a namespace of {len(namespace)} characters": {"metadata": {"namespace": namespace}},
+        f"with a ServiceAccount name of {len(account)} characters": _spec(serviceAccountName=account),
+    }
+
+
 def _spec(**fields: object) -> Json:
     return {"spec": fields}
 
@@ -65,6 +73,7 @@ def _required(*terms: Json) -> Json:
 WINDOWS = {"for Windows": _spec(os={"name": "windows"}, nodeSelector={"kubernetes.io/os": "windows"})}
 HOST_NETWORK = {"on the host's network": _spec(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")}
 WITH_REQUESTS = {"with requests": _every(resources={"requests": _SMALL})}
+WITH_LIMITS = {"with limits": _every(resources={"limits": {"cpu": "1", "memory": "1Gi"}})}
 NODE_AFFINITY = {
     "with one node affinity term": _required({"matchExpressions": [_ZONE]}),
     "with two node affinity terms": _required({"matchExpressions": [_ZONE]}, {"matchExpressions": [_DISK]}),
@@ -79,6 +88,12 @@ RESTRICTED = {
     "with a securityContext for each container": _every(securityContext=_CONFINED | _NO_PRIVILEGES),
 }
 
+# A webhook may take more care over the first container than over the others.
+EVERY_KIND_OF_CONTAINER = _spec(
+    containers=[{"name": "first"}],
+    initContainers=[{"name": "own-init"}, {"name": "own-sidecar", "restartPolicy": "Always"}],
+)
+
 KINDS = {
     "with only a generateName": {"metadata": {"generateName": "generated-"}},
     "bound to a node": _spec(nodeName="podconform-nowhere"),
@@ -91,8 +106,9 @@ KINDS = {
         topologySpreadConstraints=[_SELECTOR | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
     ),
     "with small limits": _every(resources={"limits": _SMALL}),
-    "with large requests and no limits": _every(resources={"requests": {"cpu": "64", "memory": "512Gi"}}),
-    "with small limits for the whole pod": _spec(resources={"limits": _SMALL}),
+    "with large requests and no limits": _every(resources={"requests": _LARGE}),
+    # Roomy, as no webhook could add a container with requests to a pod whose budget is spent.
+    "with limits for the whole pod": _spec(resources={"limits": _LARGE}),
     "with no service account token": _spec(automountServiceAccountToken=False),
     "with several containers": _spec(containers=[{"name": "own"}, {"name": "other"}]),
     "with an init container": _spec(initContainers=[{"name": "own"}]),

@@ -5,15 +5,18 @@ from podconform.core.generation.bisection import Batch
 from podconform.core.generation.pods import batches, build_pod
 from podconform.core.objects import Json
 from podconform.core.text import abridged
-from podconform.core.valid_output.values import STYLES, Restyler, has_free_string
-from podconform.core.valid_output.variants import BOUNDARIES
+from podconform.core.valid_output.values import LONGEST_LABEL, STYLES, Restyler, has_free_string
+from podconform.core.valid_output.variants import BOUNDARIES, with_names
 from podconform.harness.senders import Sender
+from podconform.harness.valid_output.surroundings import longest_account
 from podconform.harness.valid_output.trials import Outcomes, Trials
 
 
 def send_boundary_values(trials: Trials) -> Outcomes:
     """Stops after the first refusals, as one bad container name would be blamed on every field of a container."""
-    outcomes, sender = trials.send(BOUNDARIES), trials.sender
+    namespace = trials.admission.environment.new_sandbox(name_length=LONGEST_LABEL).namespace
+    outcomes = trials.send(BOUNDARIES | with_names(namespace, longest_account(trials.admission)))
+    sender = trials.sender
     bases = [base.sent for base in trials.bases]
     packed: list[Batch] = list(batches(s for batch in sender.fields.batches for s in batch if has_free_string(s)))
     for style, forms in STYLES.items():

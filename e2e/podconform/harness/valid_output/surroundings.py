@@ -3,11 +3,10 @@
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import precondition
-from podconform.core.objects import Json, name_of
+from podconform.core.objects import Json, dig, name_of
+from podconform.core.valid_output.values import LONGEST_SUBDOMAIN, dns_name
 from podconform.harness.admission import Admission
 from podconform.harness.field_sweep import is_about_the_pod
-
-_ROOMY = {"requests.cpu": "1M", "requests.memory": "1Ei"}  # it only makes every container state its requests
 
 
 def enforce_restricted(admission: Admission) -> None:
@@ -17,11 +16,22 @@ def enforce_restricted(admission: Admission) -> None:
     _await_refusal(admission, 'PodSecurity "restricted')
 
 
-def enforce_quota(admission: Admission) -> None:
-    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "requests"}, "spec": {"hard": _ROOMY}}
-    status = {"hard": _ROOMY, "used": dict.fromkeys(_ROOMY, "0")}  # admission reads only the status
+def enforce_quota(admission: Admission, on: str) -> None:
+    """`on` is `requests` or `limits`. The quota is so roomy that it only makes every container state them."""
+    hard = {f"{on}.cpu": "1M", f"{on}.memory": "1Ei"}
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": on}, "spec": {"hard": hard}}
+    status = {"hard": hard, "used": dict.fromkeys(hard, "0")}  # admission reads only the status
     admission.environment.api.patch(admission.sandbox.create(quota), {"status": status}, subresource="status")
     _await_refusal(admission, "must specify")
+
+
+def longest_account(admission: Admission) -> str:
+    """A copy of the first trigger's ServiceAccount, whose annotations may be what the webhook goes by."""
+    original = dig(admission.environment.target.mutated_pods[0], "spec", "serviceAccountName", default="default")
+    found = admission.environment.api.find("ServiceAccount", original, admission.sandbox.namespace)
+    metadata = {key: dig(found, "metadata", key) for key in ("labels", "annotations")}
+    metadata["name"] = dns_name("account", LONGEST_SUBDOMAIN)
+    return name_of(admission.sandbox.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
 
 
 def job_owners(admission: Admission) -> list[Json]:

@@ -1,20 +1,24 @@
 """Sends variants of the pods that trigger the webhook, and sorts them by what became of each."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import expect
 from podconform.core.errors import Unsupported
-from podconform.core.objects import Json, merge_values
+from podconform.core.objects import Json, merge_values, name_of
+from podconform.core.pods.changes import Change
 from podconform.core.text import one_line
-from podconform.core.valid_output.variants import Variants, vary
+from podconform.core.valid_output.variants import EVERY_KIND_OF_CONTAINER, Variants, vary
 from podconform.harness.admission import Admission
 from podconform.harness.examples import with_overlay
-from podconform.harness.field_sweep import is_about_the_pod, is_on_purpose
+from podconform.harness.field_sweep import Send, is_about_the_pod, is_on_purpose
 from podconform.harness.findings import Findings
+from podconform.harness.real_pods import RealPodSender
 from podconform.harness.result import AdmissionResult
 
+_CONCURRENCY = 4
 _MAX_LINES = 12
 _MAX_REASON = 700  # the API server quotes a long value before it says what is wrong with it
 
@@ -43,14 +47,15 @@ class Trials:
         self.bases = [self._mutated(trigger) for trigger in admission.environment.target.mutated_pods]
 
     def send(self, variants: Variants) -> Outcomes:
-        return self.send_each(lambda base: {name: vary(base.sent, variant) for name, variant in variants.items()})
+        return self._send_all((name, vary(b.sent, variant)) for b in self.bases for name, variant in variants.items())
 
-    def send_each(self, pods_from: Callable[[AdmissionResult], Mapping[str, Json]]) -> Outcomes:
-        outcomes = Outcomes()
-        for base in self.bases:
-            for name, pod in pods_from(base).items():
-                self._send(name, pod, outcomes)
-        return outcomes
+    def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Outcomes:
+        """Sends what `derive` makes of each trigger and its changes, and of the same with more containers."""
+        fuller = [result for _, result in self.send({"": EVERY_KIND_OF_CONTAINER}).admitted]
+        pods: dict[tuple[str, str], Json] = {}
+        for result in (*fuller, *self.bases):  # of two pods for one trigger and one change, the smaller is sent
+            pods |= {(name, name_of(result.sent)): pod for name, pod in derive(result.sent, result.changes).items()}
+        return self._send_all((name, pod) for (name, _), pod in pods.items())
 
     def expect_admitted(self, outcomes: Outcomes) -> None:
         self._conclude(outcomes)
@@ -72,18 +77,23 @@ class Trials:
         result = self.sender.result(pod, self.sender.control(pod), self.admission.store(pod, dry_run=True))
         return result if result.changes else self.admission.expect_mutated(self.admission.submit(pod, dry_run=True))
 
-    def _send(self, name: str, pod: Json, outcomes: Outcomes) -> None:
-        control = None
-        try:
-            control = self.sender.control(pod)
-            outcomes.admitted.append((name, self.sender.result(pod, control, self.sender.admit(pod))))
-        except ApiError as error:
-            if not is_about_the_pod(error):
-                raise
-            if control is None:
-                outcomes.invalid[name] = str(error)
+    def _send_all(self, named_pods: Iterable[tuple[str, Json]]) -> Outcomes:
+        pods, outcomes = list(named_pods), Outcomes()
+        # Real pods would clash over their name.
+        with ThreadPoolExecutor(1 if isinstance(self.sender, RealPodSender) else _CONCURRENCY) as pool:
+            answers = list(pool.map(self._send, (pod for _, pod in pods)))
+        for (name, pod), (control, stored) in zip(pods, answers, strict=True):
+            if isinstance(control, str):
+                outcomes.invalid[name] = control
+            elif isinstance(stored, str):
+                (outcomes.denied if is_on_purpose(stored) else outcomes.refused)[name] = stored
             else:
-                (outcomes.denied if is_on_purpose(str(error)) else outcomes.refused)[name] = str(error)
+                outcomes.admitted.append((name, self.sender.result(pod, control, stored)))
+        return outcomes
+
+    def _send(self, pod: Json) -> tuple[Json | str, Json | str]:
+        control = _pod_or_refusal(self.sender.control, pod)
+        return control, "" if isinstance(control, str) else _pod_or_refusal(self.sender.admit, pod)
 
     def _conclude(self, outcomes: Outcomes) -> None:
         unchanged = [(name, result.sent) for name, result in outcomes.admitted if not result.changes]
@@ -98,9 +108,10 @@ class Trials:
                 raise Unsupported(listed("no such pod is valid with the target's triggers:", outcomes.invalid))
         self.warn("Not tested, as they are denied on purpose:", outcomes.denied)
         if admitted := len(outcomes.admitted):
-            self._findings.note(
-                f"Pods admitted: {admitted}, of which {self.webhook} changed {admitted - len(unchanged)}."
-            )
+            changed = admitted - len(unchanged)
+            self._findings.note(f"Pods admitted: {admitted}, of which {self.webhook} changed {changed}.")
+        elif not outcomes.refused:
+            self._findings.note(f"No pod was sent, as {self.webhook} adds no such thing to the target's triggers.")
 
     def _failing_open(self, pods: list[tuple[str, Json]]) -> Iterator[str]:
         """A pod that crashes the webhook looks like one that it chose to leave. Only the metrics tell them apart."""
@@ -108,7 +119,7 @@ class Trials:
             return
         before = self.admission.count()
         for _, pod in pods:
-            self.admission.store(pod, dry_run=True)
+            _pod_or_refusal(self.sender.admit, pod)
         if not (self.admission.count() - before).failed_open:
             return
         if len(pods) == 1:
@@ -116,6 +127,15 @@ class Trials:
         else:
             yield from self._failing_open(pods[: len(pods) // 2])
             yield from self._failing_open(pods[len(pods) // 2 :])
+
+
+def _pod_or_refusal(send: Send, pod: Json) -> Json | str:
+    try:
+        return send(pod)
+    except ApiError as error:
+        if not is_about_the_pod(error):
+            raise
+        return str(error)
 
 
 def listed(heading: str, reasons: Mapping[str, str]) -> str:
