@@ -20,6 +20,7 @@ def write_credentials(folder: Path, server: str) -> None:
     """ECDSA keys, because RSA ones take a noticeable part of a start-up to make."""
     authority = trustme.CA(key_type=trustme.KeyType.ECDSA)
     authority.cert_pem.write_to_path(folder / "ca.crt")
+    authority.private_key_pem.write_to_path(folder / "ca.key")
     in_cluster = [API_SERVICE_ADDRESS, "kubernetes", *service_names("default", "kubernetes")]
     serving = authority.issue_cert(LOOPBACK, "localhost", *in_cluster)
     serving.cert_chain_pems[0].write_to_path(folder / "serving.crt")

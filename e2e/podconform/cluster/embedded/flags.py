@@ -92,6 +92,8 @@ def controller_manager(version: Version) -> list[str]:
         "--kubeconfig=kube-controller-manager.kubeconfig",
         "--controllers=*,-nodelifecycle",  # no node here sends heartbeats
         "--root-ca-file=ca.crt",
+        "--cluster-signing-cert-file=ca.crt",  # some webhooks get their certificate by a CertificateSigningRequest
+        "--cluster-signing-key-file=ca.key",
         "--service-account-private-key-file=service-accounts.key",
         "--flex-volume-plugin-dir=flex-volumes",
         *_client_of_the_api(version),
