@@ -10,6 +10,7 @@ from podconform.core.objects import Json, dig, labels_of, title_of
 from podconform.harness.lifecycle.discovery import IGNORED_KINDS, POLICY_GROUPS, objects_in, stored_resources
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.harness.tls.cert_manager_stand_in import ISSUED_FOR
 from podconform.harness.workloads import expect_none_stopping
 
 _MOST_SHOWN = 20
@@ -46,7 +47,7 @@ class Footprint:
 
         def none_left() -> None:
             expect_none_stopping(self._api, home)  # far cheaper to ask again and again than the search
-            left = sorted(f"{title_of(obj)}{_where(obj)}" for obj in leftovers())
+            left = sorted(f"{title_of(obj)}{_where(obj)}" for obj in leftovers() if not _is_cert_managers(obj))
             expect(not left, "\n  ".join([f"{len(left)} left behind:", *left[:_MOST_SHOWN]]))
 
         try:
@@ -74,6 +75,11 @@ class Footprint:
         before = self._release.uids_before_install
         is_new_policy = before is not None and obj["apiVersion"].startswith(POLICY_GROUPS) and is_added(obj, before)
         return is_new_policy or mentions(obj, self._release.namespace)
+
+
+def _is_cert_managers(obj: Json) -> bool:
+    """cert-manager keeps a Secret when its Certificate goes, and no chart can ask it not to."""
+    return obj["kind"] == "Secret" and bool(dig(obj, "metadata", "annotations", ISSUED_FOR))
 
 
 def _where(obj: Json) -> str:
