@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
@@ -30,6 +31,37 @@ def test_a_renewal_keeps_the_key_only_if_asked(spec, keeps_key):
 
     assert new["tls.crt"] != old["tls.crt"]
     assert (new["tls.key"] == old["tls.key"]) == keeps_key
+
+
+@pytest.mark.parametrize(
+    ("wanted", "header"),
+    [
+        ({}, b"BEGIN RSA PRIVATE KEY"),
+        ({"algorithm": "ECDSA", "size": 384}, b"BEGIN EC PRIVATE KEY"),
+        ({"algorithm": "ECDSA", "encoding": "PKCS8"}, b"BEGIN PRIVATE KEY"),
+        ({"algorithm": "Ed25519"}, b"BEGIN PRIVATE KEY"),
+    ],
+)
+def test_the_key_is_of_the_kind_that_was_asked_for(wanted, header):
+    entries = issued(LEAF | {"privateKey": wanted}, {}, None)
+
+    assert header in entries["tls.key"]
+    assert is_pair(entries)
+
+
+def test_a_certificate_lasts_for_its_duration():
+    left = load(issued(LEAF | {"duration": "48h30m0s"}, {}, None)["tls.crt"]).not_valid_after_utc - datetime.now(UTC)
+
+    assert timedelta(hours=48) < left <= timedelta(hours=48, minutes=30)
+
+
+def test_a_leaf_of_an_intermediate_carries_its_chain():
+    root = issued(ROOT, {}, None)
+    intermediate = issued(ROOT | {"secretName": "intermediate"}, {}, root)
+    leaf = issued(LEAF, {}, intermediate)
+
+    assert leaf["tls.crt"].endswith(intermediate["tls.crt"])
+    assert leaf["ca.crt"] == root["tls.crt"]
 
 
 def test_bad_pairs_are_told_from_good_ones():
