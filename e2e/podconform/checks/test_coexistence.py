@@ -2,9 +2,11 @@
 
 from podconform.core.pods.changes import describe
 from podconform.harness.admission import Admission
+from podconform.harness.coexistence.late_containers import what_late_containers_lack
 from podconform.harness.coexistence.neighbour import SCHEDULER, Action, Neighbour, Position, asking_for
 from podconform.harness.coexistence.repetition import changes_on_reinvocation, changes_when_sent_again
 from podconform.harness.examples import Examples
+from podconform.harness.findings import Findings
 
 
 def test_earlier_sidecar_stays(neighbour: Neighbour, admission: Admission, examples: Examples) -> None:
@@ -52,6 +54,17 @@ def test_reinvocation_changes_nothing(neighbour: Neighbour, admission: Admission
     changes = changes_on_reinvocation(admission, examples.pod("plain"))
 
     assert not changes, "\n".join([f"{admission.webhook} changed the pod again when reinvoked:", *describe(changes)])
+
+
+def test_later_containers_are_treated_alike(
+    neighbour: Neighbour, admission: Admission, examples: Examples, findings: Findings
+) -> None:
+    """When reinvoked, the webhook SHOULD give a container that a later webhook added what it gives a pod's own."""
+    neighbour.join(admission, Position.AFTER)
+
+    if missing := what_late_containers_lack(admission, examples.pod("plain")):
+        heading = f"A container that a later webhook adds lacks what {admission.webhook} gives it if the pod has it:"
+        findings.warn("\n".join([heading, *describe(missing)]))
 
 
 def test_own_output_is_left_alone(admission: Admission, examples: Examples) -> None:

@@ -16,6 +16,7 @@ GROUPS = (
     "image-volumes",
     "native-sidecars",
     "pod-fields",
+    "repeatability",
     "valid-output",
     "other-requests",
     "configuration",

@@ -8,6 +8,8 @@ from podconform.core.decoding import Undecodable, decode, parse
 from podconform.core.objects import Json, dig
 from podconform.core.patching import MAX_PATCH_BYTES, BadPatch, apply_patch
 
+REVIEW_VERSIONS = ("v1", "v1beta1")
+
 
 def _strings(names: str) -> Json:
     return dict.fromkeys(names.split(), "string")

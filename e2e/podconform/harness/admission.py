@@ -68,6 +68,11 @@ class Admission:
             self.expect_answered(result.calls)
         return results
 
+    def untouched_pods(self) -> list[Json]:
+        """Plain pods for a dry run, with no trigger. The webhook may still mutate them, or not see them."""
+        plain = self.environment.examples.pod("plain")
+        return [self._in_sandbox(with_overlay(plain, part)) for part in self._target.untouched_pods or ({},)]
+
     def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> AdmissionResult:
         """Store the pod exactly as it is given."""
         with allure.step("Submit a pod and its control"):

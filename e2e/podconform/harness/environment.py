@@ -3,7 +3,7 @@
 import pkgutil
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from podconform.cluster.api import Api, ApiError
@@ -18,7 +18,7 @@ from podconform.core.errors import CannotTell, Inconclusive, precondition
 from podconform.core.extensions import EXTENSIONS
 from podconform.core.footprint import is_made_by_helm
 from podconform.core.images import Build, Image, ImageReference
-from podconform.core.objects import Json, title_of
+from podconform.core.objects import Json, dig, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Prerequisite, Target
 from podconform.harness.evidence import as_text, collect_evidence, register_credentials_in
@@ -28,6 +28,8 @@ from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.manifests import create_manifests
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.harness.tls.backend_client import BackendClient
+from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.stand_ins import StandIns
 
 if TYPE_CHECKING:
@@ -125,6 +127,13 @@ class Environment:
     def serve(self, answer: Callable[[bytes], bytes]) -> Json | None:
         """The `clientConfig` of a webhook in this process, or None where webhooks must run in pods."""
         return None
+
+    @contextmanager
+    def calling(self, webhook: Json) -> Iterator[Callable[[bytes], bytes]]:
+        """A function that posts a review straight to one of the webhook's pods. It raises CallFailed."""
+        path = dig(webhook, "clientConfig", "service", "path", default="/")
+        with closing(BackendClient(self.cluster, backends_of(self.cluster, webhook)[0], path)) as client:
+            yield client.post
 
     def simulates(self, sentence: str) -> None:
         if sentence not in self.cluster.simulated:

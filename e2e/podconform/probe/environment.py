@@ -2,8 +2,8 @@
 
 import queue
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NoReturn
 
@@ -101,6 +101,10 @@ class ProbeEnvironment(Environment):
     def serve(self, answer: Callable[[bytes], bytes]) -> Json:
         self._relay = self._relay or Relay()
         return self._relay.add(answer)
+
+    @contextmanager
+    def calling(self, webhook: Json) -> Iterator[Callable[[bytes], bytes]]:
+        yield self._forward
 
     def shared_release(self, *, for_rotation: bool = False) -> Release:
         if not self.target.mutated_pods:

@@ -1,4 +1,4 @@
-"""What a probe found, as the results of its five checks."""
+"""What a probe found, as the results of its checks."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ class ProbeCheck(StrEnum):
     ORDER = "order"
     IDEMPOTENCE = "idempotence"
     NAMESPACE = "namespace"
+    REPEATABILITY = "repeatability"
 
 
 REQUIREMENTS = {
@@ -34,6 +35,7 @@ REQUIREMENTS = {
     ProbeCheck.ORDER: "Existing list items MUST keep their order.",
     ProbeCheck.IDEMPOTENCE: "Its own output, sent again, MUST NOT change.",
     ProbeCheck.NAMESPACE: "The namespace SHOULD be taken from the request.",
+    ProbeCheck.REPEATABILITY: "A pod MUST get the same answer again and after others, but for random names and times.",
 }
 
 

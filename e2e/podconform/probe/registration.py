@@ -10,10 +10,10 @@ from podconform.core.documents import Document, Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.hooks import NAME_LABEL, Hook, Namespace, labels_for, triggers
 from podconform.core.objects import Json, dig, merge_values
+from podconform.core.review import REVIEW_VERSIONS
 from podconform.core.webhook_rules import sees_new_pods
 
 KIND = "MutatingWebhookConfiguration"
-_REVIEW_VERSIONS = ("v1", "v1beta1")
 # What a configuration of admissionregistration.k8s.io/v1beta1 could leave out, and one of v1 cannot.
 _BETA_DEFAULTS = {"admissionReviewVersions": ["v1beta1"], "sideEffects": "NoneOnDryRun", "failurePolicy": "Ignore"}
 _SELECTOR = {"matchLabels?": {"*": str}, "matchExpressions?": [{"key": str, "operator": str, "values?": [str]}]}
@@ -70,7 +70,7 @@ class Registration:
                 and not self.meets_conditions(hook, pod, namespace)
             ):
                 continue
-            return str(next(v for v in hook.entry["admissionReviewVersions"] if v in _REVIEW_VERSIONS))
+            return str(next(v for v in hook.entry["admissionReviewVersions"] if v in REVIEW_VERSIONS))
         return ""
 
 
@@ -139,7 +139,7 @@ def _mismatch(value: Any, shape: Any, at: Location) -> tuple[Location, str] | No
 
 
 def _problem_with(entry: Json) -> str:
-    if not set(entry["admissionReviewVersions"]).intersection(_REVIEW_VERSIONS):
+    if not set(entry["admissionReviewVersions"]).intersection(REVIEW_VERSIONS):
         return "has neither v1 nor v1beta1 in admissionReviewVersions"
     for selector in ("namespaceSelector", "objectSelector"):
         for expression in dig(entry, selector, "matchExpressions") or []:

@@ -14,6 +14,7 @@ from podconform.core.text import one_line
 from podconform.probe.fields import ProbeSweep
 from podconform.probe.findings import ProbeCheck, ProbeFindings
 from podconform.probe.registration import EVERY_POD, Registration
+from podconform.probe.repeatability import ProbeRepetition
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.probe.webhook import Base, ProbedWebhook, Result
 
@@ -48,6 +49,7 @@ class Probe:
         namespace = self._registration.namespace
         ordinary = Base("an ordinary pod", self._registration.selected(placed(ORDINARY_POD, namespace)))
         bases = [*(Base(name, placed(pod, namespace)) for name, pod in pods.items()), ordinary]
+        repetition = ProbeRepetition(self._webhook, self.findings, bases[:-1])
         results = [self._webhook.submit(base.pod, base.namespace, base.name) for base in bases]
         if not (sent := [result for result in results if result.sent]):
             raise CannotTell("--configuration selects none of the pods; give one that it selects with --pod")
@@ -65,6 +67,8 @@ class Probe:
             found = self._triggers[0]
             self.findings.notes.append(f"It mutates {found.name}, so that served as the trigger; --pod gives others.")
             self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
+        mutated = [base for base, result in zip(bases, results, strict=True) if result.changes]
+        repetition.run(mutated or self._triggers[:1])
 
     def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
         self._follow_up(base, result, base.name)

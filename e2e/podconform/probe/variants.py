@@ -7,6 +7,7 @@ from podconform.core.generation.hints import IMAGE
 from podconform.core.objects import Json, dig
 from podconform.core.pods.canonical import canonical_pod
 from podconform.core.pods.merge import merge_pods
+from podconform.core.pods.shared_keys import pod_with_shared_keys
 
 ORDINARY_POD: Json = {
     "apiVersion": "v1",
@@ -44,6 +45,7 @@ def variants_of(pod: Json) -> Iterator[tuple[str, Json]]:
         "with no name": merge_pods({"metadata": {"generateName": "podconform-"}}, _without(pod, "name")),
         "with no labels, annotations or volumes": _without_volumes(_without(pod, "labels", "annotations")),
         "with several entries in each list and map": merge_pods(pod, _crowd(pod["spec"]["containers"][0].get("name"))),
+        "with list items that share a key": pod_with_shared_keys(pod),
     }
     return ((words, variant) for words, variant in variants.items() if variant != pod)
 

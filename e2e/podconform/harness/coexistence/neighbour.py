@@ -53,12 +53,16 @@ def asking_for(action: Action, pod: Json) -> Json:
     return merge_values(pod, {"metadata": {"annotations": {ACTION_ANNOTATION: str(action)}}})
 
 
+def additions_for(action: str) -> Json:
+    return dict(json.loads((_SOURCE / "neighbour.json").read_bytes()).get(action, {}))
+
+
 def answer_as_neighbour(body: bytes) -> bytes:
     """What the second webhook's program answers, for a cluster that runs no pods."""
     review = json.loads(body)
     request = review.pop("request")
     action = dig(request, "object", "metadata", "annotations", ACTION_ANNOTATION)
-    pod = merge_pods(request["object"], json.loads((_SOURCE / "neighbour.json").read_bytes()).get(action, {}))
+    pod = merge_pods(request["object"], additions_for(action))
     patch = base64.b64encode(jsonpatch.make_patch(request["object"], pod).to_string().encode()).decode()
     response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch}
     return json.dumps(review | {"response": response}).encode()

@@ -13,7 +13,7 @@ from podconform.harness.coexistence.neighbour import Action, asking_for
 from podconform.harness.examples import with_overlay
 
 # Else the API server mounts a token in an injected container, and reinvokes the webhook even with no neighbour.
-_NO_TOKEN = {"spec": {"automountServiceAccountToken": False}}
+NO_TOKEN = {"spec": {"automountServiceAccountToken": False}}
 
 
 def changes_on_reinvocation(admission: Admission, pod: Json) -> list[Change]:
@@ -23,7 +23,7 @@ def changes_on_reinvocation(admission: Admission, pod: Json) -> list[Change]:
         raise Unsupported("the webhook's reinvocationPolicy is Never")
     changes = []
     for part in admission.environment.target.mutated_pods:
-        triggering = with_overlay(merge_values(pod, _NO_TOKEN), part)
+        triggering = with_overlay(merge_values(pod, NO_TOKEN), part)
         # In this order, a clock that ticks between the first two has also ticked between the first and the last.
         once, twice, once_more = (
             admission.expect_mutated(admission.submit(asking_for(action, triggering), dry_run=True))
