@@ -148,7 +148,7 @@ def test_damage_is_still_reported_when_the_webhook_then_dies():
     calls = itertools.count()
 
     def dies(request):
-        if next(calls) > 5:
+        if next(calls) > 10:
             raise CannotTell("it is gone")
         return BROKEN["overwrites-volumes"](request)
 

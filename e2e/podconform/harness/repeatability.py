@@ -85,8 +85,11 @@ class Repetition:
                     self._judge(watched, answer, f"After {words}")
 
     def beside_others(self, triggers: Sequence[Json], untouched: Sequence[Json]) -> None:
-        pods = [others.renamed(others.marked(pod)) for pod in islice(cycle([*triggers, *untouched]), _AT_ONCE)]
-        crowd = [watched for pod in pods if (watched := self._watch("a pod", pod))]
+        crowd = []
+        for pod in map(others.renamed, islice(cycle([*triggers, *untouched]), _AT_ONCE)):
+            # A policy may deny what a marked pod has.
+            if watched := self._watch("a pod", others.marked(pod)) or self._watch("a pod", pod):
+                crowd.append(watched)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             rounds = list(pool.map(lambda one: [self._ask(one, "beside others") for _ in range(_ROUNDS)], crowd))
             for watched, answers in zip(crowd, rounds, strict=True):

@@ -22,7 +22,7 @@ from podconform.harness.server_defaults import with_other_values
 
 _LABEL = {"metadata": {"labels": {"podconform.io/sample": "changed"}}}
 _RESTART = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "2030-01-02T03:04:05Z"}}}
-_SUBRESOURCES = {"scale": {"spec": {"replicas": 0}}, "status": {"status": {}}}
+_SUBRESOURCES: dict[str, Json] = {"scale": {"spec": {"replicas": 0}}, "status": {"status": {}}}
 
 
 class ObjectRequests:
@@ -143,7 +143,8 @@ class ObjectRequests:
 
     def _damage(self, resource: Resource, control: Json, stored: Json) -> list[Change]:
         changes = diff_pods(resource.pod_in(control), resource.pod_in(stored))
-        return unowned(changes, self._requests.owns) + resource.lost_around_template(control, stored)
+        lost = resource.lost_around_template(control, stored)
+        return unowned(changes, self._requests.owns) + unowned(lost, self._target.owns)
 
     def _sweeping(self, operation: str, kind: Resource, trigger: Json, words: str) -> Send:
         requests, base = self._requests, self._requests.pod(trigger)

@@ -151,7 +151,20 @@ class PodRequests:
     def _patching(self, stored: Callable[[], Json], change: Json, subresource: str = "") -> Send:
         pod = stored()
         control = self._requests.patch(pod, change, subresource, control=True)
-        return lambda: unowned(diff_pods(control, self._requests.patch(pod, change, subresource)), self._requests.owns)
+
+        def send() -> list[Change]:
+            changes = diff_pods(control, self._requests.patch(pod, change, subresource))
+            if "spec" not in change and (images := [c for c in changes if c.field_path[-1] == "image"]):
+                self._warn("changes images when only a pod's metadata is updated, which restarts containers:", images)
+            return unowned(changes, self._requests.owns)
+
+        return send
+
+    def _warn(self, words: str, changes: list[Change]) -> None:
+        """One example is enough."""
+        heading, findings = f"{self._requests.sender.webhook} {words}", self._requests.findings
+        if not any(warning.startswith(heading) for warning in findings.warnings):
+            findings.warn("\n".join([heading, *describe(changes)]))
 
     def _setting_status(self, store: Store) -> Send:
         pod, change = store({}), {"status": {"conditions": [_CONDITION]}}
@@ -177,9 +190,7 @@ class PodRequests:
             changes = {name: add(name) for name in ("first", "second")}
             first, second = (changes_to(f"spec.ephemeralContainers[{name}]", changes[name]) for name in changes)
             if unequal := lacking(first, second) + lacking(second, first):
-                heading = f"{self._requests.sender.webhook} did this to only one of two debug containers:"
-                if not any(warning.startswith(heading) for warning in self._requests.findings.warnings):
-                    self._requests.findings.warn("\n".join([heading, *describe(unequal)]))
+                self._warn("did this to only one of two debug containers:", unequal)
             return unowned([*changes["first"], *changes["second"]], self._requests.owns)
 
         return send
@@ -211,7 +222,7 @@ class PodRequests:
         pod = store({})
         if dig(pod, "spec", "nodeName") or pod == schedulable(pod):
             raise ApiError(422, "the pod could get a node")
-        connect = self._requesting("GET", f"{self._api.path_of(pod)}/{subresource}", **_CONNECTIONS[subresource])
+        connect = self._requesting("GET", f"{self._api.path_of(pod)}/{subresource}", None, **_CONNECTIONS[subresource])
 
         def send() -> list[Change]:
             try:

@@ -1,0 +1,65 @@
+"""Calls checks in this process, with a fixture webhook behind an API server that a test file shares."""
+
+import importlib
+import inspect
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from podconform.cluster.api_server_only import SHARED, ApiServerOnly
+from podconform.cluster.base import ClusterOptions
+from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.harness.admission import Admission
+from podconform.harness.findings import Findings
+from podconform.harness.other_requests.requests import OtherRequests
+from podconform.probe.environment import ProbeEnvironment
+from podconform.probe.registration import read_registration
+from podconform.probe.subject import Subject
+from podconform_fixtures.faults.direct import SharedApiServer, configuration_of, served
+from podconform_fixtures.webhooks.behaviours import OWNS
+from podconform_fixtures.webhooks.correct import TRIGGER
+
+
+@pytest.fixture(scope="module")
+def plane():
+    server = SharedApiServer()
+    try:
+        with server.turn() as started:
+            yield started
+    finally:
+        server.close()
+
+
+@pytest.fixture
+def behind(plane, tmp_path, monkeypatch):
+    monkeypatch.setenv(SHARED, str(plane.layout.folder))
+
+    def start(behaviour, webhook=None):
+        ca, file = tmp_path / "ca.crt", tmp_path / "configuration.json"
+        url = stack.enter_context(served(behaviour, ca))
+        file.write_text(json.dumps(configuration_of(webhook or {})))
+        pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}}}
+        subject = Subject(url, ca, 10, OWNS[behaviour], pods, read_registration(file, url))
+        cluster = ApiServerOnly(*select_versions(DEFAULT_VERSION, "embedded"), ClusterOptions())
+        environment = ProbeEnvironment(cluster, subject)
+        stack.callback(environment.stop)
+        environment.start()
+        return environment
+
+    with ExitStack() as stack:
+        yield start
+
+
+def run(environment, check_id):
+    group, name = check_id.replace("-", "_").split("/")
+    check = getattr(importlib.import_module(f"podconform.checks.test_{group}"), f"test_{name}")
+    release, findings = environment.shared_release(), Findings()
+    fixtures = {
+        "admission": lambda: Admission(environment, release, environment.new_sandbox()),
+        "other_requests": lambda: OtherRequests(environment, release, findings),
+        "findings": lambda: findings,
+        "examples": lambda: environment.examples,
+    }
+    check(*(fixtures[wanted]() for wanted in inspect.signature(check).parameters))
+    return findings
