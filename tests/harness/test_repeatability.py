@@ -12,7 +12,7 @@ from podconform.harness.senders import DirectSender
 from podconform.probe.findings import ProbeCheck
 from podconform.probe.variants import placed
 from podconform_fixtures.webhooks import repeatability as webhooks
-from podconform_fixtures.webhooks.patches import denial
+from podconform_fixtures.webhooks.patches import add, answer, denial
 from support.probed_webhooks import TRIGGER_POD, probe_directly
 
 POD = placed(merge_pods(TRIGGER_POD, {"metadata": {"annotations": {webhooks.CPU: "200m", webhooks.DEBUG: "true"}}}))
@@ -119,3 +119,13 @@ def test_a_random_name_hides_nothing_else_of_its_item():
     paths = [change.path for change in differences(pod("proxy-1", "a"), pod("proxy-2", "b"))]
 
     assert paths == ["spec.containers[proxy-1].name", "spec.containers[proxy-1].image"]
+
+
+def test_a_value_that_keeps_growing_is_not_random():
+    seen = []
+
+    def remembers(request):
+        seen.append("call")
+        return answer(request, [add("/metadata/annotations/calls", ",".join(seen))])
+
+    assert "grows with each call" in repeated(remembers, "again").failure
