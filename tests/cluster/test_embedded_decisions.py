@@ -18,6 +18,7 @@ from podconform.cluster.embedded.programs import NotRunnable, local_commands, re
 from podconform.core.errors import CannotTell
 from podconform.core.images import Image
 
+pytestmark = pytest.mark.linux("it tests the node stand-in")
 TEXT_MAP = TextMap(
     {8080: 40001, 40001: 40002},
     {"/etc/tls": "/x/a", "/etc/tls/ca": "/x/b", "/x": "/x/c"},

@@ -5,6 +5,7 @@ import pytest
 from podconform.cluster.embedded.isolation import choose_isolation
 from podconform.core.errors import CannotTell
 
+pytestmark = pytest.mark.linux("it tests the node stand-in")
 REFUSAL = "bwrap: setting up uid map: Permission denied"
 
 

@@ -3,6 +3,7 @@ from argparse import Namespace
 
 import pytest
 
+from podconform.cluster.existing import survey
 from podconform.cluster.kind import capacity
 from podconform.cluster.kind.engine import find_engine, require_engine
 from podconform.cluster.kind.program import release_for
@@ -118,3 +119,11 @@ def test_clusters_at_once_follow_the_engine(site, monkeypatch, capsys, info, ino
 
     assert _room_for_clusters(make_plan(Namespace(k8s="1.34,1.35,1.36,1.37"))) == clusters
     assert ("sysctl" in capsys.readouterr().out) == (inotify == 128 and clusters == 1)
+
+
+def test_an_existing_cluster_may_be_newer_than_the_table(site, monkeypatch):
+    site.kubernetes, answer = "v1.99.2-eks-1a2b3c", site.answer
+    no_nodes = 200, {"apiVersion": "v1", "kind": "NodeList", "items": []}
+    monkeypatch.setattr(site, "answer", lambda path: no_nodes if path == "/api/v1/nodes" else answer(path))
+
+    assert str(survey(site.state / "kubeconfig").version) == "1.99"

@@ -1,7 +1,11 @@
 import time
 from types import SimpleNamespace
 
+import pytest
+
 from podconform.cluster.embedded.node.network import Network
+
+pytestmark = pytest.mark.linux("it tests the node stand-in")
 
 
 def endpoint_slice(service, port, *ips, serving=True):

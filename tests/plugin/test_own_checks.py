@@ -98,6 +98,7 @@ def test_own_checks_count_in_the_verdict_the_reports_and_the_gate(tmp_path, flag
         assert checks["house-rules/within-limit[small]"]["requirement"] == "A size MUST be within the limit."
         assert "--checks more/test_upgrade.py" in checks["house-rules/fail"]["again"]
     assert "warned house-rules/advice" in done.stdout
+    assert done.stdout.count("Upstream support for Kubernetes") == 1
     assert "Inconclusive\n  house-rules/xpass" in done.stdout
     for name in ("junit.xml", "report.html", "summary.md"):
         text = (tmp_path / "reports" / name).read_text()
