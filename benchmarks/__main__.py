@@ -9,6 +9,7 @@ NAMES = (
     "probe_memory",
     "probe_time",
     "review_cost",
+    "running_audit",
     "cache_growth",
     "bad_day",
     "extender_growth",

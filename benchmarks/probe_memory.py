@@ -2,24 +2,15 @@
 
 import base64
 import json
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, peak_of
 from podconform_fixtures.webhooks.broken import copies_annotation
 from podconform_fixtures.webhooks.patches import Behaviour, Json, add, answer, denial, with_response
 
-# A child's peak starts at its parent's size, so a small process in between starts the probe.
-_MEASURE = """
-import resource, subprocess, sys
-done = subprocess.run([sys.executable, "-m", "podconform", "probe", *sys.argv[1:]], capture_output=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(peak / (2**20 if sys.platform == "darwin" else 2**10), done.returncode)
-"""
 _MOVES = [add("/b", {}), {"op": "move", "from": "/a", "path": "/b/a"}, {"op": "move", "from": "/b", "path": "/a"}]
 
 
@@ -51,7 +42,7 @@ def measure(folder: Path) -> Iterator[Figure]:
         yield Figure(f"probe's peak MiB, {name}", peak, 256, f"exit code {code}")
 
 
-def _probe(behaviour: Behaviour) -> tuple[float, str]:
+def _probe(behaviour: Behaviour) -> tuple[float, int]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
@@ -62,7 +53,6 @@ def _probe(behaviour: Behaviour) -> tuple[float, str]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             url = f"http://127.0.0.1:{server.server_port}/"
-            peak, code = subprocess.check_output([sys.executable, "-c", _MEASURE, url], text=True).split()
+            return peak_of("probe", url)
         finally:
             server.shutdown()
-    return float(peak), code

@@ -94,9 +94,9 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "audit":
             from podconform.commands.audit import audit
 
-            return audit(
-                options.kubeconfig, options.namespace, options.pod, options.timeout_scale, options.context, options.out
-            )
+            names = ("context", "out", "direct", "running", "allow", "allow_reorder")
+            more = {name: getattr(options, name) for name in names}
+            return audit(options.kubeconfig, options.namespace, options.pod, options.timeout_scale, **more)
         case "gate":
             from podconform.commands.gate import gate
 
@@ -175,6 +175,12 @@ def _parser() -> _Parser:
     audit.add_argument(
         "--namespace", metavar="NS", help="audit only this one (default: as many as it takes to reach every webhook)"
     )
+    way = audit.add_mutually_exclusive_group()
+    way.add_argument("--direct", action="store_true", help="also call each webhook itself, so that damage has one name")
+    way.add_argument("--running", action="store_true", help="compare existing pods with their templates; only reads")
+    removes = "a JSON pointer to what a webhook removes on purpose"
+    audit.add_argument("--allow", action="append", default=[], metavar="POINTER", help=removes)
+    audit.add_argument("--allow-reorder", action="append", default=[], metavar="POINTER", help=reorders)
     takes_pods(audit)
 
     gate = command("gate", "give one release verdict from several runs' reports")

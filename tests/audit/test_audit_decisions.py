@@ -1,6 +1,7 @@
 """Which webhook gets the blame, and which pods and namespaces are chosen."""
 
 from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
+from podconform.audit.rewrites import is_rewrite
 from podconform.audit.summary import Summary
 from podconform.audit.verdicts import Observation, judge
 from podconform.core.best_practices import Finding, Level, Rule
@@ -66,6 +67,15 @@ def test_a_value_back_at_its_default_is_a_loss_and_a_new_value_is_not():
     found = changes({"dnsPolicy": "Default", "schedulerName": "a"}, {"dnsPolicy": "ClusterFirst", "schedulerName": "b"})
 
     assert [change.path for change in losses(found)] == ["spec.dnsPolicy"]
+
+
+def test_only_a_container_that_a_person_wrote_may_be_moved_to_the_front():
+    app, proxy = {"name": "app"}, {"name": "proxy"}
+    before, after = ({"spec": {"containers": order}} for order in ([app, proxy], [proxy, app]))
+    (change,) = diff_pods(before, after)
+
+    assert is_rewrite(change, [change], before, after, written=before)
+    assert not is_rewrite(change, [change], before, after, written={"spec": {"containers": [app]}})
 
 
 def test_the_api_servers_additions_do_not_count_as_a_mutation():

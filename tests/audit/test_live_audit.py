@@ -10,11 +10,13 @@ import pytest
 import trustme
 
 from podconform.cli import main
-from podconform.cluster.api import ApiError
-from podconform.cluster.waiting import eventually
+from podconform.cluster.api import Api, ApiError
+from podconform.cluster.waiting import eventually, expect
+from podconform.core.objects import name_of
 from podconform.harness.sandbox import Sandbox
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
 from podconform_fixtures.webhooks.correct import TRIGGER
+from podconform_fixtures.webhooks.patches import add, answer
 from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role, live_cluster
 from support.probed_webhooks import served
 
@@ -35,9 +37,9 @@ class Webhooks:
         self.api, self.folder, self.stack = cluster.api, folder, stack
 
     def add(self, behaviour, *, trusted=True, resource="pods", name=None, **settings):
-        name = name or behaviour
+        name, behaviour = name or behaviour, BEHAVIOURS.get(behaviour, behaviour)
         (self.folder / name).mkdir()
-        url = self.stack.enter_context(served(BEHAVIOURS[behaviour], self.folder / name))
+        url = self.stack.enter_context(served(behaviour, self.folder / name))
         ca = base64.b64encode((self.folder / name / "ca.crt").read_bytes()).decode() if trusted else OTHER_CA
         webhook = {
             "name": f"{name}.example.com",
@@ -120,6 +122,82 @@ def test_webhooks_that_always_act_together_are_both_candidates(audit, webhooks):
     assert "spec.automountServiceAccountToken" in out
 
 
+def test_direct_calls_blame_only_the_one_that_another_triggers(audit, webhooks):
+    dry_runs = set()
+
+    def labels_every_pod(request):
+        dry_runs.add(request["dryRun"])
+        labels = request["object"]["metadata"].get("labels", {})
+        return answer(request, [add("/metadata/labels", labels | {TRIGGER: "true"})])
+
+    webhooks.add(labels_every_pod, name="a")
+    webhooks.add("overwrites-annotations", name="b")
+    webhooks.add(lambda request: answer(request, []), name="c")
+
+    code, out = audit("--direct", "--namespace", "default")
+
+    verdicts = [line.split()[:2] for line in out.splitlines() if "MUST NOT lose" in line]
+    assert verdicts == [["FAILED", "b.example.com"], ["inconclusive", "c.example.com"], ["passed", "a.example.com"]]
+    assert (code, dry_runs, "Called b.example.com directly, by its URL" in out) == (1, {True}, True), out
+
+
+def workload(kind, name, labels):
+    labels = {"app": name, **labels}
+    container = {"name": "app", "image": "app", "ports": [{"containerPort": 80}], "resources": {"limits": {"cpu": 1}}}
+    pod = {
+        "containers": [container],
+        "initContainers": [{"name": "proxy", "image": "proxy", "restartPolicy": "Always"}],
+        "schedulerName": "nobody",
+        "subdomain": "own",
+        "volumes": [{"name": "data", "emptyDir": {}}],
+        "tolerations": [
+            {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 9}
+        ],
+        "restartPolicy": "Never" if kind == "Job" else "Always",
+    }
+    spec = {"template": {"metadata": {"labels": labels, "annotations": {"note": "a"}}, "spec": pod}}
+    if kind != "Job":
+        spec["selector"] = {"matchLabels": {"app": name}}
+    if kind == "StatefulSet":
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    if kind in ("StatefulSet", "DaemonSet"):
+        spec["updateStrategy"] = {"type": "OnDelete"}
+    version = "batch/v1" if kind == "Job" else "apps/v1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def test_running_names_the_damaged_workloads_of_every_kind_and_only_reads(cluster, webhooks, capsys, monkeypatch):
+    api, home = cluster.api, Sandbox(cluster.api, "running")
+    kinds = ["DaemonSet", "Deployment", "Job", "ReplicaSet", "StatefulSet"]
+    webhooks.stack.callback(home.clear)
+    webhooks.add("sidecar-injector")
+    webhooks.add("typed-1-25", objectSelector={"matchLabels": {"old": "true"}})
+    webhooks.await_all()
+    healthy = [home.create(workload(kind, f"good-{kind.lower()}", {TRIGGER: "true"})) for kind in kinds]
+    for kind in kinds:
+        home.create(workload(kind, f"bad-{kind.lower()}", {"old": "true"}))
+    eventually("the pods", lambda: expect(len(api.list("Pod", home.namespace)) == 2 * len(kinds), "too few"))
+    # Neither a newer template nor a person's edit of a pod is damage.
+    for obj in healthy:
+        if obj["kind"] not in ("Job", "Deployment"):
+            api.patch(obj, {"spec": {"template": {"spec": {"hostUsers": False}}}})
+    for pod in api.list("Pod", home.namespace):
+        if name_of(pod).startswith("good"):
+            api.patch(pod, {"metadata": {"annotations": {"note": None}}})
+    methods, request = set(), Api.request
+    with monkeypatch.context() as spy:
+        spy.setattr(Api, "request", lambda *args, **more: methods.add(args[1]) or request(*args, **more))
+        code = main(["audit", "--running", f"--kubeconfig={cluster.kubeconfig}", f"--namespace={home.namespace}"])
+
+    out = capsys.readouterr().out
+    failed = sorted(line.split(":")[0] for line in out.splitlines() if line.startswith("FAILED"))
+    assert failed == [f"FAILED   {kind} {home.namespace}/bad-{kind.lower()}" for kind in kinds], out
+    lost = {line.split()[1] for line in out.splitlines() if line.startswith("    - ")}
+    assert (code, methods, lost) == (1, {"GET"}, {"spec.initContainers[proxy].restartPolicy"}), out
+    assert "good-" not in out
+
+
 def test_a_field_that_comes_back_as_its_default_is_lost_and_the_reports_say_so(audit, webhooks, tmp_path):
     webhooks.add("loses-pull-policies", objectSelector=TRIGGERED)
 
@@ -177,9 +255,10 @@ def test_a_user_who_may_only_create_pods_and_jobs_sees_the_damage(cluster, audit
 
     assert code == 1
     assert "An unknown webhook or policy damages pods, such as the pod in" in out
-    assert [line.split()[1] for line in out.splitlines() if line.startswith("    - ")] == [
-        "metadata.annotations[example.com/sample]"
-    ]
+    assert "- metadata.annotations[example.com/sample]" in out
+    assert {line.split()[1].partition("[")[0] for line in out.splitlines() if line.startswith("    - ")} == {
+        "metadata.annotations"
+    }
 
 
 @pytest.mark.parametrize(("policy", "words"), [("Ignore", "hangs.example.com hangs"), ("Fail", "hangs.example.com")])

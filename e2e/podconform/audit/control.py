@@ -1,5 +1,6 @@
 """A control where webhooks cannot be bypassed: the same spec as a template, which the same feature gates prune."""
 
+import json
 from collections.abc import Sequence
 
 from podconform.audit.pods import NAME, PLAIN_POD, within_policy
@@ -52,6 +53,9 @@ class TemplateSender(ApiSender):
     def __init__(self, api: Api, fields: Fields, control: TemplateControl) -> None:
         super().__init__("", (), api)
         self.fields, self._control = fields, control
+        self._controls: dict[str, Json] = {}  # each direct call asks again
 
     def control(self, pod: Json) -> Json:
-        return self._control(pod)
+        if (key := json.dumps(pod)) not in self._controls:
+            self._controls[key] = self._control(pod)
+        return self._controls[key]

@@ -2,26 +2,29 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
+from podconform.audit.built_in import BuiltInPlugins
 from podconform.audit.control import TemplateControl, TemplateSender
-from podconform.audit.pods import by_webhooks, losses, within_policy
+from podconform.audit.damage import LossFinder
+from podconform.audit.pods import by_webhooks, within_policy
 from podconform.audit.verdicts import Observation, names
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.webhook_calls import Calls, parse_calls, read_metrics
 from podconform.core.generation.bisection import Batch, Bisected
+from podconform.core.generation.crowd import crowded
 from podconform.core.hooks import Hook, Namespace
 from podconform.core.objects import Json
-from podconform.core.pods.changes import Change, Kind
+from podconform.core.pods.changes import Kind
+from podconform.core.pods.shared_keys import pod_with_shared_keys
 from podconform.core.text import abridged
 from podconform.harness.field_sweep import Refusals, is_about_the_pod
 from podconform.harness.fields import ClusterFields, FieldCoverage, too_few_fields
 from podconform.harness.result import AdmissionResult
-from podconform.harness.server_defaults import default_at, value_at, with_other_values
+from podconform.harness.server_defaults import with_other_values
 
-_ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
+ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
 _NAMED = re.compile(r'webhook "([^"]+)"')
 _MAX_PATHS = 8
 
@@ -36,16 +39,30 @@ class Scenario:
     namespace: Namespace
     pod: Json
     control: TemplateControl
+    finish: Callable[[Json], Json] = within_policy  # the last step in making each pod
+
+    def crowded(self, send: Callable[[Json], AdmissionResult]) -> list[AdmissionResult]:
+        """For the pods with several entries in their lists, unless they are refused, as by a quota."""
+        results = []
+        for pod in (crowded(self.pod), pod_with_shared_keys(self.pod)):
+            try:
+                results.append(send(self.finish(pod)))
+            except ApiError as error:
+                if not is_about_the_pod(error):
+                    raise
+        return results
 
 
 class Observer:
-    def __init__(self, api: Api, hooks: Sequence[Hook]) -> None:
+    def __init__(self, api: Api, hooks: Sequence[Hook], owns: Sequence[str] = ()) -> None:
         self._api, self._hooks = api, hooks
         self._fields = ClusterFields(api)
+        self._built_in = BuiltInPlugins(api)
+        self.finder = LossFinder(owns)
         self._batches: dict[str, list[Batch]] = {}  # by namespace, without what its policies refuse
         self._hanging: dict[frozenset[Hook], str] = {}
         self._results: list[AdmissionResult] = []
-        self._defaults: dict[tuple[str, ...], object] = {}
+        self._current: tuple[Scenario, TemplateSender] | None = None
         self._counts = self._count()
         self.notes: list[str] = []
 
@@ -53,13 +70,23 @@ class Observer:
     def coverage(self) -> FieldCoverage:
         return FieldCoverage(self._fields, self._results)
 
+    def sender(self, scenario: Scenario) -> TemplateSender:
+        """The same one until another scenario begins, as it remembers its controls."""
+        if not self._current or self._current[0] is not scenario:
+            self._current = scenario, TemplateSender(self._api, self._fields, scenario.control)
+        return self._current[1]
+
+    def batches(self, scenario: Scenario) -> list[Batch]:
+        """The fields that were sent, once the scenario has been observed."""
+        return self._batches[scenario.namespace.name]
+
     def observe(self, scenario: Scenario) -> Observation:
         """Raises Skipped."""
         met = frozenset(hook for hook in self._hooks if hook.may_see(scenario.namespace, scenario.pod))
         for hanging, reason in self._hanging.items():
             if hanging <= met:
                 raise Skipped(reason)
-        sender = TemplateSender(self._api, self._fields, scenario.control)
+        sender = self.sender(scenario)
         try:
             return self._observe(scenario, sender, self._send_first(scenario, sender, met))
         except ApiError as error:
@@ -68,7 +95,7 @@ class Observer:
             raise Skipped(str(error)) from None
 
     def _send_first(self, scenario: Scenario, sender: TemplateSender, met: frozenset[Hook]) -> AdmissionResult:
-        pod = within_policy(scenario.pod)
+        pod = scenario.finish(scenario.pod)
         control, start = sender.control(pod), time.monotonic()
         stored, seconds = sender.admit(pod), time.monotonic() - start
         late = {hook for hook in met if hook.fails_open and seconds >= hook.entry.get("timeoutSeconds", 10)}
@@ -84,23 +111,25 @@ class Observer:
     def _observe(self, scenario: Scenario, sender: TemplateSender, first: AdmissionResult) -> Observation:
         namespace = scenario.namespace.name
         batches = self._batches.get(namespace) or with_other_values(sender, scenario.pod)
-        sweep = sender.sweep(scenario.pod, within_policy).run(_is_mutated if _is_mutated(first) else None, batches)
+        is_mutated = self._built_in.is_mutated_by_others
+        sweep = sender.sweep(scenario.pod, scenario.finish).run(is_mutated if is_mutated(first) else None, batches)
         rejected = sweep.refused | sweep.denied
         by_policy = {reason: groups for reason, groups in rejected.items() if self._is_policy(reason)}
         if namespace not in self._batches:
             self._learn(namespace, sweep.valid, by_policy)
         self.notes += self._fields.describe_denials({r: g for r, g in sweep.denied.items() if r not in by_policy})
 
+        admitted = [first, *scenario.crowded(sender.send), *sweep.results]
         # Once more, with no refusal among them, so that the metrics can be compared with their number.
         self._calls_since_last()
-        results = [sender.result(r.sent, r.control, sender.admit(r.sent)) for r in (first, *sweep.results)]
+        results = [sender.result(r.sent, r.control, sender.admit(r.sent)) for r in admitted]
         seen = self._who_answered(scenario, results, self._calls_since_last())
         self._results += results
 
-        seen.losses = [loss for r in results for loss in losses(r.changes, partial(self._is_default, sender, r))]
-        seen.mutated = FieldCoverage(self._fields, filter(_is_mutated, results)).share >= _ENOUGH
+        seen.losses = [loss for r in results for loss in self.finder.losses(sender, r, scenario.pod)]
+        seen.mutated = FieldCoverage(self._fields, filter(is_mutated, results)).share >= ENOUGH
         coverage = FieldCoverage(self._fields, results)
-        if shortfall := too_few_fields(coverage.share, coverage, _ENOUGH):
+        if shortfall := too_few_fields(coverage.share, coverage, ENOUGH):
             seen.gaps |= dict.fromkeys(seen.answered, f"in {namespace}, {shortfall}")
             seen.answered = frozenset()
         for reason in sorted(sweep.refused.keys() - by_policy.keys()):
@@ -116,15 +145,6 @@ class Observer:
             paths = abridged(sorted(set(changed)), _MAX_PATHS)
             self.notes.append(f"Values changed with {names(seen.called)} in the path: {paths}.")
         return seen
-
-    def _is_default(self, sender: TemplateSender, result: AdmissionResult, change: Change) -> bool:
-        *parent, holder, name = location = change.place.location
-        if holder == "requests":  # a pod with none gets its limits, and a template does not
-            return bool(value_at(result.control, (*parent, "limits", name)) == change.after)
-        key = (*change.field_path, repr(change.after))
-        if key not in self._defaults:
-            self._defaults[key] = default_at(sender, result.control, location)
-        return bool(self._defaults[key] == change.after)
 
     def _who_answered(
         self, scenario: Scenario, results: list[AdmissionResult], calls: dict[Hook, Calls] | None
@@ -176,7 +196,3 @@ class Observer:
     def _calls_since_last(self) -> dict[Hook, Calls] | None:
         before, self._counts = self._counts, self._counts and self._count()
         return before and self._counts and {hook: self._counts[hook] - before[hook] for hook in self._hooks}
-
-
-def _is_mutated(result: AdmissionResult) -> bool:
-    return bool(by_webhooks(result.changes))

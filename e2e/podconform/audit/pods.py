@@ -21,10 +21,11 @@ _RESTRICTED_CONTAINER = {
     "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}, "limits": {"cpu": "200m", "memory": "128Mi"}},
 }
-# What the API server and its own admission plugins give a pod, and not a template.
+# What the API server and its own admission plugins may give a pod, and not a template.
 _BUILT_IN = re.compile(
     r"""
-      spec\.(serviceAccountName|imagePullSecrets|priority|preemptionPolicy|enableServiceLinks|overhead|resources).*
+      spec\.(serviceAccountName|imagePullSecrets|priority(ClassName)?|preemptionPolicy|enableServiceLinks)\b.*
+    | spec\.(overhead|resources)\b.*
     | spec\.\w+\[[^]]*\]\.(resources.*|ports\[\d+\]\.hostPort|imagePullPolicy|securityContext\.appArmorProfile)
     | .*\[(kube-api-access|/var/run/secrets/kubernetes\.io/serviceaccount)\]
     | metadata\.annotations\[(kubernetes\.io/limit-ranger|container\.apparmor\.).*
@@ -41,6 +42,14 @@ def within_policy(pod: Json) -> Json:
     for kind in {"containers", "initContainers"} & spec.keys():
         spec[kind] = [_restricted(container) for container in spec[kind] or []]
     return pod | {"spec": spec}
+
+
+def left_to_defaults(pod: Json) -> Json:
+    """Its first container has no resources, and neither it nor the pod has a security context."""
+    first, *others = pod["spec"]["containers"]
+    first = {key: value for key, value in first.items() if key not in ("resources", "securityContext")}
+    spec = {key: value for key, value in pod["spec"].items() if key != "securityContext"}
+    return pod | {"spec": spec | {"containers": [first, *others]}}
 
 
 def with_storage(pod: Json, claims: Sequence[Json], classes: Sequence[Json], drivers: Sequence[Json]) -> Json:

@@ -1,11 +1,14 @@
 """An audit: which namespaces and pods it takes to reach each of a live cluster's webhooks, and to tell them apart."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from podconform.audit.control import TemplateControl
+from podconform.audit.direct import DirectObserver
 from podconform.audit.observer import Observer, Scenario, Skipped
-from podconform.audit.pods import NAME, PLAIN_POD, with_storage
+from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage
+from podconform.audit.routes import Routes
 from podconform.audit.summary import Summary
 from podconform.audit.verdicts import Observation, judge
 from podconform.cluster.api import Api, ApiError
@@ -13,16 +16,23 @@ from podconform.core.best_practices import Rule
 from podconform.core.errors import CannotTell
 from podconform.core.hooks import Hook, Namespace, namespace_groups, variants
 from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.core.text import abridged
 from podconform.core.webhook_rules import sees_new_pods
 from podconform.harness.best_practices.review import review_rule, review_webhook
 
 MAX_SCENARIOS = 60
+_MAX_PATHS = 8
 _TRIES = 5  # namespaces with the same webhooks, to find one that takes a control
 
 
 class Audit:
-    def __init__(self, api: Api, namespace: str | None, home: str) -> None:
-        """`home` is the kubeconfig's own namespace, for a user who may not list the others."""
+    def __init__(
+        self, api: Api, namespace: str | None, home: str, owns: Sequence[str] = (), routes: Routes | None = None
+    ) -> None:
+        """`home` is the kubeconfig's own namespace, for a user who may not list the others.
+
+        With `routes`, each webhook is also called directly.
+        """
         self._api = api
         self._doubts: list[str] = []
         self._notes: list[str] = []
@@ -31,7 +41,8 @@ class Audit:
         self._groups = [[self._read(namespace)]] if namespace else self._find_namespaces(hooks, home)
         self._elsewhere = [hook for hook in hooks if namespace and hook.serves(self._groups[0][0]) is False]
         self._hooks = [hook for hook in hooks if hook not in self._elsewhere]
-        self._observer = Observer(api, self._hooks)
+        self._observer = Observer(api, self._hooks, owns)
+        self._direct = DirectObserver(self._observer, self._hooks, routes) if routes else None
         self._observations: list[Observation] = []
         self._tried: set[object] = set()
         self._observed: list[Scenario] = []
@@ -44,16 +55,24 @@ class Audit:
             for title, pod in pods.items():
                 self._visit(Scenario(title, namespace, pod, control), self._hooks, required=True)
         for namespace, control in places:
-            verdicts = judge(self._hooks, self._observations)
-            # With a caveat, the changes seen may all be another webhook's, so this one may yet have to be triggered.
-            if wanting := [*verdicts.unproven, *(hook for hook, caveat in verdicts.passed.items() if caveat)]:
+            if wanting := self._wanting():
                 pod = with_storage(PLAIN_POD, *self._storage(namespace.name))
                 self._visit(Scenario("a pod with claims", namespace, pod, control), wanting)
+            for title, pod in {"a plain pod": PLAIN_POD, **pods}.items():
+                if wanting := self._wanting():  # some webhooks only fill in what `within_policy` has already set
+                    bare = Scenario(f"{title} with no resources", namespace, pod, control, left_to_defaults)
+                    self._visit(bare, wanting, optional=True)
         if self._skipped and not self._observed:
             raise CannotTell(f"no pod could be put to the test: {self._skipped[0]}")
         return self._summary()
 
-    def _visit(self, scenario: Scenario, wanted: list[Hook], *, required: bool = False) -> None:
+    def _wanting(self) -> list[Hook]:
+        """With a caveat, the changes seen may all be another webhook's, so this one may yet have to be triggered."""
+        verdicts = judge(self._hooks, self._observations)
+        return [*verdicts.unproven, *(hook for hook, caveat in verdicts.passed.items() if caveat)]
+
+    def _visit(self, scenario: Scenario, wanted: list[Hook], *, required: bool = False, optional: bool = False) -> None:
+        """A `required` pod that is skipped rules a pass out; an `optional` one is not even mentioned."""
         for pod in variants(scenario.pod, scenario.namespace, self._hooks):
             met = frozenset(hook for hook in self._hooks if hook.may_see(scenario.namespace, pod))
             # Labels may matter to a condition, or to the webhook itself, though the selectors choose as before.
@@ -67,17 +86,17 @@ class Audit:
             title = f"{scenario.title}{labels and f' labelled {labels}'} in namespace {scenario.namespace.name}"
             # A dry run still clashes with a stored pod of the same name.
             metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scenario.namespace.name}
-            variant = Scenario(
-                title, scenario.namespace, pod | {"metadata": pod["metadata"] | metadata}, scenario.control
-            )
+            variant = replace(scenario, title=title, pod=pod | {"metadata": pod["metadata"] | metadata})
             if len(self._observed) == MAX_SCENARIOS:
                 self._doubts.append(f"It stopped at the limit of {MAX_SCENARIOS} pod variants; use --namespace.")
                 return
             try:
-                self._observations.append(self._observer.observe(variant))
+                seen = self._observer.observe(variant)
+                self._observations += self._direct.tell_apart(variant, seen) if self._direct else [seen]
                 self._observed.append(variant)
             except Skipped as reason:
-                self._skip(f"for {title}: {reason}", met)
+                if not optional:
+                    self._skip(f"for {title}: {reason}", met)
                 if required:
                     self._doubts.append(f"Nothing is known for {title}: {reason}")
 
@@ -100,7 +119,10 @@ class Audit:
         practice = {hook: review_webhook(self._api, hook.entry) for hook in self._hooks}
         for hook in (hook for hook in self._all if not sees_new_pods(hook.entry)):
             practice[hook] = review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
-        notes = self._notes + self._observer.notes
+        notes = self._notes + self._observer.notes + (self._direct.notes if self._direct else [])
+        finder = self._observer.finder
+        for words, paths in (("Taken for deliberate", finder.rewritten), ("Lost, and allowed", finder.allowed)):
+            notes += [f"{words}: {abridged(sorted(paths), _MAX_PATHS)}."] if paths else []
         if self._observed:
             coverage, namespaces = (
                 self._observer.coverage,

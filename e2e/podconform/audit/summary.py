@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from podconform.audit.verdicts import Damage, Verdicts
 from podconform.core.best_practices import Finding, Level
 from podconform.core.hooks import Hook
+from podconform.core.pods.advice import brief_advice
 from podconform.core.pods.changes import explain
 from podconform.core.report import CheckResult, Outcome
 from podconform.core.text import one_line
@@ -62,7 +63,7 @@ def _damaged(damage: Damage) -> CheckResult:
         lines += [f"candidate: {one_line(hook)}" for hook in hooks]
     if damage.likeliest:
         lines.append(f"Most likely {one_line(damage.likeliest.name)}: without it, the others lost nothing.")
-    lines += explain(who, damage.losses, every_field_sent=True).split("\n")[1:]
+    lines += explain(who, damage.losses, every_field_sent=True).split("\n")[1:] + brief_advice(damage.losses)
     return result_of(f"audit/{' or '.join(hooks)}", _KEEPS_FIELDS, "\n".join(lines))
 
 

@@ -68,7 +68,7 @@ def _attribute(damaged: list[Observation], clean: list[Observation]) -> list[Dam
     for seen in sorted(damaged, key=lambda seen: len(seen.called - cleared)):
         candidates = seen.called - cleared or seen.called
         known = {path for group, paths in explained.items() if group and group <= seen.called for path in paths}
-        if fresh := [change for change in seen.losses if change.field_path not in known]:
+        if fresh := [change for change in seen.losses if not _is_among(change.field_path, known)]:
             others = candidates - harmless_once
             likeliest = next(iter(others)) if len(others) == 1 < len(candidates) else None
             found.setdefault(candidates, Damage(candidates, [], seen.scenario, likeliest)).losses.extend(fresh)
@@ -76,9 +76,14 @@ def _attribute(damaged: list[Observation], clean: list[Observation]) -> list[Dam
     return list(found.values())
 
 
+def _is_among(path: tuple[str, ...], known: set[tuple[str, ...]]) -> bool:
+    """Where the API server puts an empty object in the place of a lost one, the loss shows further down."""
+    return any(path[:length] in known for length in range(3, len(path))) or path in known
+
+
 def _why_unproven(hook: Hook, observations: Sequence[Observation]) -> str:
     answered = [seen for seen in observations if hook in seen.answered]
-    if masked := [seen for seen in answered if seen.losses]:
+    if masked := [seen for seen in answered if seen.losses and len(seen.called) > 1]:
         return f"it was called with {names(masked[0].called - {hook})}, whose damage would hide its own"
     if answered:
         return "it changed no pod, and some webhooks damage only those that they change; give one with --pod"

@@ -9,6 +9,7 @@ import socket
 import ssl
 import threading
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -41,9 +42,17 @@ class CallFailed(Exception):
 class WebhookClient:
     """Like the API server it keeps its connection. It follows no redirect and uses no proxy."""
 
-    def __init__(self, url: str, ca: Path | None, timeout: float, *, limit_memory: bool = True) -> None:
-        """`limit_memory` is for a caller that keeps the answers."""
-        self._limit_memory = limit_memory
+    def __init__(
+        self,
+        url: str,
+        ca: Path | None,
+        timeout: float,
+        *,
+        limit_memory: bool = True,
+        dial: Callable[[], socket.socket] | None = None,
+    ) -> None:
+        """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host."""
+        self._limit_memory, self._dial = limit_memory, dial
         try:
             parts = urlsplit(url)
             self._host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -109,7 +118,8 @@ class WebhookClient:
         watchdog.start()
         try:
             self._connection.request("POST", self._path, body, _HEADERS)
-            if hasattr(socket, "TCP_QUICKACK"):  # else a server that writes headers and body apart costs 40 ms a call
+            # Else a server that writes headers and body apart costs 40 ms a call.
+            if hasattr(socket, "TCP_QUICKACK") and sock.family != socket.AF_UNIX:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             with self._connection.getresponse() as response:
                 answer = _read_body(response)
@@ -123,9 +133,10 @@ class WebhookClient:
 
     def _connect(self) -> socket.socket:
         try:
-            sock = socket.create_connection((self._host, self._port), self._timeout)
+            sock = self._dial() if self._dial else socket.create_connection((self._host, self._port), self._timeout)
         except OSError as error:
             raise CannotTell(f"cannot reach {self._url}: {error.strerror or error}") from None
+        sock.settimeout(self._timeout)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._tls:
             sock = self._handshake(sock, self._tls)

@@ -11,6 +11,7 @@ from podconform.core.objects import Json
 from podconform.core.pods.defaults import with_defaults
 from podconform.core.review import Admitted
 from podconform.harness.senders import DirectSender
+from podconform.probe.findings import ProbeCheck
 from podconform.probe.registration import Registration
 from podconform.probe.runner import Probe
 from podconform.probe.variants import ORDINARY_POD, placed
@@ -50,4 +51,7 @@ class Subject:
             probe.findings.notes.append(f"Not tested, as they are served at another path: {names}.")
         if self.registration.conditional_hooks and not self.registration.meets_conditions:
             probe.findings.notes.append("Its matchConditions may keep some of these pods away; --k8s evaluates them.")
+        broken = [line for lines in probe.findings.failures[ProbeCheck.PROTOCOL] for line in lines]
+        if not self.registration.file and any("the answer's apiVersion" in line for line in broken):
+            probe.findings.notes.append("It was sent reviews of v1. If it asks for v1beta1, give its --configuration.")
         return probe

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 
+from podconform.core.generation.crowd import crowded
 from podconform.core.generation.hints import IMAGE
 from podconform.core.objects import Json, dig
 from podconform.core.pods.canonical import canonical_pod
@@ -18,8 +19,6 @@ ORDINARY_POD: Json = {
         "volumes": [{"name": "cache", "emptyDir": {}}],
     },
 }
-_UNSORTED = ("crowd-m", "crowd-z", "crowd-a")
-_TOKEN_VOLUME = "kube-api-access-b2x4z"
 
 
 def placed(pod: Json, namespace: str = "default") -> Json:
@@ -44,7 +43,7 @@ def variants_of(pod: Json) -> Iterator[tuple[str, Json]]:
         "with no volumes": _without_volumes(pod),
         "with no name": merge_pods({"metadata": {"generateName": "podconform-"}}, _without(pod, "name")),
         "with no labels, annotations or volumes": _without_volumes(_without(pod, "labels", "annotations")),
-        "with several entries in each list and map": merge_pods(pod, _crowd(pod["spec"]["containers"][0].get("name"))),
+        "with several entries in each list and map": crowded(pod),
         "with list items that share a key": pod_with_shared_keys(pod),
     }
     return ((words, variant) for words, variant in variants.items() if variant != pod)
@@ -61,31 +60,3 @@ def _without_volumes(pod: Json) -> Json:
         container.pop("volumeMounts", None)
         container.pop("volumeDevices", None)
     return pod
-
-
-def _crowd(first_container: str) -> Json:
-    """Out of order both ways, with a native sidecar first and one volume mounted at two paths."""
-    entries = {f"example.com/{name}": name for name in _UNSORTED}
-    mounted = (*_UNSORTED, _UNSORTED[0], _TOKEN_VOLUME)
-    lists = {
-        "env": [{"name": name, "value": name} for name in _UNSORTED],
-        "envFrom": [{"configMapRef": {"name": name}} for name in _UNSORTED],
-        "volumeMounts": [{"name": name, "mountPath": f"/{name}-{index}"} for index, name in enumerate(mounted)],
-    }
-    containers: list[Json] = [{"name": name, "image": IMAGE, "args": list(_UNSORTED), **lists} for name in _UNSORTED]
-    init_containers = [container | {"name": f"{container['name']}-init"} for container in containers]
-    init_containers[0]["restartPolicy"] = "Always"
-    containers[0]["ports"] = [{"containerPort": port, "protocol": "TCP"} for port in (18082, 18083, 18081)]
-    token = {"name": _TOKEN_VOLUME, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
-    return {
-        "metadata": {"labels": entries, "annotations": entries, "finalizers": list(entries)},
-        "spec": {
-            "containers": [{"name": first_container, **lists}, *containers],
-            "initContainers": init_containers,
-            "volumes": [*({"name": name, "emptyDir": {}} for name in _UNSORTED), token],
-            "imagePullSecrets": [{"name": name} for name in _UNSORTED],
-            "nodeSelector": entries,
-            "schedulingGates": [{"name": key} for key in entries],
-            "tolerations": [{"key": key, "operator": "Exists"} for key in entries],
-        },
-    }

@@ -14,6 +14,7 @@ from podconform.core.pods.ownership import Reorder, parse_pointer, unowned
 from podconform.core.text import one_line
 
 _MAX_POINTERS = 40
+_FEW_POINTERS = 6
 _MAX_LEAVES = 8  # an added object with more fields gets one pointer
 _MAX_NAMED = 3
 
@@ -28,7 +29,17 @@ def explain_damage(
     lines = [explain(webhook, real + invented[:3], every_field_sent=every_field_sent)]
     if invented:
         lines.append(f"{INVENTED_FIELD} stands for a field of a later version; {len(invented)} were damaged.")
+    return "\n".join(lines + _advice(real, as_flags))
 
+
+def brief_advice(damage: Sequence[Change]) -> list[str]:
+    """As flags, and only for damage so narrow that it may be meant."""
+    is_wide = next(islice(pointers_for(damage), _FEW_POINTERS, None), None)
+    return [] if is_wide else _advice(damage, as_flags=True, who="a webhook")
+
+
+def _advice(real: Sequence[Change], as_flags: bool, who: str = "it") -> list[str]:
+    lines = []
     pointers = list(islice(pointers_for(real), _MAX_POINTERS + 1))
     for flag, key, what, of_lists in (
         ("--allow", "owns", "owns these", False),
@@ -36,7 +47,7 @@ def explain_damage(
     ):
         chosen = [shlex.quote(one_line(p)) for p in pointers[:_MAX_POINTERS] if isinstance(p, Reorder) == of_lists]
         if chosen and as_flags:
-            lines.append(f"If it {what}, say so: {' '.join(f'{flag} {pointer}' for pointer in chosen)}")
+            lines.append(f"If {who} {what}, say so: {' '.join(f'{flag} {pointer}' for pointer in chosen)}")
         elif chosen:
             lines.append(f"If it {what}, say so in `{key}` or with {flag}: {' '.join(chosen)}")
     if len(pointers) > _MAX_POINTERS:
@@ -47,7 +58,7 @@ def explain_damage(
             f"Warning: that would hide the loss of {', '.join(lost[:_MAX_NAMED])}{others}. "
             "Allow only what it removes on purpose."
         )
-    return "\n".join(lines)
+    return lines
 
 
 def pointers_for(damage: Sequence[Change]) -> Iterator[str]:

@@ -23,6 +23,12 @@ _CONTAINER_DEFAULTS = {
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",
 }
+_TOKEN = "kube-api-access-pdcnf"
+_TOKEN_MOUNT = {"name": _TOKEN, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": True}
+_TOKEN_VOLUME = {
+    "name": _TOKEN,
+    "projected": {"defaultMode": 0o644, "sources": [{"serviceAccountToken": {"path": "token"}}]},
+}
 
 
 def with_defaults(pod: Json) -> Json:
@@ -31,3 +37,22 @@ def with_defaults(pod: Json) -> Json:
     for key in spec.keys() & {"containers", "initContainers", "ephemeralContainers"}:
         spec[key] = [_CONTAINER_DEFAULTS | container for container in spec[key]]
     return pod | {"metadata": {"creationTimestamp": None} | pod["metadata"], "spec": spec, "status": {}}
+
+
+def with_token(pod: Json) -> Json:
+    """With the ServiceAccount's token mounted, which webhooks that inject an agent look for."""
+    spec = dict(pod["spec"])
+    if spec.get("automountServiceAccountToken") is False:
+        return pod
+    for key in spec.keys() & {"containers", "initContainers"}:
+        spec[key] = [_with_token_mount(container) for container in spec[key]]
+    if spec != pod["spec"]:
+        spec["volumes"] = [*(spec.get("volumes") or []), _TOKEN_VOLUME]
+    return pod | {"spec": spec}
+
+
+def _with_token_mount(container: Json) -> Json:
+    mounts = container.get("volumeMounts") or []
+    if any(mount.get("mountPath") == _TOKEN_MOUNT["mountPath"] for mount in mounts):
+        return container
+    return container | {"volumeMounts": [*mounts, _TOKEN_MOUNT]}

@@ -1,0 +1,143 @@
+"""`audit --direct`: calls one webhook after another, as the API server does, and looks at the pod after each."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from podconform.audit.observer import ENOUGH, Observer, Scenario
+from podconform.audit.routes import Route, Routes
+from podconform.audit.verdicts import Observation
+from podconform.cluster.api import ApiError
+from podconform.core.errors import CannotTell
+from podconform.core.hooks import Hook
+from podconform.core.objects import Json
+from podconform.core.pods.defaults import with_defaults, with_token
+from podconform.core.pods.diff import diff_pods
+from podconform.core.review import Answer, Unanswered, Violation
+from podconform.harness.field_sweep import FieldSweep
+from podconform.harness.fields import FieldCoverage
+from podconform.harness.result import AdmissionResult
+from podconform.harness.senders import DirectSender, admitted_pod
+
+_VERSIONS = ("v1", "v1beta1")
+
+
+class DirectObserver:
+    def __init__(self, observer: Observer, hooks: Sequence[Hook], routes: Routes) -> None:
+        """`hooks` are in the order in which the API server calls them."""
+        self._observer, self._hooks, self._routes = observer, hooks, routes
+        self._used: dict[Hook, Route] = {}
+        self._unreached: dict[Hook, str] = {}  # with the reason
+        self._answers: dict[tuple[Hook, str], Answer] = {}  # of one scenario
+        self._remarks: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *(f"Called {hook.name} directly, by {route.name}." for hook, route in self._used.items()),
+            *(f"Could not call {hook.name} directly: {why}" for hook, why in self._unreached.items()),
+            *self._remarks,
+        ]
+
+    def tell_apart(self, scenario: Scenario, together: Observation) -> list[Observation]:
+        """One for each webhook that could be called, and what is left of the one through the API server."""
+        self._answers.clear()
+        called = [hook for hook in self._hooks if hook in together.called]
+        alone: dict[Hook, Observation] = {}
+        harmless: list[Hook] = []  # each later webhook gets their output, which may be what triggers it
+        again = [hook for hook in called if hook.entry.get("reinvocationPolicy") == "IfNeeded"]
+        for turn, hook in enumerate(called + again):
+            if turn >= len(called) and (hook not in harmless or hook is harmless[-1]):
+                continue
+            if not (seen := self._observe(scenario, hook, harmless)):
+                continue
+            harmless = [other for other in harmless if other is not hook] if seen.losses else [*harmless, hook]
+            if seen := self._confirmed(hook, seen, together):
+                alone[hook] = replace(seen, mutated=seen.mutated or (hook in alone and alone[hook].mutated))
+        suspects = together.called - {hook for hook, seen in alone.items() if not seen.losses}
+        if together.losses and not suspects:
+            self._remarks.append(f"No webhook repeated the damage when it was called directly with {scenario.title}.")
+            return [together]
+        rest = replace(together, answered=together.answered - alone.keys())
+        return [*alone.values(), replace(rest, called=suspects) if together.losses else rest]
+
+    def _confirmed(self, hook: Hook, seen: Observation, together: Observation) -> Observation | None:
+        """Match conditions may keep from it the very pods that it would damage, and only the API server can tell."""
+        if not (seen.losses and hook.entry.get("matchConditions")):
+            return seen
+        lost = {change.field_path for change in together.losses}
+        if confirmed := [change for change in seen.losses if change.field_path in lost]:
+            return replace(seen, losses=confirmed)
+        self._remarks.append(f"{hook.name} damages pods in direct calls, but none that its conditions let through.")
+        return None
+
+    def _observe(self, scenario: Scenario, hook: Hook, earlier: list[Hook]) -> Observation | None:
+        """None if the webhook did not get enough of the fields."""
+        sender = self._observer.sender(scenario)
+
+        def handed_over(control: Json) -> Json:
+            pod = with_token(with_defaults(control))
+            for other in earlier:
+                pod = self._call(scenario, other, pod)
+            return pod
+
+        def admit(pod: Json) -> Json:
+            return self._call(scenario, hook, handed_over(sender.control(pod)))
+
+        def send(pod: Json) -> AdmissionResult:
+            return sender.result(pod, sender.control(pod), admit(pod))
+
+        def is_mutated(result: AdmissionResult) -> bool:
+            return bool(diff_pods(handed_over(result.control), result.stored))
+
+        try:
+            pod = scenario.finish(scenario.pod)
+            given = handed_over(sender.control(pod))
+            if not (hook.may_see(scenario.namespace, given) and self._reach(hook, given)):
+                return None
+            first = send(pod)
+            sweep = FieldSweep(sender.fields, scenario.pod, sender.control, admit, scenario.finish, sender.result)
+            swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario))
+            results = [first, *scenario.crowded(send), *swept.results]
+        except (ApiError, CannotTell) as error:
+            self._remarks.append(f"The direct calls to {hook.name} stopped, for {scenario.title}: {error}")
+            return None
+        losses = [loss for r in results for loss in self._observer.finder.losses(sender, r, scenario.pod, direct=True)]
+        if not losses and FieldCoverage(sender.fields, results).share < ENOUGH:
+            self._remarks.append(f"{hook.name} refused too many of the direct calls, for {scenario.title}.")
+            return None
+        mutated = FieldCoverage(sender.fields, filter(is_mutated, results)).share >= ENOUGH
+        return Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, losses)
+
+    def _call(self, scenario: Scenario, hook: Hook, pod: Json) -> Json:
+        """Raises ApiError for a pod that it refuses."""
+        if not hook.may_see(scenario.namespace, pod):
+            return pod
+        if (key := (hook, json.dumps(pod))) not in self._answers:
+            self._answers[key] = _review(hook, self._used[hook], pod)
+        return admitted_pod(self._answers[key])
+
+    def _reach(self, hook: Hook, pod: Json) -> bool:
+        """Each route is tried once, with this pod."""
+        if hook in self._used or hook in self._unreached:
+            return hook in self._used
+        if (effects := hook.entry.get("sideEffects")) not in ("None", "NoneOnDryRun"):
+            self._unreached[hook] = f"its sideEffects is {effects}, which forbids dry runs"
+            return False
+        failures = []
+        for route in self._routes.to(hook):
+            try:
+                answer = _review(hook, route, pod)
+            except CannotTell as error:
+                answer = Unanswered(str(error))
+            if not isinstance(answer, Unanswered | Violation):
+                self._used[hook] = route
+                return True
+            failures.append(f"by {route.name}: {answer.reason}")
+        self._unreached[hook] = "; ".join(failures)
+        return False
+
+
+def _review(hook: Hook, route: Route, pod: Json) -> Answer:
+    version = next((known for known in hook.entry["admissionReviewVersions"] if known in _VERSIONS), "v1")
+    return DirectSender(hook.name, (), route.post, version).review(pod, pod["metadata"]["namespace"])
