@@ -47,7 +47,10 @@ class Trials:
         self.bases = [self._mutated(trigger) for trigger in admission.environment.target.mutated_pods]
 
     def send(self, variants: Variants) -> Outcomes:
-        return self._send_all((name, vary(b.sent, variant)) for b in self.bases for name, variant in variants.items())
+        return self.send_each(lambda base: {name: vary(base.sent, variant) for name, variant in variants.items()})
+
+    def send_each(self, pods_from: Callable[[AdmissionResult], Mapping[str, Json]]) -> Outcomes:
+        return self._send_all(named for base in self.bases for named in pods_from(base).items())
 
     def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Outcomes:
         """Sends what `derive` makes of each trigger and its changes, and of the same with more containers."""
