@@ -199,6 +199,10 @@ class ProbeEnvironment(Environment):
 
     def _sort_pods(self) -> None:
         """Into those that the webhook mutates, leaves and never sees. With no trigger among them, ours are tried."""
+        if not self.subject.registration.pod_hooks:  # they go into workloads' templates
+            pods = tuple(self.subject.pods.values()) or (self.subject.registration.selected({}),)
+            self.target = replace(self.target, mutated_pods=pods)
+            return
         admission = Admission(self, self._releases[0], self.new_sandbox())
         roles: dict[str, list[Json]] = defaultdict(list)
         for name, pod in self.subject.pods.items():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from podconform.cluster.waiting import expect
-from podconform.core.errors import Inconclusive
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.report import Outcome
 from podconform.harness.findings import Findings
 from podconform.probe.findings import REQUIREMENTS, ProbeCheck
@@ -12,6 +12,8 @@ from podconform.probe.subject import Subject
 
 def _reporting(check: ProbeCheck) -> Callable[[Subject, Findings], None]:
     def test(subject: Subject, findings: Findings) -> None:
+        if not subject.registration.pod_hooks:
+            raise Unsupported("the webhook's rules match workloads and no new pod")
         result = subject.probed.findings.results(subject.url)[list(ProbeCheck).index(check)]
         findings.warnings += result.warnings
         findings.notes += result.notes

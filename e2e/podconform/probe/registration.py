@@ -11,7 +11,7 @@ from podconform.core.errors import CannotTell
 from podconform.core.hooks import NAME_LABEL, Hook, Namespace, labels_for, triggers
 from podconform.core.objects import Json, dig, merge_values
 from podconform.core.review import REVIEW_VERSIONS
-from podconform.core.webhook_rules import sees_new_pods
+from podconform.core.webhook_rules import sees_new_pods, sees_new_workloads
 
 KIND = "MutatingWebhookConfiguration"
 # What a configuration of admissionregistration.k8s.io/v1beta1 could leave out, and one of v1 cannot.
@@ -46,9 +46,14 @@ class Registration:
         return [hook for hook in self.hooks if sees_new_pods(hook.entry)]
 
     @property
+    def leading_hooks(self) -> list[Hook]:
+        """Those for new pods, or else those for new workloads."""
+        return self.pod_hooks or [hook for hook in self.hooks if sees_new_workloads(hook.entry)]
+
+    @property
     def namespace_labels(self) -> dict[str, str]:
         """Those of a namespace that the first webhook for pods serves."""
-        return labels_for(self.pod_hooks[0].entry.get("namespaceSelector") or {})
+        return labels_for(self.leading_hooks[0].entry.get("namespaceSelector") or {})
 
     @property
     def namespace(self) -> str:
@@ -56,7 +61,7 @@ class Registration:
 
     def selected(self, pod: Json) -> Json:
         """The pod with the labels and annotations that the first webhook for pods asks for."""
-        return merge_values(pod, {"metadata": triggers(self.pod_hooks[0])})
+        return merge_values(pod, {"metadata": triggers(self.leading_hooks[0])})
 
     def review_version(self, pod: Json, namespace: str) -> str:
         """Of the first webhook that the pod reaches, or empty. Any namespace but kube-system is taken to opt in."""
@@ -98,8 +103,8 @@ def read_registration(file: Path, url: str) -> Registration:
         raise CannotTell(f"{file} holds no {KIND} with a webhook")
     here = [hook for hook in hooks if _path_of(hook).rstrip("/") == urlsplit(url).path.rstrip("/")] or hooks
     registration = Registration(tuple(here), file, tuple(hook.name for hook in hooks if hook not in here))
-    if not registration.pod_hooks:
-        raise CannotTell(f"{file}: no rule of {', '.join(hook.name for hook in here)} matches a new pod")
+    if not registration.leading_hooks:
+        raise CannotTell(f"{file}: no rule of {', '.join(hook.name for hook in here)} matches a new pod or workload")
     return registration
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from podconform.cluster.webhook_client import WebhookClient
+from podconform.core.errors import CannotTell
 from podconform.core.objects import Json
 from podconform.core.pods.defaults import with_defaults
 from podconform.core.review import Admitted
@@ -44,6 +45,8 @@ class Subject:
     @cached_property
     def probed(self) -> Probe:
         """After the probe's own checks, which call the webhook directly. Raises CannotTell."""
+        if not self.registration.pod_hooks:
+            raise CannotTell(f"the rules in {self.registration.file} match workloads and no new pod; --k8s tests those")
         with contextlib.closing(self.client()) as client:
             probe = Probe(self.url, client.post, self.owns, self.registration)
             probe.run(self.pods)
