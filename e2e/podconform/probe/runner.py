@@ -68,7 +68,7 @@ class Probe:
             self.findings.notes.append(f"It mutates {found.name}, so that served as the trigger; --pod gives others.")
             self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
         mutated = [base for base, result in zip(bases, results, strict=True) if result.changes]
-        repetition.run(mutated or self._triggers[:1])
+        repetition.run([base for base in mutated if base is not ordinary] or mutated or self._triggers[:1])
 
     def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
         self._follow_up(base, result, base.name)
