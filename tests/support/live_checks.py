@@ -39,7 +39,8 @@ def behind(plane, tmp_path, monkeypatch):
         ca, file = tmp_path / "ca.crt", tmp_path / "configuration.json"
         url = stack.enter_context(served(behaviour, ca))
         file.write_text(json.dumps(configuration_of(webhook or {})))
-        pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}}}
+        spec = {"containers": [{"name": "app", "image": "registry.example/app:1"}]}
+        pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}, "spec": spec}}
         subject = Subject(url, ca, 10, OWNS[behaviour], pods, read_registration(file, url))
         cluster = ApiServerOnly(*select_versions(DEFAULT_VERSION, "embedded"), ClusterOptions())
         environment = ProbeEnvironment(cluster, subject)

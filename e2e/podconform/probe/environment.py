@@ -157,7 +157,7 @@ class ProbeEnvironment(Environment):
             except ApiError as error:
                 raise CannotTell(f"the API server refuses {registration.file}: {error}") from None
         self._releases.append(RegisteredWebhooks(self.api, names))
-        self._releases[0].add_bypass_condition()
+        self._releases[0].add_bypass_condition(name_all=True)
         if _NAME_STAND_IN in self.target.namespace_labels:
             self.simulates("Its namespaceSelector asks for a name, so a label on our namespaces stands for that.")
         if registration.conditional_hooks:
