@@ -45,6 +45,9 @@ class FakeAdmission:
         with self._lock:
             self.deleted += 1
 
+    def held(self, pod, _trigger):
+        return pod
+
     def control(self, pod):
         return pod
 
