@@ -96,6 +96,14 @@ def test_a_mistake_is_named(project, text, error):
         extending(project, text)
 
 
+@pytest.mark.parametrize("metadata", [{"namespace": 1}, {"annotations": ["a"]}])
+def test_metadata_of_the_wrong_shape_is_named(project, metadata):
+    (project / "bad.yaml").write_text(dump_yaml(obj("Secret") | {"metadata": {"name": "a", **metadata}}))
+
+    with pytest.raises(CannotTell, match=rf"bad.yaml:1: metadata.{min(metadata)} must be"):
+        extending(project, "files: [bad.yaml]")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_people_save_them_render_like_clean_ones(project, encoding):
     source = load_target(project / "files.yaml").source

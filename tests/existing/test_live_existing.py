@@ -21,6 +21,7 @@ from podconform.core.target.file import load_target
 from podconform.core.target.model import Chart
 from podconform.harness.environment import Environment
 from podconform.harness.examples import FIXTURES
+from podconform.harness.installer import Installer
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
 from support.live_cluster import every_object, kubeconfig_with_role, live_cluster
 
@@ -52,6 +53,21 @@ EXTRAS = """
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "{{ .Values.role | default .Release.Name }}", annotations: {helm.sh/resource-policy: keep}}
+"""
+PLAIN = """
+{apiVersion: v1, kind: Namespace, metadata: {name: plain-system}}
+---
+{apiVersion: example.com/v1, kind: Widget, metadata: {name: one}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: plain}
+webhooks:
+  - name: plain.example.com
+    clientConfig: {service: {name: plain, namespace: plain-system}}
+    rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]
+    admissionReviewVersions: [v1]
+    sideEffects: None
 """
 
 
@@ -187,6 +203,29 @@ def test_it_takes_over_nothing_and_clears_up_after_a_failed_install(cluster, env
     beside = environment.install({"replicas": 0})
     assert [webhook["name"] for webhook in beside.webhooks()] == [f"{environment.run_id}.sidecar-injector.example.com"]
     assert name_of(installed) in map(name_of, cluster.api.list("MutatingWebhookConfiguration"))
+
+
+def test_plain_files_with_a_namespace_of_their_own_leave_the_cluster_as_it_was(cluster, unchanged, tmp_path):
+    """The prerequisite defines a kind that the files use, so it must go last."""
+    chart = shutil.copytree(EXAMPLE / "chart", tmp_path / "first", ignore=shutil.ignore_patterns("templates"))
+    (chart / "templates").mkdir()
+    (chart / "templates/widgets.yaml").write_text(DEFINITION)
+    (tmp_path / "all.yaml").write_text(PLAIN)
+    target = {"name": "plain", "files": ["all.yaml"], "prerequisites": ["first"], "owns": ["/spec"]}
+    (tmp_path / "target.yaml").write_text(json.dumps(target | {"pods": {"mutated": [{}]}}))
+    guest = ExistingCluster(survey(cluster.kubeconfig).version, ClusterOptions(kubeconfig=cluster.kubeconfig))
+    environment = Environment(guest, load_target(tmp_path / "target.yaml"))
+    try:
+        environment.start()
+        release = environment.install()
+
+        assert release.namespace == "plain-system"
+        assert cluster.api.find("example.com/v1/Widget", "one", "plain-system")
+        assert environment.run_id in release.webhooks()[0]["matchConditions"][0]["expression"]
+        with pytest.raises(CannotTell, match="namespace default, which is in the cluster already"):
+            Installer(environment, "plain", environment.target.source, "default", {}).new_release()
+    finally:
+        environment.stop()
 
 
 def test_what_it_cannot_do_gives_one_line(cluster, target_file, tmp_path, capsys):

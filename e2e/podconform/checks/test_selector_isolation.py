@@ -16,6 +16,8 @@ from podconform.plugin.needs import requires
 def test_workloads_select_own_pods(release: Release) -> None:
     """Every Deployment, StatefulSet and DaemonSet MUST select only its own pods."""
     pod_owners = PodOwners(release)
+    if not release.workloads():
+        raise Unsupported("the target has only bare pods")
 
     for workload in release.workloads():
         owners = pod_owners.owners_selected_by(workload)
@@ -89,7 +91,7 @@ def test_eviction_charged_to_own_budget(release: Release) -> None:
     with release.disturbed():
         for owner, pods in pod_owners.pods.items():
             own = [title_of(budget) for budget in budgets if pod_owners.owners_selected_by(budget) == [owner]]
-            for pod in pods[:1]:
+            for pod in [] if owner.startswith("Pod ") else pods[:1]:  # nothing would replace a bare pod
                 charged = evict(release.api, pod)
                 assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
 

@@ -21,6 +21,11 @@ def manifest_files(path: Path) -> list[Path]:
     return sorted(file for file in path.glob("*") if file.suffix in (".yaml", ".yml", ".json") and file.is_file())
 
 
+def is_object(value: object) -> bool:
+    identity = dig(value, "apiVersion"), dig(value, "kind"), dig(value, "metadata", "name")
+    return all(isinstance(part, str) for part in identity)
+
+
 def read_objects(path: Path, *, repeated_keys: bool = False) -> Iterator[Json]:
     for document in read_documents(path, repeated_keys=repeated_keys):
         kind, items = dig(document.value, "kind"), dig(document.value, "items")
@@ -28,7 +33,9 @@ def read_objects(path: Path, *, repeated_keys: bool = False) -> Iterator[Json]:
             where = f"{path}:{document.line_of(())}"
             if path.name in KUSTOMIZATIONS:
                 raise CannotTell(f"{where}: this is a kustomization; name its folder under `kustomize`")
-            identity = dig(obj, "apiVersion"), dig(obj, "kind"), dig(obj, "metadata", "name")
-            if not all(isinstance(part, str) for part in identity):
+            if not is_object(obj):
                 raise CannotTell(f"{where}: an object needs apiVersion, kind, metadata.name")
+            for key, shape, words in ("namespace", str, "text"), ("annotations", dict, "a map"):
+                if not isinstance(dig(obj, "metadata", key, default=shape()), shape):
+                    raise CannotTell(f"{where}: metadata.{key} must be {words}")
             yield obj

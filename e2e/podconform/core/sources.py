@@ -13,15 +13,15 @@ DEFINITION = "CustomResourceDefinition"
 
 def home_of(objects: Sequence[Json]) -> str | None:
     """The namespace in which the objects expect their webhook to run, if they name one."""
-    webhooks = [hook for obj in _of_kind(objects, CONFIGURATION_KINDS[0]) for hook in obj.get("webhooks") or []]
+    webhooks = [hook for obj in _of_kind(objects, CONFIGURATION_KINDS[0]) for hook in _items(obj, "webhooks")]
     unplaced = {name_of(obj) for obj in _of_kind(objects, "ServiceAccount") if not _namespace_of(obj)}
-    subjects = [subject for obj in objects for subject in obj.get("subjects") or []]
+    subjects = [subject for obj in objects for subject in _items(obj, "subjects")]
     named = [
         *(dig(webhook, "clientConfig", "service", "namespace") for webhook in webhooks),
         *map(_namespace_of, _of_kind(objects, *WORKLOAD_KINDS)),
         *(dig(subject, "namespace") for subject in subjects if dig(subject, "name") in unplaced),
     ]
-    return next(filter(None, named), None)
+    return next((str(name) for name in named if name), None)
 
 
 def namespaces_made(objects: Sequence[Json]) -> set[str]:
@@ -63,9 +63,14 @@ def _containers_in(value: Any) -> Iterator[Json]:
         yield from _containers_in(child)
 
 
+def _items(obj: Json, key: str) -> list[Any]:
+    """The API server refuses any other shape, with a better message than ours."""
+    return items if isinstance(items := obj.get(key), list) else []
+
+
 def _of_kind(objects: Sequence[Json], *kinds: str) -> list[Json]:
     return [obj for obj in objects if obj["kind"] in kinds]
 
 
 def _namespace_of(obj: Json) -> str | None:
-    return dig(obj, "metadata", "namespace") or None
+    return str(namespace) if (namespace := dig(obj, "metadata", "namespace")) else None

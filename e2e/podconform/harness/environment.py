@@ -16,7 +16,6 @@ from podconform.cluster.webhook_calls import count_calls
 from podconform.core.confinement import confined
 from podconform.core.errors import CannotTell, Inconclusive, precondition
 from podconform.core.extensions import EXTENSIONS
-from podconform.core.footprint import is_made_by_helm
 from podconform.core.images import Build, Image, ImageReference
 from podconform.core.objects import Json, dig, title_of
 from podconform.core.target import placeholders
@@ -209,7 +208,7 @@ class Environment:
     def uninstall(self, release: Release) -> None:
         if self._is_disposable:
             with suppress(HelmError):  # it was never installed
-                self._strays += [found for found in release.configurations() if not is_made_by_helm(found)]
+                self._strays += release.self_registered()
         release.uninstall()
         self._releases.remove(release)
 

@@ -16,6 +16,7 @@ from podconform.core import sources
 from podconform.core.confinement import namespace_prefix
 from podconform.core.errors import CannotTell
 from podconform.core.images import ImageReference
+from podconform.core.manifests import is_object
 from podconform.core.objects import Json, title_of
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart, Source
@@ -25,6 +26,8 @@ from podconform.harness.sandbox import Sandbox, create_namespace
 
 if TYPE_CHECKING:
     from podconform.harness.environment import Environment
+
+_PACKED = "Objects that come with no chart are applied and deleted by Helm, in place of kubectl."
 
 
 class Installer:
@@ -59,25 +62,29 @@ class Installer:
             return self._source
         for definition in (obj for obj in self.objects if obj["kind"] == sources.DEFINITION):
             self._define(definition)  # apart, as a release's record holds at most 1 MiB
+        self._environment.simulates(_PACKED)
         self._folder = TemporaryDirectory(prefix="podconform-")
         return pack([obj for obj in self.objects if obj["kind"] != sources.DEFINITION], Path(self._folder.name))
 
     def render(self, chart: Chart) -> list[Json]:
         flags = "--include-crds", "--skip-tests", f"--kube-version={self._environment.kubernetes}"
         try:
-            return self._environment.helm.template(self._name, self._namespace or self._offered, chart, *flags)
+            objects = self._environment.helm.template(self._name, self._namespace or self._offered, chart, *flags)
         except HelmError:  # it may need to look into the cluster. If it is broken, the install says how
             return []
+        return list(filter(is_object, objects))
 
     def new_release(self) -> Release:
         """Yet to be installed, in a namespace that holds nothing of an earlier one."""
         environment, fixed = self._environment, self._fixed
         environment.stand_ins.provide_for(self.objects)
-        namespace = fixed.claim(self._name) if fixed else Sandbox(self._api, environment.run_id).namespace
-        if self._is_ours:
-            for other in sources.namespaces_expected(self.objects) - {self._offered}:
+        try:
+            namespace = fixed.claim(self._name) if fixed else Sandbox(self._api, environment.run_id).namespace
+            for other in sources.namespaces_expected(self.objects) - {self._offered} if self._is_ours else ():
                 if not self._api.find("Namespace", other):
                     create_namespace(self._api, other, environment.run_id)
+        except ApiError as error:
+            raise CannotTell(f"cannot make a namespace for {self._name}: {error}") from None
         release = Release(self._api, environment.helm, self._name, namespace, self.chart, self._known)
         release.baseline = fixed.baseline if fixed else None
         return release

@@ -18,6 +18,7 @@ class PodOwners:
             for release in releases
             for workload in release.workloads()
         }
+        self.pods |= {title_of(pod): [pod] for release in releases for pod in release.bare_pods()}
         expect(any(self.pods.values()), "the release has no pods, so there is nothing to select")
 
     def owners_selected_by(self, obj: Json) -> list[str]:

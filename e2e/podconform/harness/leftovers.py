@@ -18,9 +18,12 @@ def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: st
     namespaces = [name_of(namespace) for namespace in api.list("Namespace", labels=ours)]
     if not namespaces:
         return
-    for namespace in (*namespaces, *([] if run_id else _BORROWED)):
-        for release in {labels_of(record)["name"] for record in api.list("Secret", namespace, labels="owner=helm")}:
-            helm.uninstall(release, namespace)
+    homes = [*namespaces, *([] if run_id else _BORROWED)]
+    records = [record for home in homes for record in api.list("Secret", home, labels="owner=helm")]
+    # The last first: helm cannot remove a release once a prerequisite has taken its kinds along.
+    records.sort(key=lambda record: int(record["metadata"]["resourceVersion"]), reverse=True)
+    for release in dict.fromkeys((labels_of(record)["name"], record["metadata"]["namespace"]) for record in records):
+        helm.uninstall(*release)
     kinds = [*_OWN_KINDS, *{kind_of(obj) for obj in manifests}]
 
     def remaining() -> list[Json]:

@@ -10,15 +10,15 @@ from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Unsupported
-from podconform.core.footprint import is_kept, is_listed
+from podconform.core.footprint import is_kept, is_listed, is_made_by_helm
 from podconform.core.objects import Json, dig, merge_values, name_of, title_of
 from podconform.core.sources import DEFINITION
 from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
-from podconform.core.webhook_rules import sees_new_pods, sees_new_workloads
+from podconform.core.webhook_rules import CONFIGURATION_KINDS, sees_new_pods, sees_new_workloads
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.lifecycle.discovery import policy_uids
-from podconform.harness.workloads import pods_of, wait_until_rolled_out
+from podconform.harness.workloads import pods_of, wait_until_pod_ready, wait_until_rolled_out
 
 # A request from this field manager bypasses the target's webhooks, so a control pod is the very same pod.
 # A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
@@ -117,15 +117,28 @@ class Release:
         return self.objects(*WORKLOAD_KINDS)
 
     def pods(self) -> list[Json]:
-        return [pod for workload in self.workloads() for pod in pods_of(self.api, workload)]
+        return [*self.bare_pods(), *(pod for workload in self.workloads() for pod in pods_of(self.api, workload))]
+
+    def bare_pods(self) -> list[Json]:
+        """Servers that the source ships with no workload around them."""
+        return [pod for pod in self.objects("Pod") if pod["spec"]["restartPolicy"] == "Always"]
 
     def configurations(self) -> list[Json]:
         """Those that call one of the release's Services, which includes any that a webhook registers itself."""
+        return self._configurations("MutatingWebhookConfiguration")
+
+    def self_registered(self) -> list[Json]:
+        """Its mutating and validating configurations that Helm did not make, and so does not remove."""
+        return [
+            found for kind in CONFIGURATION_KINDS for found in self._configurations(kind) if not is_made_by_helm(found)
+        ]
+
+    def _configurations(self, kind: str) -> list[Json]:
         services = {(self.namespace, name_of(obj)) for obj in self.manifest if obj["kind"] == "Service"}
-        rendered = {name_of(obj) for obj in self.manifest if obj["kind"] == "MutatingWebhookConfiguration"}
+        rendered = {name_of(obj) for obj in self.manifest if obj["kind"] == kind}
         return [
             configuration
-            for configuration in self.api.list("MutatingWebhookConfiguration")
+            for configuration in self.api.list(kind)
             if name_of(configuration) in rendered
             or any(_service_of(webhook) in services for webhook in configuration.get("webhooks", []))
         ]
@@ -140,6 +153,8 @@ class Release:
     def wait_until_ready(self) -> None:
         for workload in self.workloads():
             wait_until_rolled_out(self.api, workload)
+        for pod in self.bare_pods():
+            wait_until_pod_ready(self.api, pod)
 
     def add_bypass_condition(self, *, name_all: bool = False) -> list[str]:
         """Add the one match condition that controls need. Returns the names of the webhooks for new pods, or of all."""

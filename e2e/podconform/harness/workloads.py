@@ -68,6 +68,17 @@ def wait_until_rolled_out(api: Api, workload: Json) -> None:
         raise AssertionError(f"{title_of(workload)} cannot become ready: {reason}") from None
 
 
+def wait_until_pod_ready(api: Api, pod: Json) -> None:
+    def ready() -> None:
+        current = api.get("Pod", name_of(pod), pod["metadata"]["namespace"])
+        expect(is_ready(current), _why_not(current, [current]))
+
+    try:
+        eventually(f"{title_of(pod)} to be ready", ready, timeout=90)
+    except NeverReady as reason:
+        raise AssertionError(f"{title_of(pod)} cannot become ready: {reason}") from None
+
+
 def _why_not(workload: Json, pods: list[Json]) -> str:
     for pod in (pod for pod in pods if not is_ready(pod)):
         for status in container_statuses(pod):

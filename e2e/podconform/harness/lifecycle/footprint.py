@@ -5,7 +5,7 @@ from collections.abc import Callable
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell
-from podconform.core.footprint import is_added, is_listed, is_made_by_helm, is_new, mentions, unaccounted
+from podconform.core.footprint import is_added, is_listed, is_new, mentions, unaccounted
 from podconform.core.objects import Json, dig, labels_of, title_of
 from podconform.harness.lifecycle.discovery import IGNORED_KINDS, POLICY_GROUPS, objects_in, stored_resources
 from podconform.harness.release import Release
@@ -26,7 +26,8 @@ class Footprint:
         self._namespaces = {release.namespace, "kube-system", *stated}
 
         found = self._found()
-        chart = [obj for obj in release.manifest if obj["kind"] not in IGNORED_KINDS]
+        # A Job may have been deleted when it ended.
+        chart = [obj for obj in release.manifest if obj["kind"] not in (*IGNORED_KINDS, "Job")]
         seen = {title_of(obj) for obj in found if is_listed(obj, chart, release.namespace)}
         seen |= set(map(title_of, self._objects_in(control.namespace)))
         if unseen := sorted(set(map(title_of, chart)) - seen):
@@ -34,9 +35,8 @@ class Footprint:
 
     def expect_only_the_chart(self) -> None:
         release = self._release
-        self_registered = [entry for entry in release.configurations() if not is_made_by_helm(entry)]
         hooks = release.helm.hooks(release.name, release.namespace)
-        chart = [*release.manifest, *hooks, *self_registered, *release.kept]
+        chart = [*release.manifest, *hooks, *release.self_registered(), *release.kept]
         self._expect_none(lambda: unaccounted(self._found(), chart, release.namespace))
 
     def expect_nothing(self) -> None:
