@@ -1,9 +1,11 @@
 """Targets with no chart, prerequisites, and what a source's objects say about its namespace."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
+from podconform.cluster.base import Capability
 from podconform.cluster.post_renderer import post_render
 from podconform.cluster.sources import pack, render
 from podconform.core import sources
@@ -16,6 +18,7 @@ from podconform.core.target.file import load_target
 from podconform.core.target.model import Chart, PlainSource
 from podconform.core.webhook_rules import review_version
 from podconform.harness.identity import identify
+from podconform.harness.installer import Installer
 from podconform_fixtures.faults.cases import TARGETS
 
 CHART = TARGETS / "sidecar-injector/chart"
@@ -168,6 +171,27 @@ def test_images_are_replaced_by_name_and_a_loaded_one_is_not_pulled():
 
     found = [tuple(container.values()) for container in containers]
     assert found == [("built:2", "IfNotPresent"), ("pulled:3", "Always"), ("r:5000/ab:1", "Always")]
+
+
+def installer_for(target):
+    environment = Mock(target=target, cluster=Mock(capabilities={Capability.DISPOSABLE}), run_id="0a1b2c3d")
+    known = {"image.injector.repository": "built", "image.injector.tag": "1"}
+    return Installer(environment, target.name, target.source, "", known)
+
+
+@pytest.mark.parametrize("written", ["IMAGE", "injector:latest", "${image.injector}"])
+def test_an_entry_of_images_reaches_its_containers(project, written):
+    server = project / "manifests/server.yaml"
+    server.write_text(server.read_text().replace("IMAGE", written))
+
+    assert sources.images_in(installer_for(load_target(project / "files.yaml")).objects) == {"built:1"}
+
+
+def test_a_build_that_nothing_would_run_is_refused(project):
+    installer = installer_for(extending(project, "images: {injector: {replaces: slip}}"))
+
+    with pytest.raises(CannotTell, match=r"which has IMAGE; .*`replaces`"):
+        _ = installer.objects
 
 
 def test_in_a_shared_cluster_only_the_release_s_own_fixed_namespace_is_written_to():

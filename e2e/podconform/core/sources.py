@@ -54,6 +54,10 @@ def set_images(objects: Sequence[Json], images: Mapping[str, ImageReference], lo
                 container["imagePullPolicy"] = "IfNotPresent"
 
 
+def images_in(objects: Sequence[Json]) -> set[str]:
+    return {container["image"] for container in _containers_in(list(objects))}
+
+
 def _containers_in(value: Any) -> Iterator[Json]:
     if isinstance(value, dict):
         for containers in (value.get("initContainers"), value.get("containers")):

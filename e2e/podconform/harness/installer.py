@@ -50,9 +50,17 @@ class Installer:
             name: ImageReference(self._known[f"image.{name}.repository"], self._known[f"image.{name}.tag"])
             for name in images
         }
-        by_name = {image.replaces or image.repository: references[name] for name, image in images.items()}
+        by_name = references | {f"${{image.{name}}}": references[name] for name in images}
+        by_name |= {image.replaces or image.repository: references[name] for name, image in images.items()}
         built = [references[name] for name, image in images.items() if image.build and self._is_ours]
         sources.set_images(objects, by_name, built)
+        used = sources.images_in(objects)
+        # Or a kubelet would pull the released image, and the verdict would be about that.
+        if built and source == environment.target.source and not used & set(map(str, built)):
+            raise CannotTell(
+                f"no `build` of `images` stands for an image of the source, which has {', '.join(sorted(used))};"
+                " name the one to replace under the entry's `replaces`"
+            )
         return objects
 
     @cached_property
