@@ -2,6 +2,8 @@
 
 import shlex
 import subprocess
+import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from podconform.cluster.waiting import scaled
+from podconform.cluster.wait_notices import waiting_for
+from podconform.cluster.waiting import CHECK_SECONDS, check_meanwhile, scaled
 from podconform.core.errors import CannotTell
 from podconform.core.redaction import redact
 
@@ -49,12 +52,15 @@ def run(
     title = " ".join([Path(words[0]).name, *(word for word in words[1:2] if not word.startswith("-"))])
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=pipe, env=env, process_group=group)
+        with tempfile.TemporaryFile() as given:  # after a time-out, `communicate` would not go on writing to a pipe
+            given.write(stdin.encode())
+            given.seek(0)
+            process = subprocess.Popen(words, stdin=given, stdout=pipe, stderr=pipe, env=env, process_group=group)
     except OSError as error:
         raise CannotTell(f"cannot run {words[0]}: {error.strerror}") from None
-    with process:
+    with process, waiting_for(title):
         try:
-            stdout, stderr = process.communicate(stdin.encode(), timeout=scaled(timeout))
+            stdout, stderr = _outputs(process, scaled(timeout))
         except subprocess.TimeoutExpired as late:
             message = f"{title} did not finish in {scaled(timeout):g} s; --timeout-scale gives it longer"
             raise CannotTell(message, _transcript(words, late.stdout, late.stderr)) from None
@@ -65,6 +71,17 @@ def run(
     if check and finished.code:
         raise CannotTell(f"{title} failed: {finished.complaint}", _transcript(words, stdout, stderr))
     return finished
+
+
+def _outputs(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, bytes]:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return process.communicate(timeout=min(CHECK_SECONDS, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            if time.monotonic() >= deadline:
+                raise
+        check_meanwhile()
 
 
 def kill_tree(pid: int) -> None:

@@ -1,12 +1,28 @@
 """The one way to wait."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
-from tenacity import RetryError, Retrying, retry_if_exception, retry_if_result, stop_after_delay, wait_exponential
+from tenacity import (
+    RetryCallState,
+    RetryError,
+    Retrying,
+    retry_if_exception,
+    retry_if_result,
+    stop_after_delay,
+    wait_exponential,
+)
+
+from podconform.cluster.wait_notices import waiting_for
 
 T = TypeVar("T")
+CHECK_SECONDS = 1.0
 _scale = 1.0
+_meanwhile: ContextVar[Callable[[], None]] = ContextVar("meanwhile", default=lambda: None)
 
 
 class TimedOut(AssertionError):
@@ -29,6 +45,29 @@ def expect(condition: object, mismatch: str) -> None:
         raise AssertionError(mismatch)
 
 
+@contextmanager
+def checking_meanwhile(check: Callable[[], None]) -> Iterator[None]:
+    """Every wait and command within the block calls `check` now and then, and ends with any error of it."""
+    due = time.monotonic() + CHECK_SECONDS
+
+    def when_due() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = math.inf  # the check may wait too
+            check()
+            due = time.monotonic() + CHECK_SECONDS
+
+    token = _meanwhile.set(when_due)
+    try:
+        yield
+    finally:
+        _meanwhile.reset(token)
+
+
+def check_meanwhile() -> None:
+    _meanwhile.get()()
+
+
 def eventually(
     what: str,
     attempt: Callable[[], T],
@@ -48,13 +87,19 @@ def eventually(
             attempt()
         return attempt()
 
+    def between_attempts(state: RetryCallState) -> None:
+        wait.mismatch = str(state.outcome and state.outcome.exception())
+        check_meanwhile()
+
     retrying = Retrying(
+        before_sleep=between_attempts,
         retry=retry_if_exception(lambda error: isinstance(error, (AssertionError, *retry_on)) or retry_if(error)),
         stop=stop_after_delay(scaled(timeout)),
         wait=wait_exponential(multiplier=0.02, exp_base=1.5, max=scaled(0.25)),
     )
     try:
-        return retrying(converged)
+        with waiting_for(what) as wait:
+            return retrying(converged)
     except RetryError as error:
         last = error.last_attempt.exception()
         raise TimedOut(f"waited {scaled(timeout):g} s for {what}: {last}") from None

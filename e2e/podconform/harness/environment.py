@@ -27,6 +27,7 @@ from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.manifests import create_manifests
 from podconform.harness.release import CONTROL_MANAGER, Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.harness.setup.install_watch import watching
 from podconform.harness.tls.backend_client import BackendClient
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.stand_ins import StandIns
@@ -76,7 +77,8 @@ class Environment:
         self._releases: list[Release] = []
         self._strays: list[Json] = []  # configurations that a release's pods registered, which outlive it
         self._install_error: CannotTell | None = None
-        self._started = False
+        self._started = self._was_installed = False
+        self.warnings: list[str] = []  # about the target, and not from one check
         self.stand_ins = StandIns(self)
         for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods):
             register_credentials_in(pod)
@@ -117,6 +119,11 @@ class Environment:
                 self._leave(self.helm)
         finally:
             self.cluster.stop()
+
+    @property
+    def known(self) -> dict[str, str]:
+        """The placeholders' values."""
+        return self._known
 
     def add_images(self, images: Mapping[str, Image]) -> None:
         """Make more of the suite's own images runnable, and known to `examples` as `${image.NAME}`."""
@@ -167,7 +174,9 @@ class Environment:
         release = self.new_release()
         if values or chart:
             self.stand_ins.provide_for(self.installer.render(release.chart_with(values, chart)))
-        release.install(values, chart)
+        with watching(self.cluster, self.target, release, self.installer.objects, is_first=not self._was_installed):
+            release.install(values, chart)
+        self._was_installed = True
         self._complete_manifests(all_kinds=values is None and chart is None)
         for extension in self.extensions.values():
             extension.after_install()
@@ -245,8 +254,9 @@ class Environment:
             installer = Installer(self, prerequisite.name, prerequisite.source, prerequisite.namespace, self._known)
             if not self.stand_ins.replace(installer.objects):
                 releases.append(release := installer.new_release())
-                release.install()
-        except (AssertionError, CannotTell) as error:
+                with watching(self.cluster, self.target, release, None, is_first=True):
+                    release.install()
+        except (AssertionError, CannotTell, Inconclusive) as error:
             evidence = as_text(collect_evidence(self.cluster, releases, []))
             raise CannotTell(f"`prerequisites`: cannot install {prerequisite.name}: {error}", evidence) from None
 

@@ -1,6 +1,7 @@
 """What a failure leaves for its reader: events, logs and objects. Never a Secret."""
 
 import base64
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,6 +16,8 @@ from podconform.harness.release import Release
 
 _LOG_LINES = 100
 _MOST_OBJECTS = 10
+_LAST_WORDS = 10
+_TELLING = re.compile(r"^(?!\s).*(\berror\b|panic|fatal|unknown flag|not defined)", re.IGNORECASE)
 
 
 def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: Sequence[str]) -> dict[str, str]:
@@ -31,12 +34,26 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
             _register_secrets(api, namespace)
             for pod in api.list("Pod", namespace)[:_MOST_OBJECTS]:
                 register_credentials_in(pod)
-                for container in pod["spec"]["containers"]:
+                for container in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]:
                     title = f"log of {name_of(pod)}, container {container['name']}"
                     readers[title] = partial(_log_tail, cluster, pod, container["name"])
     except ApiError as error:
         return {"evidence": f"could not be read: {error}"}
     return {title: text for title, read in readers.items() if (text := _attempt(read))}
+
+
+def last_words(cluster: Cluster, pod: Json, container: str) -> list[str]:
+    """The end of a log, after the error that a stack trace or a usage text would push out of it."""
+
+    def read() -> str:
+        _register_secrets(cluster.api, pod["metadata"]["namespace"])
+        register_credentials_in(pod)
+        return _log_tail(cluster, pod, container)
+
+    lines = [line[:300] for line in _attempt(read).splitlines() if line.strip()]
+    lines = list(dict.fromkeys(reversed(lines)))[::-1]  # each restart says the same
+    telling = [line for line in lines[:-_LAST_WORDS] if _TELLING.match(line)]
+    return [*telling[-1:], *(["..."] if telling else []), *lines[-_LAST_WORDS:]]
 
 
 def register_credentials_in(pod: Json) -> None:

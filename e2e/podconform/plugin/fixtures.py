@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import pytest
 
+from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import Capability, NotRun
+from podconform.cluster.wait_notices import announcing_waits, waiting_for
 from podconform.core.report import NotRunCause
 from podconform.core.target.model import Target
 from podconform.core.versions import Version
@@ -18,6 +20,7 @@ from podconform.harness.findings import Findings
 from podconform.harness.other_requests.requests import OtherRequests
 from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
+from podconform.harness.setup.procedure import set_up
 from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
 from podconform.harness.tls.rotation import Rotation
 from podconform.plugin.plan import PLAN
@@ -39,8 +42,12 @@ def started_environment(pytestconfig: pytest.Config, version: Version) -> Iterat
     environment = pytestconfig.stash[PLAN].environment(version, progress)
     pytestconfig.stash.setdefault(ENVIRONMENTS, {})[version] = environment
     try:
-        environment.start()
-        yield environment
+        with announcing_waits(progress):
+            with waiting_for("set-up"):
+                environment.start()
+                if not isinstance(environment.cluster, ApiServerOnly):  # `probe` has no target file
+                    set_up(environment)
+            yield environment
     finally:
         environment.stop()
 

@@ -9,6 +9,7 @@ import pytest
 from _pytest.skipping import xfailed_key
 
 from podconform.cluster.base import NotRun
+from podconform.cluster.wait_notices import waiting_for
 from podconform.core import waivers
 from podconform.core.catalogue import requirement_in
 from podconform.core.errors import CannotTell, Inconclusive, Unsupported
@@ -37,7 +38,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    yield
+    with waiting_for(id_of(item)):
+        yield
     if item.stash.get(xfailed_key, None):
         raise Inconclusive("it passed, but is marked xfail; remove the mark")
 
@@ -56,6 +58,7 @@ def pytest_runtest_makereport(
             "kubernetes": environment.kubernetes,
             "tools": environment.cluster.tools,
             "simulated": environment.cluster.simulated,
+            "warnings": redacted(environment.warnings),
         }
 
     if error or call.when == "call":

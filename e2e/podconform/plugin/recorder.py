@@ -70,7 +70,7 @@ class Recorder:
             self._runs[_VERSION_IN_NODE_ID.findall(report.nodeid)[0]].error = report.longreprtext
             return
         run = self._runs[facts["version"]]
-        for key in ("kubernetes", "tools", "simulated"):
+        for key in ("kubernetes", "tools", "simulated", "warnings"):
             setattr(run, key, facts.get(key, getattr(run, key)))
         run.error = run.error or facts.get("error", "")
         if data := getattr(report, RESULT, None):
