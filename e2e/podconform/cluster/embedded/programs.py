@@ -30,7 +30,10 @@ def local_commands(image: Image) -> dict[str, list[str]]:
     for name, (program, *arguments) in image.programs.items():
         found = sys.executable if program == "python" else shutil.which(program)
         if not found:
-            raise CannotTell(f"{program!r}, which stands for {name} of the image {image.repository}, is not installed")
+            raise CannotTell(
+                f"{program!r}, which stands for {name} of the image {image.repository}, is not installed or not "
+                "executable; in `programs`, a path starts with ./"
+            )
         commands[name] = [str(Path(found).absolute()), *arguments]
     return commands
 
