@@ -6,6 +6,7 @@ from podconform.core.pods.diff import diff_pods
 from podconform.core.pods.merge import merge_pods
 from podconform.core.pods.stamps import without_stamps
 from podconform.core.valid_output.collisions import colliding_pods, pods_with_own_variables
+from podconform.core.valid_output.images import spoilt_images
 from podconform.core.valid_output.meaning import changed_variables, wider_terms
 from podconform.core.valid_output.values import STYLES, Restyler
 from podconform.harness.examples import schedulable, unschedulable
@@ -46,6 +47,30 @@ def test_the_last_variable_of_a_name_counts(values, is_changed):
         return pod({"env": [{"name": "TZ", "value": value} for value in values]})
 
     assert bool(changed_variables(setting("own"), setting(*values))) == is_changed
+
+
+DIGEST = "@sha256:" + "a" * 64
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flaw"),
+    [
+        ("app", "mirror.example:5000/library/app:latest", ""),
+        ("app:latest", "mirror.example/app", ""),
+        ("a.example:5000/team/app:1", "mirror.example/a.example-5000-team-app:1", ""),
+        ("app:1", f"app{DIGEST}", ""),
+        ("not valid", "mirror.example/not valid", ""),
+        ("a.example:5000/app", "mirror.example/a.example:5000/app", "is no valid reference"),
+        (f"app{DIGEST}", f"app{DIGEST}:latest", "is no valid reference"),
+        ("app:1.2", "mirror.example/cache", "lacks its name"),
+        (f"app:1{DIGEST}", "app:1", "lacks its digest"),
+        (f"app:1{DIGEST}", f"app{DIGEST}", "lacks its tag"),
+    ],
+)
+def test_an_image_may_move_and_be_pinned_but_not_become_another(old, new, flaw):
+    found = spoilt_images(pod({"image": old}), pod({"image": new}))
+
+    assert [line.split(", which ")[1] for line in found] == ([flaw] if flaw else [])
 
 
 def test_collisions_follow_from_the_patch():

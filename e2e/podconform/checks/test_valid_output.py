@@ -8,6 +8,7 @@ from podconform.core.pods.ownership import unowned
 from podconform.core.text import abridged
 from podconform.core.valid_output import meaning, variants
 from podconform.core.valid_output.collisions import colliding_pods, pods_with_own_variables
+from podconform.core.valid_output.images import spoilt_images
 from podconform.harness.admission import Admission
 from podconform.harness.findings import Findings
 from podconform.harness.valid_output.boundaries import send_boundary_values
@@ -105,6 +106,38 @@ def test_host_network_pods(admission: Admission, findings: Findings) -> None:
     trials.warn_unless_admitted(outcomes)
     admins = outcomes.found(meaning.new_network_admins)
     trials.warn(f"{trials.webhook} gives these containers NET_ADMIN over the node's own network:", admins)
+
+
+def test_non_root_pods(admission: Admission, findings: Findings) -> None:
+    """No container SHOULD be left with both `runAsNonRoot` and the user 0, as a kubelet does not start it."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.NON_ROOT)
+
+    trials.warn_unless_admitted(outcomes)
+    roots = outcomes.found(meaning.root_though_forbidden)
+    trials.warn(f"With {trials.webhook}, these containers run as root under `runAsNonRoot`, and never start:", roots)
+
+
+def test_images_stay_the_same(admission: Admission, findings: Findings) -> None:
+    """An image that the webhook rewrites SHOULD stay a valid reference, with its name, tag and digest."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.IMAGES)
+
+    trials.warn_unless_admitted(outcomes)
+    trials.warn(f"{trials.webhook} rewrites images into what a node may not find:", outcomes.found(spoilt_images))
+
+
+def test_qos_class_kept(admission: Admission, findings: Findings) -> None:
+    """A Guaranteed pod SHOULD stay so, as any other is evicted sooner and gets no CPUs of its own."""
+    trials = Trials(admission, findings)
+
+    outcomes = trials.send(variants.WITH_LIMITS)
+
+    trials.warn_unless_admitted(outcomes)
+    advice = "every container needs requests that equal its limits"
+    trials.warn(f"{trials.webhook} lowers the QoS class; {advice}:", outcomes.found(meaning.lower_qos_class))
 
 
 def test_pod_security(admission: Admission, findings: Findings) -> None:

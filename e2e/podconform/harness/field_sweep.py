@@ -24,7 +24,8 @@ _TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
 _DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
 _ACCIDENT = re.compile(
     r"unknown field|unrecogni[sz]ed|unmarshal|decod|deseriali[sz]|pars(?:e|ing)|panic|nil pointer|exception|traceback"
-    r"|\w+error\b|internal|not found|not exist|no such|no reason",
+    r"|\w+error\b|internal|not found|not exist|no such|no reason"
+    r"|(?:failed|unable) to (?:resolve|retrieve|fetch|convert|render)",
     re.IGNORECASE,
 )
 _NAMES_STORAGE = {"persistentVolumeClaim", "volumeClaimTemplate"}

@@ -27,6 +27,16 @@ def new_network_admins(before: Json, after: Json) -> list[str]:
     return sorted(_network_admins(after) - _network_admins(before))
 
 
+def root_though_forbidden(before: Json, after: Json) -> list[str]:
+    """The containers that a kubelet now refuses to start."""
+    return sorted(_forbidden_roots(after) - _forbidden_roots(before))
+
+
+def lower_qos_class(before: Json, after: Json) -> list[str]:
+    old, new = (dig(pod, "status", "qosClass") for pod in (before, after))
+    return [f"{old} became {new}"] if old == "Guaranteed" != new else []
+
+
 def wider_terms(before: Json, after: Json) -> list[Json]:
     """The required node affinity terms that let the pod onto a node which it had ruled out. `{}` is any node."""
     if not (own := dig(before, *_REQUIRED)):
@@ -50,6 +60,12 @@ def _network_admins(pod: Json) -> set[str]:
         return bool(context.get("privileged") or added & {"NET_ADMIN", "ALL"})
 
     return {container["name"] for container in containers_of(pod) if is_admin(container.get("securityContext", {}))}
+
+
+def _forbidden_roots(pod: Json) -> set[str]:
+    inherited = pod["spec"].get("securityContext", {})
+    contexts = {container["name"]: inherited | container.get("securityContext", {}) for container in containers_of(pod)}
+    return {name for name, context in contexts.items() if context.get("runAsNonRoot") and context.get("runAsUser") == 0}
 
 
 def _requirements(term: Json) -> list[Json]:

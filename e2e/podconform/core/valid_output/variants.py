@@ -88,6 +88,26 @@ RESTRICTED = {
     "with a securityContext for each container": _every(securityContext=_CONFINED | _NO_PRIVILEGES),
 }
 
+_USER = {"runAsNonRoot": True, "runAsUser": 1000}
+NON_ROOT = {
+    "that must not run as root": _spec(securityContext=_USER),
+    "whose containers must not run as root": _every(securityContext=_USER),
+}
+
+IMAGES = {
+    f"with an image {shape}": _container(image=image)
+    for shape, image in {
+        "that has no registry or tag": "busybox",
+        "that has no registry, and dots in its tag": "busybox:1.36.1-musl",
+        "that has no registry, and an owner": "team/busybox:1",
+        "on localhost": "localhost/busybox:1",
+        "that has a port and no tag": "registry.example:5000/busybox",
+        "by digest": f"registry.example/busybox{_DIGEST}",
+        "by tag and digest": f"registry.example/team/busybox:1.36{_DIGEST}",
+        "that is very long": f"registry.example/{'team_a/' * 20}busybox:{'V1.0_' * 25}{_DIGEST}",
+    }.items()
+}
+
 # A webhook may take more care over the first container than over the others.
 EVERY_KIND_OF_CONTAINER = _spec(
     containers=[{"name": "first"}],
@@ -110,6 +130,10 @@ KINDS = {
     # Roomy, as no webhook could add a container with requests to a pod whose budget is spent.
     "with limits for the whole pod": _spec(resources={"limits": _LARGE}),
     "with no service account token": _spec(automountServiceAccountToken=False),
+    # A webhook that has tested for an object may take its fields for granted.
+    "with empty objects": _spec(affinity={}, dnsConfig={}) | _every(securityContext={}, lifecycle={}),
+    "with empty objects in others": _spec(affinity={"nodeAffinity": {}, "podAffinity": {}, "podAntiAffinity": {}})
+    | _every(securityContext={"capabilities": {}}),
     "with several containers": _spec(containers=[{"name": "own"}, {"name": "other"}]),
     "with an init container": _spec(initContainers=[{"name": "own"}]),
     "with a native sidecar": _spec(initContainers=[{"name": "own", "restartPolicy": "Always"}]),
@@ -139,10 +163,7 @@ BOUNDARIES = {
     "with a container name that is mostly dashes": _named("a".ljust(LONGEST_LABEL - 1, "-") + "z"),
     "with a name that is mostly dashes": {"metadata": {"name": "a".ljust(LONGEST_SUBDOMAIN - 1, "-") + "z"}},
     "with a container name of one digit": _named("0"),
-    "with an image that has no registry or tag": _container(image="busybox"),
-    "with an image that has a port and no tag": _container(image="registry.example:5000/app"),
-    "with an image by digest": _container(image=f"registry.example/app{_DIGEST}"),
-    "with a very long image": _container(image=f"registry.example:5000/{'team_a/' * 20}app:{'V1.0_' * 25}{_DIGEST}"),
+    **IMAGES,
     "with the longest key of a label and an annotation": {
         "metadata": {"labels": {_LONGEST_KEY: "own"}, "annotations": {_LONGEST_KEY: "own"}}
     },
