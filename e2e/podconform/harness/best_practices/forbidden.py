@@ -13,19 +13,24 @@ from podconform.harness.examples import with_overlay
 from podconform.harness.release import CONTROL_MANAGER
 
 _MOST_PER_CONTAINER = 10
+_OF_A_SCHEDULER = (
+    {"verb": "create", "resource": "pods", "subresource": "binding"},
+    {"verb": "list", "resource": "nodes"},
+)
 _PLACEMENT = ("nodeName", "nodeSelector", "affinity", "schedulingGates")
 
 
 def pod_for_the_scheduler(admission: Admission, pod: Json) -> Json:
     """Has the pod mutated, and returns a twin that bypassed the webhook and took only its choice of scheduler.
 
-    The mutated pod may ask for a node that this cluster lacks, or wait behind a gate, and neither is a matter of RBAC.
+    The mutated pod may ask for a node or a scheduler that this cluster lacks, which is no matter of RBAC.
     """
     trigger = admission.environment.target.mutated_pods[0]
     mutated = admission.expect_mutated(admission.submit(with_overlay(pod, trigger))).stored
     twin = with_overlay(pod, trigger)
     spec = {key: value for key, value in twin["spec"].items() if key not in _PLACEMENT}
-    twin["spec"] = spec | {"schedulerName": mutated["spec"]["schedulerName"]}
+    scheduler = mutated["spec"]["schedulerName"] if _may_schedule(admission) else "default-scheduler"
+    twin["spec"] = spec | {"schedulerName": scheduler}
     return admission.sandbox.create(twin, manager=CONTROL_MANAGER)
 
 
@@ -48,6 +53,18 @@ def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str
     return errors
 
 
+def _may_schedule(admission: Admission) -> bool:
+    """Whether the release could hold a scheduler. One with neither right complains as soon as it starts."""
+    accounts = {(pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"]) for pod in admission.release.pods()}
+    return any(
+        _is_allowed(
+            admission.environment.api, {"user": f"system:serviceaccount:{home}:{name}", "resourceAttributes": right}
+        )
+        for home, name in accounts
+        for right in _OF_A_SCHEDULER
+    )
+
+
 def _logged(admission: Admission) -> list[str]:
     errors = []
     for source, log in _logs(admission).items():
@@ -66,7 +83,9 @@ def _logs(admission: Admission) -> dict[str, str]:
 
 def _stands(api: Api, refusal: Refusal) -> bool:
     """Just after an install, or its own restart, the API server refuses what a role that it has yet to read allows."""
-    if refusal.access is None:
-        return True
-    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": refusal.access}
-    return not api.create(review)["status"]["allowed"]
+    return refusal.access is None or not _is_allowed(api, refusal.access)
+
+
+def _is_allowed(api: Api, access: Json) -> bool:
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": access}
+    return bool(api.create(review)["status"]["allowed"])
