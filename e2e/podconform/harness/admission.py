@@ -10,8 +10,10 @@ from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls
 from podconform.core.errors import Inconclusive, Unsupported, precondition
+from podconform.core.field_managers import is_written_by_a_program
 from podconform.core.objects import Json, dig, labels_of, merge_values
 from podconform.core.pods.diff import diff_pods
+from podconform.harness.bypass_guard import BypassGuard
 from podconform.harness.environment import Environment
 from podconform.harness.examples import is_gated, schedulable, unschedulable, with_overlay
 from podconform.harness.manifests import is_looked_up
@@ -43,6 +45,8 @@ class Admission:
             release.skips_dry_runs, self._last_count = skips_dry_runs(self.sender, self._marker()), None
         if release.skips_dry_runs:
             self.sender = RealPodSender(webhooks, self._target.owns, self._api, is_ours=self._is_ours)
+        if any(is_written_by_a_program(obj, "webhooks") for obj in release.configurations()):
+            self.sender.guard = BypassGuard(release, self.count)
 
     def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""

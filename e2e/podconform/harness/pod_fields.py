@@ -74,7 +74,7 @@ class PodFields:
         before = self._admission.count()
         controls = [self._sender.control(pod) for pod in pods]
         between = self._admission.count()
-        if (between - before).made:
+        if (between - before).made and not self._sender.guard:
             raise Inconclusive(f"{self._sender.webhook} was called for a control pod")
         stored = [self._admission.store(pod, dry_run=True) for pod in pods]
         if pods:

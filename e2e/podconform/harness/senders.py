@@ -4,7 +4,7 @@ import json
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from podconform.cluster.api import Api, ApiError
 from podconform.cluster.webhook_calls import Calls, count_calls
@@ -98,9 +98,11 @@ class BypassSender(ApiSender):
     def __init__(self, webhooks: Collection[str], owns: Sequence[str], api: Api) -> None:
         super().__init__(", ".join(webhooks), owns, api)
         self._webhooks = webhooks
+        self.guard: Callable[[Callable[[], Json]], Json] | None = None  # sends a control until it is sure to be one
 
     def control(self, pod: Json) -> Json:
-        return self.api.create(pod, dry_run=True, manager=CONTROL_MANAGER)
+        send = partial(self.api.create, pod, dry_run=True, manager=CONTROL_MANAGER)
+        return self.guard(send) if self.guard else send()
 
     def count(self) -> Calls:
         return count_calls(self.api, self._webhooks)

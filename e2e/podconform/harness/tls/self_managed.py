@@ -1,7 +1,5 @@
 """A webhook that makes its own certificate. It would not serve one of ours, so it is made to renew its own."""
 
-import json
-import re
 from contextlib import suppress
 
 import allure
@@ -10,6 +8,7 @@ import trustme
 from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import TimedOut, consistently, eventually, expect, scaled
 from podconform.core.errors import Inconclusive, Unsupported
+from podconform.core.field_managers import is_written_by_a_program
 from podconform.core.objects import Json, dig, name_of, title_of
 from podconform.core.webhook_rules import ca_bundle_of
 from podconform.harness.admission import Admission
@@ -18,8 +17,6 @@ from podconform.harness.release import Release
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.rotation import Pair, Rotation, ServedSecret, find_served
 
-# Field managers that are not the webhook, although a hook Job may run them under its service account.
-_TOOLS = re.compile(r"helm|kubectl|podconform$|kube-webhook-certgen|cert-manager|cainjector")
 _REACTION_SECONDS = 10
 
 
@@ -124,12 +121,7 @@ class SelfManaged:
 
 def _was_written_by(release: Release, obj: Json, field: str) -> bool:
     """By no tool that we know, while a pod of the release has the right to."""
-    writers = [
-        entry["manager"]
-        for entry in dig(obj, "metadata", "managedFields", default=[])
-        if json.dumps(f"f:{field}") in json.dumps(entry.get("fieldsV1"))
-    ]
-    if all(_TOOLS.match(writer) for writer in writers):
+    if not is_written_by_a_program(obj, field):
         return False
     place = {"name": name_of(obj), "namespace": dig(obj, "metadata", "namespace", default="")}
     resource = {"group": obj["apiVersion"].rpartition("/")[0], "resource": f"{obj['kind'].lower()}s", **place}
