@@ -102,7 +102,7 @@ def _install(environment: "Environment") -> None:
         applied = [environment.api.apply(obj) for obj in environment.cluster.options.cert_manager]
         for workload in (obj for obj in applied if obj["kind"] in WORKLOAD_KINDS):
             wait_until_rolled_out(environment.api, workload)
-        _wait_until_serving(environment)
+        wait_until_serving(environment)
     except (ApiError, AssertionError) as error:
         raise CannotTell(f"cannot install cert-manager from --cert-manager-manifest: {error}") from None
 
@@ -123,8 +123,7 @@ def running_stand_in(environment: "Environment") -> Iterator[None]:
 
     environment.simulates(SIMULATED)
     eventually("cert-manager's definitions", define)
-    api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": stand_in.NAMESPACE}})
-    _wait_until_serving(environment)
+    wait_until_serving(environment)
     with ThreadPoolExecutor(1) as background:
         reconciling = background.submit(keep_reconciling)
         environment.stand_ins.cert_manager_runs = True
@@ -136,7 +135,7 @@ def running_stand_in(environment: "Environment") -> Iterator[None]:
             reconciling.result()
 
 
-def _wait_until_serving(environment: "Environment") -> None:
+def wait_until_serving(environment: "Environment") -> None:
     def accepts_issuers() -> None:
         issuer = {"apiVersion": f"{GROUP}/v1", "kind": "Issuer", "metadata": {"name": "podconform"}}
         environment.api.create(issuer | {"spec": {"selfSigned": {}}}, "default", dry_run=True)

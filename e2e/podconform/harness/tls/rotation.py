@@ -101,7 +101,7 @@ class Rotation:
         """In the order that misses no pod: trust both CAs, serve the new one's leaf, then trust only the new one."""
         ca = trustme.CA()
         with allure.step("Rotate the CA"):
-            self.trust(ca_bundle_of(self._release.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
+            self.trust_also(ca)
             pair = self.rotate_leaf(ca)
             self.trust(ca.cert_pem.bytes())
             self.wait_until_served(pair)
@@ -113,6 +113,9 @@ class Rotation:
             self.write(pair)
             self.wait_until_served(pair)
         return pair
+
+    def trust_also(self, ca: trustme.CA) -> None:
+        self.trust(ca_bundle_of(self._release.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
 
     def trust(self, ca_bundle: bytes) -> None:
         self._release.mark_dirty()

@@ -17,7 +17,7 @@ from podconform.harness.release import Release
 from podconform.harness.tls.certificates import backends_of
 from podconform.harness.tls.rotation import Pair, Rotation, ServedSecret, find_served
 
-_REACTION_SECONDS = 10
+_NOTICE_SECONDS, _REACTION_SECONDS = 3, 10
 
 
 class SelfManaged:
@@ -27,21 +27,25 @@ class SelfManaged:
         self._api = self._cluster.api
         # Replicas may each have a certificate of their own.
         self._serves_the_secret = len({backend.served(self._cluster) for backend in rotation.backends()}) == 1
-        findings.note("The webhook makes its own certificate, so it is judged on whether pods stay mutated.")
 
     @classmethod
     def find(cls, admission: Admission, rotation: Rotation, findings: Findings) -> "SelfManaged | None":
-        """If the release's own pods wrote the Secret that it serves or, where there is none, its caBundle."""
-        release, backend = admission.release, rotation.backends()[0]
-        served = eventually("a handshake", lambda: backend.served(admission.environment.cluster), retry_on=(OSError,))
+        """If the release's own pods write the Secret that it serves or, where there is none, its caBundle."""
+        release, cluster, backend = admission.release, admission.environment.cluster, rotation.backends()[0]
+        served = eventually("a handshake", lambda: backend.served(cluster), timeout=10, retry_on=(OSError,))
         held = find_served(release.api.list("Secret", backend.pod["metadata"]["namespace"]), served)
-        written = [(held.secret, held.key)] if held else [(obj, "caBundle") for obj in release.configurations()]
-        is_own = any(_was_written_by(release, obj, field) for obj, field in written)
-        return cls(admission, rotation, findings, held) if is_own else None
+        if held is None:
+            written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
+            is_own = any(_may_write(release, obj) for obj in written)
+            return cls(admission, rotation, findings, None) if is_own else None
+        if not _may_write(release, held.secret):
+            return None
+        own = cls(admission, rotation, findings, held)
+        return own if is_written_by_a_program(held.secret, held.key) or own._replaces_ours(held) else None
 
     def renew(self, *, ca: bool) -> None:
         """Take its certificate away, or its CA too. It must end with one that the caBundle verifies."""
-        self._release.mark_dirty()
+        self._begin()
         if self._held:
             with allure.step("Take the certificate from its Secret"):
                 self._clear(self._held, everything=ca)
@@ -58,7 +62,7 @@ class SelfManaged:
         """It may mend each, or leave it. The caller's load shows whether pods stay mutated."""
         if not (held := self._held):
             raise Unsupported("the webhook makes its own certificate and keeps it in no Secret, so none can be bad")
-        self._release.mark_dirty()
+        self._begin()
         good = held.read(self._api)
         other = self._rotation.issue(trustme.CA())
         half_written = Pair(good.certificate[: len(good.certificate) // 2], good.key)
@@ -71,14 +75,32 @@ class SelfManaged:
                 self._wait_until_verified()
                 consistently(self._expect_verified, seconds=scaled(1))
 
+    def _begin(self) -> None:
+        self._findings.note("The webhook makes its own certificate, so it is judged on whether pods stay mutated.")
+        self._release.mark_dirty()
+
+    def _replaces_ours(self, held: ServedSecret) -> bool:
+        """It may have started with a certificate from its chart. If it takes ours, the caBundle verifies that too."""
+
+        def replaced() -> None:
+            expect(is_written_by_a_program(self._api.get("Secret", *held.place), held.key), "ours is still there")
+
+        self._rotation.trust_also(ca := trustme.CA())
+        self._rotation.write(self._rotation.issue(ca))
+        try:
+            eventually("the webhook to replace our certificate", replaced, timeout=_NOTICE_SECONDS)
+        except TimedOut:
+            return False
+        self._wait_until_verified()
+        return True
+
     def _clear(self, held: ServedSecret, *, everything: bool) -> None:
-        """The whole Secret goes back to how the webhook first found it: empty if it was installed, else absent."""
+        """A webhook expects an installed Secret to exist, and one that it creates to be whole or absent."""
         if not everything:
             held.write(self._api, Pair(b"", b""))
             return
-        installed = next((obj for obj in self._release.manifest if title_of(obj) == title_of(held.secret)), None)
-        if installed:
-            emptied = dict.fromkeys(held.secret["data"]) | dig(installed, "data", default={})
+        if title_of(held.secret) in map(title_of, self._release.manifest):
+            emptied = dict.fromkeys(held.secret["data"])
             required = {"tls.crt": "", "tls.key": ""} if held.secret["type"] == "kubernetes.io/tls" else {}
             self._api.patch(held.secret, {"data": emptied | required})
         else:
@@ -119,10 +141,8 @@ class SelfManaged:
             self._rotation.expect_served(self._held.read(self._api))
 
 
-def _was_written_by(release: Release, obj: Json, field: str) -> bool:
-    """By no tool that we know, while a pod of the release has the right to."""
-    if not is_written_by_a_program(obj, field):
-        return False
+def _may_write(release: Release, obj: Json) -> bool:
+    """Whether any pod of the release has the right to."""
     place = {"name": name_of(obj), "namespace": dig(obj, "metadata", "namespace", default="")}
     resource = {"group": obj["apiVersion"].rpartition("/")[0], "resource": f"{obj['kind'].lower()}s", **place}
     review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview"}

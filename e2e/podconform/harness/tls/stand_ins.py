@@ -47,12 +47,15 @@ class StandIns:
 
     def _provide_cert_manager(self, objects: Sequence[Json]) -> None:
         environment = self._environment
-        if not self.cert_manager_runs and not cert_manager.has_real(environment):
-            if not self._has(Capability.DISPOSABLE):
+        if self.cert_manager_runs:
+            return
+        if not self._has(Capability.DISPOSABLE):
+            if not cert_manager.has_cert_manager(environment):
                 wanted = title_of(next(filter(needs_cert_manager, objects)))
-                raise CannotTell(
-                    f"{wanted} needs cert-manager; install it in the cluster, or add it to `prerequisites`"
-                )
+                raise CannotTell(f"{wanted} needs cert-manager; install it in the cluster, or under `prerequisites`")
+        elif cert_manager.has_real(environment):
+            cert_manager.wait_until_serving(environment)  # its own webhook answers a while after its pods are ready
+        else:
             self._running.enter_context(cert_manager.running_stand_in(environment))
 
     def _expect_issuers(self, objects: Sequence[Json]) -> None:
