@@ -7,6 +7,7 @@ from cryptography.x509 import load_pem_x509_certificate as load
 
 from podconform.core.errors import CannotTell
 from podconform.harness.tls.cert_manager_stand_in import is_pair, issued
+from podconform.harness.tls.certificates import is_vouched_for
 from podconform.plugin.options import RUN_OPTIONS
 from podconform.plugin.plan import make_plan
 
@@ -62,6 +63,23 @@ def test_a_leaf_of_an_intermediate_carries_its_chain():
 
     assert leaf["tls.crt"].endswith(intermediate["tls.crt"])
     assert leaf["ca.crt"] == root["tls.crt"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "authority", "overlaps"),
+    [
+        (LEAF, issued(ROOT, {}, None), True),
+        (ROOT, None, True),
+        (LEAF, None, False),
+        (LEAF | {"isCA": True}, None, False),
+        (ROOT | {"isCA": False}, None, False),
+    ],
+)
+def test_the_old_certificate_is_trusted_after_a_renewal_only_under_a_lasting_ca(spec, authority, overlaps):
+    old = issued(spec, {}, authority)
+
+    assert is_vouched_for(old["tls.crt"], old["ca.crt"])
+    assert is_vouched_for(old["tls.crt"], issued(spec, old, authority)["ca.crt"]) == overlaps
 
 
 def test_bad_pairs_are_told_from_good_ones():

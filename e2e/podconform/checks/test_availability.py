@@ -11,7 +11,12 @@ from podconform.harness.admission import Admission
 from podconform.harness.availability.bad_requests import DirectCaller, bad_requests
 from podconform.harness.availability.load import burst, steady_load
 from podconform.harness.availability.outages import Outages
-from podconform.harness.availability.policies import WARN_UNLESS_RESTRICTED, refusal_of, security_violations
+from podconform.harness.availability.policies import (
+    WARN_UNLESS_RESTRICTED,
+    refusal_of,
+    security_violations,
+    without_account,
+)
 from podconform.harness.environment import Environment
 from podconform.harness.evictions import wait_until_evictable
 from podconform.harness.examples import Examples, with_overlay
@@ -138,8 +143,8 @@ def test_no_deadlock_when_failing_closed(environment: Environment, target: Targe
             )
             assert refusal, "the fail-closed variant admits an ordinary pod with no webhook pod, so it is not closed"
             for title, namespace, pod in needed:
-                refusal = refusal_of(environment.api, with_overlay(pod, trigger), namespace)
-                assert not refusal, f"with no webhook pod, {title} is refused: {refusal}"
+                refusal = refusal_of(environment.api, with_overlay(pod, without_account(trigger)), namespace)
+                assert not refusal, f"with no webhook pod, {title} is refused if it is like `pods.mutated`: {refusal}"
 
 
 @requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
@@ -175,4 +180,6 @@ def test_rotation_by_cert_manager(
         with renewal.stalled():
             rotation.outlast_bad_pairs()
 
+    if renewal.advice:
+        findings.warn(renewal.advice)
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

@@ -19,6 +19,12 @@ def security_violations(sandbox: Sandbox, pod: Json) -> list[str]:
     return [found[0].replace('\\"', '"') for text in warnings if (found := re.search(r'would violate.*(?="$)', text))]
 
 
+def without_account(trigger: Json) -> Json:
+    """For a namespace that lacks the target's `manifests`, where a pod that names their account is invalid."""
+    spec = {key: value for key, value in trigger.get("spec", {}).items() if not key.startswith("serviceAccount")}
+    return trigger | {"spec": spec}
+
+
 def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
     """Why a webhook keeps this pod from being created, if one does."""
     try:

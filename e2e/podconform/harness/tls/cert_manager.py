@@ -12,11 +12,13 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import CannotTell, precondition
 from podconform.core.objects import Json, is_terminating, labels_of, merge_values
+from podconform.core.webhook_rules import ca_bundle_of
 from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL
 from podconform.harness.tls import cert_manager_stand_in as stand_in
 from podconform.harness.tls.cert_manager_stand_in import CERTIFICATE, GROUP
+from podconform.harness.tls.certificates import is_vouched_for
 from podconform.harness.tls.rotation import NO_ISSUER, Pair, Rotation
 from podconform.harness.workloads import wait_until_rolled_out
 
@@ -24,6 +26,10 @@ if TYPE_CHECKING:
     from podconform.harness.environment import Environment
 
 SIMULATED = "cert-manager: a stand-in with SelfSigned and CA issuers, renewal and CA injection."
+_NO_OVERLAP = (
+    "after a renewal the caBundle no longer verifies the old certificate, which pods serve until the kubelet updates"
+    " their volume, about a minute later; issue the certificate from a CA that outlasts it"
+)
 _PASS_SECONDS = 0.3
 
 
@@ -60,6 +66,7 @@ class Renewal:
 
     def __init__(self, release: Release, rotation: Rotation) -> None:
         self._api, self._release, self._rotation = release.api, release, rotation
+        self.advice = ""
 
     def renew(self) -> None:
         """As `cmctl renew`."""
@@ -69,6 +76,9 @@ class Renewal:
             conditions = [*certificate.get("status", {}).get("conditions", []), issuing]
             self._api.patch(certificate, {"status": {"conditions": conditions}}, subresource="status")
             self._wait_until_replaced(old)
+        # Here the new pair reaches the pods at once, or is hurried, so the load alone may not show this.
+        if not all(is_vouched_for(old.certificate, ca_bundle_of(hook)) for hook in self._release.webhooks()):
+            self.advice = _NO_OVERLAP
 
     @contextmanager
     def stalled(self) -> Iterator[None]:

@@ -2,10 +2,11 @@
 
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 
 from podconform.cluster.base import Cluster
 from podconform.cluster.waiting import expect, scaled
@@ -60,6 +61,19 @@ def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
     ]
     expect(backends, f"Service {name_of(service)} has no pod behind it")
     return backends
+
+
+def is_vouched_for(chain: bytes, ca_bundle: bytes) -> bool:
+    """Whether a certificate of the chain is in the bundle, or was signed by a CA that is."""
+    for certificate in x509.load_pem_x509_certificates(chain):
+        for trusted in x509.load_pem_x509_certificates(ca_bundle):
+            if certificate == trusted:
+                return True
+            with suppress(ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+                certificate.verify_directly_issued_by(trusted)
+                if trusted.extensions.get_extension_for_class(x509.BasicConstraints).value.ca:
+                    return True
+    return False
 
 
 def _number_of(port: int | str, pod: Json) -> int | None:

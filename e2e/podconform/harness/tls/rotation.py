@@ -213,7 +213,10 @@ class Rotation:
     def _is_mounted(self, pair: Pair) -> bool:
         """Raises while a backend has other files. False if the provider cannot look."""
         for backend in self.backends():
-            volume, source = next(m for m in _secret_mounts(backend.pod) if _secret_of(m[1]) == self.secret_name)
+            mounts = [mount for mount in _secret_mounts(backend.pod) if _secret_of(mount[1]) == self.secret_name]
+            if not mounts:
+                continue
+            volume, source = mounts[0]
             entry = self._source.certificate
             path = next((item["path"] for item in source.get("items", []) if item["key"] == entry), entry)
             mounted = self._cluster.mounted_file(backend.pod, volume, path)
@@ -227,9 +230,11 @@ class Rotation:
         backend = self.backends()[0]
         served = eventually("a handshake", lambda: backend.served(self._cluster), timeout=10, retry_on=(OSError,))
         names, namespace = [_secret_of(m[1]) for m in _secret_mounts(backend.pod)], backend.pod["metadata"]["namespace"]
-        if found := find_served((self._api.find("Secret", name, namespace) or {} for name in names), served):
+        # Those that it mounts come first. It may also read one through the API.
+        candidates = sorted(self._api.list("Secret", namespace), key=lambda secret: name_of(secret) not in names)
+        if found := find_served(candidates, served):
             return found
-        raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in none of the Secrets it mounts")
+        raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in no Secret of its namespace")
 
 
 def _secret_mounts(pod: Json) -> list[tuple[Json, Json]]:
