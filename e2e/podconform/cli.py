@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from podconform.core.errors import CannotTell
-from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of
+from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of, named_path
 from podconform.reporting.stale import DEFAULT_OUT, remove_reports, remove_reports_named_in
 
 _EXIT_CODES = "Exit codes: 0 all that was asked for passed, 1 something failed, 2 could not tell."
@@ -129,7 +129,7 @@ def _parser() -> _Parser:
     def takes_pods(sub: argparse.ArgumentParser) -> None:
         pods = "pods that trigger the webhook; the generated fields are merged into them"
         sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
-        sub.add_argument("--out", type=Path, metavar="DIR", help="also write the reports there")
+        sub.add_argument("--out", type=_path, metavar="DIR", help="also write the reports there")
         sub.add_argument("--timeout-scale", **TIMEOUT_SCALE)
 
     init = command("init", "print a first target file for a chart, a Kustomize folder or manifests; no cluster")
@@ -184,12 +184,16 @@ def _parser() -> _Parser:
     takes_pods(audit)
 
     gate = command("gate", "give one release verdict from several runs' reports")
-    gate.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a conformance.json, or a folder of them")
+    gate.add_argument("paths", nargs="+", type=_path, metavar="PATH", help="a conformance.json, or a folder of them")
     gate.add_argument("--require", metavar="LIST", help="the Kubernetes minors that must have passed")
     gate.add_argument("--allow-embedded", action="store_true", help="accept runs that had no kubelet")
 
     command("schema", "print the JSON Schema of target files")
     return parser
+
+
+def _path(text: str) -> Path:
+    return Path(named_path(text))
 
 
 def _count(text: str) -> int:

@@ -36,6 +36,8 @@ def left(tmp_path, monkeypatch):
         ("run --out mine --target absent.yaml", ["reports"]),
         ("run --provider minikube", ["mine"]),
         ("run --out", ["mine"]),
+        ("run \u2014out mine", ["reports"]),
+        ("run --target absent.yaml --out=", ["mine"]),
         ("probe --out mine", ["reports"]),
         ("audit --out mine", ["reports"]),
         ("probe", ["reports", "mine"]),
@@ -45,6 +47,17 @@ def left(tmp_path, monkeypatch):
 def test_a_wrong_command_line(left, line, kept):
     assert main(line.split()) == 2
     assert left() == kept
+
+
+def test_a_flag_and_its_folder_quoted_as_one_word(left):
+    assert main(["run", "--out mine"]) == 2
+    assert left() == ["reports"]
+
+
+@pytest.mark.parametrize("line", ["run --target absent.yaml --out", "probe x --out", "audit --out", "gate"])
+def test_an_unset_variable_does_not_name_the_working_folder(left, line, capsys):
+    assert main([*line.split(), ""]) == 2
+    assert "the path is empty" in capsys.readouterr().err
 
 
 def test_other_tools_files_stay(tmp_path):

@@ -22,6 +22,13 @@ def positive_number(text: str) -> float:
     return number
 
 
+def named_path(text: str) -> str:
+    """An unset shell variable would otherwise name the working folder."""
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
+
+
 TIMEOUT_SCALE: dict[str, Any] = {
     "type": positive_number,
     "default": 1.0,
@@ -48,7 +55,12 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
         "action": "append",
         "help": "also run your own checks: a file, or a folder of them",
     },
-    "--out": {"metavar": "DIR", "default": DEFAULT_OUT, "help": f"where the reports go (default: {DEFAULT_OUT})"},
+    "--out": {
+        "metavar": "DIR",
+        "type": named_path,
+        "default": DEFAULT_OUT,
+        "help": f"where the reports go (default: {DEFAULT_OUT})",
+    },
     "--keep": {"action": "store_true", "help": "leave the cluster running, and say how to reach it"},
     "--node-image": {"metavar": "IMAGE", "help": "kind's node image, for one version"},
     "--base-image": {"metavar": "IMAGE", "help": "the base of every image that the suite builds"},

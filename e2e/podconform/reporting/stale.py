@@ -20,7 +20,7 @@ _OURS = {
     "summary.md": rb"\A## `.*`: (conformant|not-conformant|incomplete)",
 }
 _ALLURE_FILE = re.compile(r"[-0-9a-f]+-(result\.json|container\.json|attachment\.\w+)")
-_LIKE_OUT = re.compile(r"--?(o|ou|ot|ut|otu|uot|out[-\w]*)", re.IGNORECASE)
+_LIKE_OUT = re.compile(r"[-\u2013\u2014]+(o|ou|ot|ut|otu|uot|out[-\w]*)", re.IGNORECASE)  # web pages change dashes
 
 
 def remove_reports(out: Path) -> None:
@@ -53,9 +53,11 @@ def remove_reports_named_in(arguments: Sequence[str], default: str | None = DEFA
 
 def _flags(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
     for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
-        flag, joined, value = word.partition("=")
-        if joined or (following and not following.startswith("-")):
-            yield flag, value if joined else following
+        flag, *joined = re.split("[= ]", word, maxsplit=1)  # a space, where a script quoted both as one word
+        if joined and joined[0]:
+            yield flag, joined[0]
+        elif not joined and following and not following.startswith("-"):
+            yield flag, following
 
 
 if __name__ == "__main__":
