@@ -63,6 +63,7 @@ LEAKS = {
     "query of a path": (f"POST /mutate?code={WORD}", WORD),
     "Go map": (f"map[dbPassword:{WORD}]", WORD),
     "camel case": (json.dumps({"apiKey": WORD}), WORD),
+    "client secret": (json.dumps({"clientSecret": WORD}), WORD),
     "refused header": (repr(ValueError(f"Invalid header value {f'Bearer {WORD}'.encode()!r}")), WORD),
 }
 
@@ -155,6 +156,49 @@ def test_a_credential_of_a_pod_file_is_masked_wherever_it_is_printed(tmp_path):
 
     assert pod["spec"]["containers"][0]["env"][0]["value"] == WORD
     assert terminal.getvalue() == f"denied: {MASK} is weak\n"
+
+
+def read_pod_with(folder, container, annotations=None):
+    pod = {"metadata": {"annotations": annotations or {}}, "spec": {"containers": [{"name": "a", **container}]}}
+    (folder / "pod").write_text(json.dumps(pod))
+    read_pods(folder / "pod")
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        {"args": ["--db-password", WORD]},
+        {"args": [f"--secret={WORD}"]},
+        {"command": ["sh", "-c", f"DB_PASS='{WORD}' run"]},
+        {"env": [{"name": "DATABASE", "value": f"u:{WORD}@tcp(db:3306)/shop"}]},
+        {"env": [{"name": "DATABASE", "value": f"Server=db;Pwd={WORD};"}]},
+        {"env": [{"name": "CONFIG", "value": json.dumps({"db": {"pass": WORD}})}]},
+    ],
+)
+def test_a_credential_inside_a_containers_text_is_masked(tmp_path, container):
+    read_pod_with(tmp_path, container)
+    assert redact(WORD) == MASK
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [{"example.com/api-token": WORD}, {"last-applied": json.dumps({"env": [{"name": "DB_PASS", "value": WORD}]})}],
+)
+def test_a_credential_in_an_annotation_is_masked(tmp_path, annotations):
+    read_pod_with(tmp_path, {}, annotations)
+    assert redact(WORD) == MASK
+
+
+def test_what_only_points_to_a_credential_is_left_alone(tmp_path):
+    args = ["--token-file", "token.txt", "--tls-key=/tls/key", "--use-token", "--verbose", "--password", "$(DB_PASS)"]
+    read_pod_with(tmp_path, {"args": args, "image": "secret-sync:v1.2.3"}, {"secrets.example/inject": "enabled"})
+    kept = "token.txt /tls/key --verbose $(DB_PASS) v1.2.3 enabled"
+    assert redact(kept) == kept
+
+
+def test_a_credential_among_a_charts_extra_arguments_is_masked():
+    register_values({"extraArgs": [f"--db-pass={WORD}"]})
+    assert redact(WORD) == MASK
 
 
 @pytest.mark.parametrize("start", ["https://u:zq/zq", "https://u:zq#zq", "https://u:zq@zq", "u:zq"])

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import json
 import re
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ MASK = "[redacted]"
 # Names, once they are in lower case with `_` between their words.
 _CREDENTIAL_NAME = re.compile(
     r"passw|passphrase|token|secret|credential|(?:^|_)(?:pass|pwd|pw|creds|auth|authorization|cookie|dsn)$"
-    r"|(?:api|access|private)_?key|._keys?$"
+    r"|dbpass|(?:api|access|private|license)_?key|._keys?$"
 )
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:name|namespace|ref|file|path|dir|url|type|kind|mode|enabled|ttl|timeout|seconds|audience|annotations"
@@ -42,12 +43,18 @@ _CREDENTIAL = re.compile(
     r"""(?ix)
     ( (?: (?<![a-z]) (?:token|password|client-secret|client-key-data|client-certificate-data|(?:tls|ca)\.key)
         # The end of a longer name counts only before a value. `dbPassword: is required` is a message.
-        | (?:(?<!ServiceAccount)token|passw(?:or)?d|(?:api|access|secret)[_-]?key|_secret)
+        | (?:(?<!ServiceAccount)token|passw(?:or)?d|passphrase|(?:api|access|secret)[_-]?key|(?:_|client)secret)
           (?= (?:\\*+["'])? (?: = | :\S | :[ \t]*+\\*+["'] ) ) )
       (?:\\*+["'])? [ \t]*+ [:=] [ \t]*+ (\\*+["'])? )
     (?(2) (?:(?!\2)\\*+[^\n\\])++  # up to the quote that opened it
         | [^\s"'{\[][^\s"']*+ )"""
 )
+# A setting inside a text: `--name value`, `name=value` or `"name": "value"`. Then Go's `user:password@tcp(host)`.
+_SETTING = re.compile(
+    r"""(?x) (?<![\w.-]) (?= (?: (--[\w.-]++) [ ] | ([\w.-]++) (?: = | ":[ ]?(?=") ) )
+        (?: "([^"]{1,4096}+)" | '([^']{1,4096}+)' | ([^\s"';]{1,4096}+) ) )"""
+)
+_GO_DSN = re.compile(r"[\w.-]++:(.+)@(?:tcp|unix)\(")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{60,}+\r?\n[ \t]*+)++[A-Za-z0-9+/]*+=*+|[A-Za-z0-9+/]{24,}+=*+")
 
 _secrets: set[str] = set()
@@ -95,6 +102,25 @@ def register_values(values: Any, *, secret: bool = False) -> None:
             register_values(item, secret=secret)
     elif secret and values is not None:
         register_secret(str(values))
+    elif isinstance(values, str):
+        _register_settings(values)
+
+
+def register_pod(pod: Any) -> None:
+    """Register the credentials in a pod's variables, command lines and annotations."""
+    if isinstance(pod, dict):
+        if isinstance(pod.get("value"), str):
+            register_values(pod)
+        if isinstance(annotations := pod.get("annotations"), dict):
+            for key, value in annotations.items():
+                register_values({key.rpartition("/")[2]: value})
+                with suppress(ValueError, TypeError, RecursionError):  # kubectl keeps a copy of the pod in one
+                    register_pod(json.loads(value))
+        register_pod([item for item in pod.values() if isinstance(item, dict | list)])
+    elif isinstance(pod, list):
+        _register_settings(" ".join(item for item in pod if isinstance(item, str)))
+        for item in pod:
+            register_pod(item)
 
 
 def redact(text: str) -> str:
@@ -114,6 +140,16 @@ def redacted(value: T) -> T:
         copy = dataclasses.replace(copy, **redacted(vars(value)))
     result: T = copy
     return result
+
+
+def _register_settings(text: str) -> None:
+    for match in _SETTING.finditer(text):
+        value = match[3] or match[4] or match[5]
+        # Not another flag, a file or a reference to a variable.
+        if is_credential(match[1] or match[2]) and not value.startswith(("-", "/", "$")):
+            register_secret(value)
+    if login := _GO_DSN.match(text):
+        register_secret(login[1])
 
 
 def _words(name: object) -> str:

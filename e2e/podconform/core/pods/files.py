@@ -9,7 +9,7 @@ from podconform.core.documents import Document, Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, dig
 from podconform.core.pods.schema import SERVER_METADATA, builtin_schema
-from podconform.core.redaction import mask_variables
+from podconform.core.redaction import register_pod
 
 _MAX_PODS = 100
 _TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
@@ -77,7 +77,7 @@ def _named_after(workload: Json, template: Json) -> Json:
 def _checked(source: Json, path: Path, document: Document, at: Location) -> Json:
     pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}}
     pod = copy.deepcopy(pod | {key: source[key] for key in ("metadata", "spec") if source.get(key) is not None})
-    mask_variables(pod)  # registers them, since a webhook or the API server may quote one
+    register_pod(pod)  # a diff, a webhook or the API server may quote a credential
     for location, problem in builtin_schema().mismatches(pod):
         where = ".".join(map(str, location))
         raise CannotTell(f"{path}:{document.line_of((*at, *location))}: {where!r} {problem}")
