@@ -19,7 +19,7 @@ from podconform.probe.environment import ProbeEnvironment
 from podconform.probe.subject import Subject
 
 _FIXTURES_WITHOUT_A_CHART = {"admission", "configuration", "other_requests", "subject"}
-_GROUPS_ABOUT_A_CHART = {"cert-rotation", "upgrade"}
+_GROUPS_ABOUT_A_CHART = {"availability", "cert-rotation", "selector-isolation", "upgrade"}
 _NEEDS_MET = {*GATES, Capability.DISPOSABLE}
 
 
