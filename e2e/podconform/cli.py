@@ -51,6 +51,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         options = _parser().parse_args(arguments)
     except CannotTell:
+        from podconform.core.redaction import register_values
+
+        register_values(" ".join(arguments))  # the error quotes them
         if not {"gate", "init"}.intersection(arguments[:1]):  # they write no reports
             remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
         raise

@@ -207,6 +207,25 @@ def test_a_refused_url_shows_no_part_of_its_password(start, capsys):
     assert "zq" not in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("flags", [f"--sett dbPass={WORD}", f"--set dbPassword=a,{WORD}", f"--set secrets.db=a,{WORD}"])
+def test_a_slip_in_a_setting_does_not_show_its_secret(tmp_path, flags, capsys):
+    (tmp_path / "Chart.yaml").touch()
+
+    assert main(["init", str(tmp_path), *flags.split()]) == 2
+    error = capsys.readouterr().err
+    assert MASK in error and WORD not in error
+
+
+@pytest.mark.slow
+def test_init_keeps_a_credential_out_of_the_draft(capsys):
+    chart = "package:podconform_fixtures/targets/sidecar-injector/chart"
+
+    assert main(["init", chart, "--set", f"db.password={WORD},db.port=5432"]) == 0
+    draft, warning = capsys.readouterr()
+    assert "values: {db: {password: fill-me-in, port: 5432}}" in draft
+    assert "db.password looks like a credential" in warning and WORD not in draft + warning
+
+
 def test_no_secret_reaches_any_report(tmp_path):
     register_secret("registered-value")
     leaky = report_saying(" ; ".join(["registered-value", *(text for text, _ in LEAKS.values())]))

@@ -3,9 +3,11 @@
 import csv
 import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from podconform.cluster.helm import Helm, HelmError
 from podconform.cluster.sources import render
@@ -15,10 +17,11 @@ from podconform.core.drafting.text import FILL_IN, Draft, as_text
 from podconform.core.errors import CannotTell
 from podconform.core.manifests import KUSTOMIZATIONS, manifest_files
 from podconform.core.objects import Json, dig, leaves, merge_values, nested
+from podconform.core.redaction import redact
 from podconform.core.target.file import locate, source_key
 from podconform.core.target.model import Chart, PlainSource, Variant
 from podconform.core.target.overrides import Overrides
-from podconform.core.text import abridged
+from podconform.core.text import abridged, one_line
 from podconform.core.versions import Feature
 from podconform.core.workloads import pod_spec_of
 
@@ -82,7 +85,7 @@ def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
     chart = replace(chart, values=merge_values(chart.values, required))
 
     set_keys = replace(overrides, values=()).laid_over({})
-    inline = merge_values(_only(chart.values, set_keys), required)
+    inline = merge_values(_without_secrets(_only(chart.values, set_keys)), required)
     files = [file for row in csv.reader(overrides.values) for file in row]
     keys = {"chart": reference, "chartVersion": version, "valuesFiles": files, "values": inline}
     features = survey.features_in(objects)
@@ -98,6 +101,19 @@ def _only(values: Json, shape: Json) -> Json:
         key: _only(values[key], inner) if isinstance(inner, dict) and isinstance(values[key], dict) else values[key]
         for key, inner in shape.items()
     }
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    """A target file is printed, and then committed."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item, f"{key}[{index}]") for index, item in enumerate(value)]
+    if redact(str(value)) == str(value):
+        return value
+    advice = f"{key} looks like a credential, so the draft says {FILL_IN}; give it to `run` with --set"
+    print(f"podconform: warning: {one_line(advice)}", file=sys.stderr)
+    return FILL_IN
 
 
 def _render_with_required(chart: Chart, name: str) -> tuple[Json, list[Json]]:

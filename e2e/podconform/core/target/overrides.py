@@ -10,7 +10,7 @@ from typing import Any
 from podconform.core.documents import MAX_DEPTH, Location, read_documents
 from podconform.core.errors import CannotTell
 from podconform.core.objects import Json, merge_values
-from podconform.core.redaction import register_values
+from podconform.core.redaction import MASK, is_credential, register_values
 
 _LAST_INDEX = 65_536  # helm's limit
 _STEP = r"(?:\\.|[^\\=\[,.])+(?:\[\d{1,9}\])*"
@@ -54,10 +54,11 @@ def read_values(path: Path) -> Json:
 
 
 def _set_all(values: Json, flag: str, line: str) -> None:
-    at = 0
+    at, after_credential = 0, False
     while at < len(line):
         if not (pair := _PAIR.match(line, at)):
-            key = line[at:].partition("=")[0]  # the value may be a secret
+            # The value may be a secret, and so may what follows a comma in one.
+            key = MASK if after_credential else line[at:].partition("=")[0]
             raise CannotTell(rf"{flag} takes KEY=VALUE, as in a.b[0]=x,c={{y,z}}; cannot read {key!r}. A comma is \,")
         steps: Location = tuple(
             int(index) if index else _unescaped(name)
@@ -71,7 +72,7 @@ def _set_all(values: Json, flag: str, line: str) -> None:
         else:
             items = re.findall(r"(?s)((?:\\.|[^\\,])*),", pair["items"] + ",")
             _put(values, steps, [read(_unescaped(item)) for item in items])
-        at = pair.end()
+        at, after_credential = pair.end(), any(map(is_credential, steps))
 
 
 def _put(parent: Any, steps: Location, value: Any) -> Any:
