@@ -19,7 +19,7 @@ def post_render(manifest: str, run_id: str, home: str = "") -> str:
             rendered += [dump_yaml(obj) for obj in safe]
         elif objects:
             rendered.append(text.lstrip("\r\n"))
-    return "".join(f"---\n{text}" + "\n" * (not text.endswith("\n")) for text in rendered)
+    return "".join(f"---\n{text}" if text.endswith("\n") else f"---\n{text}\n" for text in rendered)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def _volumes(schema: PodSchema, samples: Sequence[Sample]) -> list[Json]:
         volume = _tree(schema, group)["spec"]["volumes"][0]
         kind = next(key for key in volume if key in schema.types["Volume"] and key != "name").lower()
         seen[kind] += 1
-        volumes.append(volume | {"name": f"sample-{kind}" + f"-{seen[kind]}" * (seen[kind] > 1)})
+        volumes.append(volume | {"name": f"sample-{kind}-{seen[kind]}" if seen[kind] > 1 else f"sample-{kind}"})
     parents = {path[:-1] for sample in samples for path in _paths_set(sample)}
     referred = {hints.VOLUMES[key]["name"]: hints.VOLUMES[key] for at in parents if (key := hinted(hints.VOLUMES, at))}
     return volumes + [referred[name] for name in sorted(referred)]
