@@ -13,7 +13,7 @@ from podconform.harness.identity import identify
 
 TARGET = "name: mine\nextends: package:podconform_fixtures/targets/sidecar-injector/target.yaml\nchecks: [checks]\n"
 CHECKS = '''
-import pytest
+import pytest, threading
 from helpers import LIMIT
 from podconform import ApiError, Feature, precondition, requires
 
@@ -46,11 +46,14 @@ def test_api_error(): raise ApiError(500, "etcd is slow")
 def test_exit(): raise SystemExit(0)
 def test_returns_false(): return False
 async def test_async(): pass
+def test_thread():
+    (thread := threading.Thread(target=pytest.fail)).start()
+    thread.join()
 def test_precondition():
     with precondition():
         assert False
 '''
-INCONCLUSIVE = "xpass skip-mark skip xfail bug api-error exit returns-false async precondition"
+INCONCLUSIVE = "xpass skip-mark skip xfail bug api-error exit returns-false async thread precondition"
 OUTCOMES = {
     "within-limit[small]": "passed",
     "within-limit[a/b-c]": "failed",

@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
-from collections.abc import Generator
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pytest
@@ -38,10 +40,31 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    with waiting_for(id_of(item)):
+    with waiting_for(id_of(item)), _no_assertion_lost_in_a_thread():
         yield
     if item.stash.get(xfailed_key, None):
         raise Inconclusive("it passed, but is marked xfail; remove the mark")
+
+
+@contextmanager
+def _no_assertion_lost_in_a_thread() -> Iterator[None]:
+    """pytest only warns of one, and the check would pass."""
+    lost: list[BaseException] = []
+    earlier_threads, earlier_hook = set(threading.enumerate()), threading.excepthook
+
+    def note(ended: threading.ExceptHookArgs) -> None:
+        if isinstance(ended.exc_value, _ASSERTIONS) and ended.thread not in earlier_threads:
+            lost.append(ended.exc_value)
+        else:
+            earlier_hook(ended)
+
+    threading.excepthook = note
+    try:
+        yield
+    finally:
+        threading.excepthook = earlier_hook
+    if lost:
+        raise Inconclusive(f"an assertion failed in a thread, and the check went on: {_message_of(lost[0])}")
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)  # innermost, so that Allure sees the corrected report
