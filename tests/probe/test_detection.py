@@ -1,6 +1,8 @@
 """Each fault is caught by the check named for it, and no correct webhook fails."""
 
+import copy
 import itertools
+import random
 
 import pytest
 
@@ -10,7 +12,7 @@ from podconform_fixtures.webhooks.behaviours import BROKEN, CORRECT, OWNS
 from podconform_fixtures.webhooks.correct import INJECTOR_OWNS, LABELLER_OWNS, labelled, noisy_labeller
 from podconform_fixtures.webhooks.patches import add, answer, denial, difference
 from podconform_fixtures.webhooks.typed import NEWEST, round_trip
-from support.probed_webhooks import probe_directly
+from support.probed_webhooks import TRIGGER_POD, probe_directly
 
 FAULTS = {
     "typed-1-25": ("fields", "looks like Kubernetes 1.25."),
@@ -86,6 +88,37 @@ def test_neither_damage_nor_a_pass(name):
     assert findings.exit_code == 2
     assert UNPROVEN[name] in text
     assert "passed" not in text
+
+
+def test_a_denied_object_takes_only_its_own_invented_field_with_it():
+    def denies_host_paths(request):
+        if any("hostPath" in volume for volume in request["object"]["spec"].get("volumes", [])):
+            return denial(request, "hostPath volumes are forbidden")
+        return noisy_labeller(request)
+
+    findings, text = probe_directly(denies_host_paths, LABELLER_OWNS)
+    assert findings.exit_code == 0, text
+    assert "denied on purpose: spec.volumes.hostPath, spec.volumes.hostPath.podconformFutureField:" in text
+
+
+def test_to_deny_an_invented_field_is_no_policy_whatever_the_words():
+    def denies_the_unknown(request):
+        is_known = "podconformFutureField" not in str(request)
+        return noisy_labeller(request) if is_known else denial(request, "forbidden by policy")
+
+    assert probe_directly(denies_the_unknown, LABELLER_OWNS)[0].exit_code == 2
+
+
+def test_one_choice_of_a_few_is_not_put_down_to_the_namespace():
+    choices = random.Random(0)
+
+    def picks_a_shard(request):
+        pod = copy.deepcopy(request["object"])
+        pod["metadata"].setdefault("labels", {}).setdefault("shard", choices.choice("ab"))
+        return answer(request, difference(request["object"], pod))
+
+    findings, text = probe_directly(picks_a_shard, ["/metadata/labels/shard"], pods=[TRIGGER_POD] * 4)
+    assert not findings.warnings[ProbeCheck.NAMESPACE], text
 
 
 def test_damage_to_mutated_pods_never_passes_for_want_of_a_trigger():

@@ -8,7 +8,7 @@ from functools import lru_cache
 from podconform.cluster.api import ApiError
 from podconform.core.generation.bisection import Batch, Bisected, drop_rejected
 from podconform.core.generation.pods import build_pod
-from podconform.core.generation.samples import Sample
+from podconform.core.generation.samples import Sample, without_invented
 from podconform.core.objects import Json
 from podconform.harness.fields import Fields
 from podconform.harness.result import AdmissionResult, Trial
@@ -24,7 +24,7 @@ _TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
 _DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
 _ACCIDENT = re.compile(
     r"unknown field|unrecogni[sz]ed|unmarshal|decod|deseriali[sz]|pars(?:e|ing)|panic|nil pointer|exception|traceback"
-    r"|\w+error\b|internal|not found|not exist|no such|no reason"
+    r"|\w+error\b|internal (?:server )?error|not found|not exist|no such|no reason"
     r"|(?:failed|unable) to (?:resolve|retrieve|fetch|convert|render)",
     re.IGNORECASE,
 )
@@ -63,7 +63,11 @@ class FieldSweep:
         valid = self.valid(self._fields.batches if batches is None else batches)
         admitted = self.admitted(valid.kept)
         engaged = self._engaged(admitted.kept, is_engaged)
-        denied = {why: groups for why, groups in admitted.removed.items() if is_on_purpose(why, groups)}
+        denied = {
+            why: groups
+            for why, groups in admitted.removed.items()
+            if is_on_purpose(why, groups) and not any(map(self._is_refused_for_invented, groups))
+        }
         refused = {why: groups for why, groups in admitted.removed.items() if why not in denied}
         return Sweep(self._results(engaged), valid, refused, denied, engaged.removed[_LEFT_ALONE])
 
@@ -78,7 +82,10 @@ class FieldSweep:
             reason = self._refusal(self._admit, batch)
             return reason if reason and not self._refusal(self._control, batch) else ""
 
-        return drop_rejected(valid, refusal, lambda batch: _INVENTED_ATTEMPTS if batch[0].is_invented else ATTEMPTS)
+        def attempts(batch: Batch) -> int:
+            return _INVENTED_ATTEMPTS if self._is_refused_for_invented(batch) else ATTEMPTS
+
+        return drop_rejected(valid, refusal, attempts)
 
     def trials(self, admitted: list[Batch], is_engaged: IsEngaged | None = None) -> list[AdmissionResult]:
         """With `is_engaged`, a field that makes a webhook miss the pod or leave it alone gets a pod of its own."""
@@ -97,6 +104,14 @@ class FieldSweep:
             return _LEFT_ALONE if is_engaged and result and not is_engaged(result) else ""
 
         return drop_rejected(admitted, left_alone, ATTEMPTS // 4)
+
+    def _is_refused_for_invented(self, batch: Batch) -> bool:
+        """No policy names an invented field. But one may name the object that carries it, such as a `hostPath`."""
+        is_refused = batch[0].is_invented and self._refusal(self._admit, batch)
+        return bool(is_refused and not self._refusal(self._admit_without_invented, batch))
+
+    def _admit_without_invented(self, pod: Json) -> Json:
+        return self._admit(without_invented(pod))
 
     def _results(self, engaged: Bisected) -> list[AdmissionResult]:
         return [result for batch in engaged.kept + engaged.removed[_LEFT_ALONE] if (result := self.result(batch))]
@@ -130,10 +145,10 @@ def is_about_the_pod(error: ApiError) -> bool:
 def is_on_purpose(refusal: str, groups: Iterable[Batch] = ()) -> bool:
     """Whether a webhook denied a pod and gave a reason that reads as a policy, not as a crash or a failed look-up.
 
-    A pod may come before its claim or class, and no pod has an invented field, so to deny those is never a policy.
+    A pod may come before its claim or class, so to deny it for one is never a policy.
     """
     denial = _DENIAL.search(refusal)
     samples = (sample for group in groups for sample in group)
-    if any(sample.is_invented or _NAMES_STORAGE.intersection(sample.path) for sample in samples):
+    if any(_NAMES_STORAGE.intersection(sample.path) for sample in samples):
         return False
     return bool(denial and not _ACCIDENT.search(denial[1]))

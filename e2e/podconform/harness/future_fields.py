@@ -9,7 +9,7 @@ from podconform.cluster.api import ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import expect
 from podconform.core.errors import Inconclusive
-from podconform.core.generation.samples import INVENTED_FIELD
+from podconform.core.generation.samples import INVENTED_FIELD, without_invented
 from podconform.core.hooks import Hook, Namespace
 from podconform.core.objects import Json, labels_of
 from podconform.core.pods.advice import explain_damage
@@ -83,7 +83,7 @@ class _Webhooks:
 
     def _control(self, pod: Json) -> Json:
         """No API server has judged this pod, so a refusal counts only if it is admitted without the invented fields."""
-        self._admit(_without_invented(pod))
+        self._admit(without_invented(pod))
         return self._first.control(pod)
 
     def _admit(self, pod: Json) -> Json:
@@ -102,12 +102,6 @@ def _for_real(post: Callable[[bytes], bytes]) -> Callable[[bytes], bytes]:
         return post(json.dumps(review).encode())
 
     return real
-
-
-def _without_invented(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_invented(child) for key, child in value.items() if key != INVENTED_FIELD}
-    return [_without_invented(child) for child in value] if isinstance(value, list) else value
 
 
 def _invented(value: Any, at: tuple[str, ...] = ()) -> set[tuple[str, ...]]:

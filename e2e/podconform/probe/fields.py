@@ -19,7 +19,7 @@ class ProbeSweep:
     def run(self, *, mutates: bool) -> Result:
         """`mutates` says that the webhook mutates the base pod. Returns the result for the fullest pod."""
         sweep, findings = self._sweep.run((lambda result: bool(result.changes)) if mutates else None), self._findings
-        left_out = {sample for groups in sweep.refused.values() for group in groups for sample in group}
+        left_out = {s for groups in (sweep.refused | sweep.denied).values() for group in groups for s in group}
         findings.invented |= {
             s.path for batch in sweep.valid.kept for s in batch if s.is_invented and s not in left_out
         }

@@ -18,6 +18,7 @@ from podconform.probe.repeatability import ProbeRepetition
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.probe.webhook import Base, ProbedWebhook, Result
 
+_AGAIN = 16
 _ONLY_BEFORE_1_24 = "Read request.namespace: only from Kubernetes 1.24 on does the API server copy it into the pod."
 
 
@@ -124,10 +125,12 @@ class Probe:
         changes = [c for c in unstated.changes if (c.pointer, c.after) != ("/metadata/namespace", namespace)]
         if changes == stated.changes:
             return
-        # Asking again shows what varies by itself, such as a time stamp or a random name.
-        control = self._webhook.ask(stating, namespace, f"{base.name} in {namespace}").changes
-        missing = [change for change in stated.changes if change in control and change not in changes]
-        extra = [change for change in changes if change not in stated.changes and stated.changes == control]
+        # Asking again shows what varies by itself, such as a time stamp, a random name or one choice of a few.
+        again = [self._webhook.ask(stating, namespace, f"{base.name} in {namespace}").changes for _ in range(_AGAIN)]
+        steady = [change for change in stated.changes if all(change in other for other in again)]
+        is_steady = all(other == stated.changes for other in again)
+        missing = [change for change in steady if change not in changes]
+        extra = [change for change in changes if change not in stated.changes and is_steady]
         if missing or extra or not changes:
             lines = _labelled("with metadata.namespace", missing) + _labelled("without it", extra)
             self._warn_of_namespace(name, "it acted differently:", *lines)

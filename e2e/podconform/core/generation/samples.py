@@ -45,6 +45,12 @@ def invented_samples(schema: PodSchema) -> list[Sample]:
     return [fields.sample((*path, INVENTED_FIELD), _INVENTED_VALUE) for path in objects]
 
 
+def without_invented(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_invented(child) for key, child in value.items() if key != INVENTED_FIELD}
+    return [without_invented(child) for child in value] if isinstance(value, list) else value
+
+
 def hinted(table: Container[str], path: FieldPath) -> str | None:
     """The longest key of a table of hints that the path ends with."""
     return next((end for end in _ends(path) if end in table), None)
