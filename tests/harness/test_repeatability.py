@@ -60,6 +60,19 @@ def test_a_leak_fails(name, way, words):
     assert words in repeated(getattr(webhooks, name), way).failure
 
 
+@pytest.mark.parametrize(
+    "read", [lambda spec: spec["containers"][0]["image"], lambda spec: spec.get("serviceAccountName", "")]
+)
+def test_an_image_or_an_account_that_reaches_the_next_pod_fails(read):
+    seen = [""]
+
+    def lags(request):
+        seen.append(read(request["object"]["spec"]))
+        return answer(request, [add("/metadata/annotations/read", seen[-2])])
+
+    assert "what only another pod had" in repeated(lags, "after").failure
+
+
 def test_random_order_only_warns():
     repetition = repeated(webhooks.shuffles_variables, "again")
 

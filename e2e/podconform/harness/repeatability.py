@@ -104,10 +104,12 @@ class Repetition:
     def _others_for(self, watched: _Watched, elsewhere: str) -> Iterator[tuple[str, Json]]:
         pod = watched.pod
         yield "another pod of the same name", others.marked(pod)
+        yield "a pod with another image and no name", others.unnamed(others.with_another_image(others.marked(pod)))
         yield "a pod with no name", others.unnamed(others.marked(pod))
         yield "a second pod with no name", others.unnamed(others.marked(pod))
         yield "a pod in another namespace", merge_values(others.marked(pod), {"metadata": {"namespace": elsewhere}})
         yield "a pod of another name", others.renamed(others.marked(pod))
+        yield "a pod with another ServiceAccount", others.with_another_account(pod)
         changes = diff_pods(self.control(pod), watched.first)
         own = [(setting, dig(pod, "metadata", *setting)) for setting in others.settings_of(pod, _MOST)]
         for setting, value in (*own, *islice(others.settings_added(changes), _MOST)):

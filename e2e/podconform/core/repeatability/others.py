@@ -43,6 +43,16 @@ def marked(pod: Json) -> Json:
     return merge_pods(merge_pods(pod, {"metadata": {"labels": entries, "annotations": entries}, "spec": spec}), own)
 
 
+def with_another_image(pod: Json) -> Json:
+    first = {"name": pod["spec"]["containers"][0]["name"], "image": f"registry.example/{_new_mark()}:1"}
+    return merge_pods(pod, {"spec": {"containers": [first]}})
+
+
+def with_another_account(pod: Json) -> Json:
+    """An API server refuses it, as there is no such account, so only a direct call brings it to the webhook."""
+    return merge_values(pod, {"spec": dict.fromkeys(("serviceAccountName", "serviceAccount"), _new_mark())})
+
+
 def renamed(pod: Json) -> Json:
     return merge_values(pod, {"metadata": {"name": _new_mark()}})
 
