@@ -8,8 +8,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.embedded.control_plane import ControlPlane
@@ -24,6 +22,7 @@ from podconform.core.pods.schema import builtin_schema, schema_from_openapi
 from podconform.core.review import Admitted, Denied, read_answer, review_of
 from podconform.core.versions import DEFAULT_VERSION, select_versions
 from podconform.probe.variants import ORDINARY_POD, placed, variants_of
+from podconform_fixtures.faults.direct import with_only_a_common_name
 from support.loopback import running
 from support.webhook_answers import CASES
 
@@ -85,16 +84,6 @@ class Scripted(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
         self.server.pod = request["object"]
         self.wfile.write(CASES[int(request["name"])].http(request["uid"]))
-
-
-def with_only_a_common_name(ca):
-    """trustme always adds a SAN, so its certificate is signed again without one."""
-    issued = ca.issue_cert("localhost", common_name="localhost")
-    old = x509.load_pem_x509_certificate(issued.cert_chain_pems[0].bytes())
-    validity = old.not_valid_before_utc, old.not_valid_after_utc
-    builder = x509.CertificateBuilder(old.issuer, old.subject, old.public_key(), old.serial_number, *validity)
-    new = builder.sign(serialization.load_pem_private_key(ca.private_key_pem.bytes(), None), hashes.SHA256())
-    return trustme.LeafCert(issued.private_key_pem.bytes(), new.public_bytes(serialization.Encoding.PEM), [])
 
 
 @contextlib.contextmanager
