@@ -139,3 +139,14 @@ def test_a_pod_is_held_by_a_field_that_the_webhook_does_not_mind(sent, owns, fie
 
     assert [change.field_path[1] for change in diff_pods(sent, held)] == [field]
     assert schedulable(held) == sent
+
+
+def test_a_spread_constraint_and_a_sysctl_collide_by_their_keys():
+    spread = {"topologyKey": "rack", "whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 1}
+    sysctl = {"name": "net.ipv4.tcp_keepalive_time", "value": "60"}
+    mutated = pod(topologySpreadConstraints=[spread], securityContext={"sysctls": [sysctl]})
+
+    specs = [one["spec"] for one in colliding_pods(pod(), diff_pods(pod(), mutated)).values()]
+
+    assert [spread | {"maxSkew": 2}] in [spec.get("topologySpreadConstraints") for spec in specs]
+    assert {"sysctls": [sysctl | {"value": "600"}]} in [spec.get("securityContext") for spec in specs]

@@ -48,6 +48,12 @@ def _collisions(change: Change, pod: Json) -> Iterator[_Entry]:
             yield own, location, {"name": item["name"], "value": _OWN}
             source = {"fieldRef": {"fieldPath": "metadata.name"}}
             yield f"{own}, from a field", location, {"name": item["name"], "valueFrom": source}
+        case "TopologySpreadConstraint":
+            yield own, location, item | {"maxSkew": item["maxSkew"] + 1}
+        case "Sysctl":
+            yield _sysctl(item)
+        case "PodSecurityContext":
+            yield from map(_sysctl, item.get("sysctls", []))
         case "ContainerPort":
             yield from _ports(item, location)
         case "Container":
@@ -63,6 +69,11 @@ def _ports(port: Json, location: Location) -> Iterator[_Entry]:
     yield f"its own port {number}", location, port | {"name": _OWN}
     if name := port.get("name"):
         yield f"its own port named {name}", location, {"name": name, "containerPort": number % 65535 + 1}
+
+
+def _sysctl(sysctl: Json) -> _Entry:
+    other = sysctl | {"value": f"{sysctl.get('value', '')}0"}
+    return f"its own sysctl {sysctl['name']}", ("spec", "securityContext", "sysctls", 0), other
 
 
 def _type_of(change: Change) -> str:
