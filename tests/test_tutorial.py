@@ -13,7 +13,8 @@ import pytest
 from podconform_fixtures.faults.cases import TARGETS
 from support.loopback import free_port
 
-PAGE = (Path(__file__).parent.parent / "docs/your-webhook.md").read_text()
+# `make faults` runs the targets of its last section.
+PAGE = (Path(__file__).parent.parent / "docs/your-webhook.md").read_text().partition("## More broken webhooks")[0]
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "200"}
 
 

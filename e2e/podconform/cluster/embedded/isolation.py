@@ -21,7 +21,7 @@ _STAND_IN = "The node is a stand-in: pods run as local processes, with no kubele
 _REWRITING = "Pods share this machine's network and files, so their ports and paths are rewritten"
 _HOW_TO_ALLOW = (
     "Namespaces need unprivileged user namespaces: on Ubuntu, run "
-    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; docs/embedded.md has other systems"
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; docs/troubleshooting.md has other systems"
 )
 
 
