@@ -16,6 +16,7 @@ NAMES = (
     "extender_memory",
     "admission_rate",
     "time_to_verdict",
+    "whole_suite",
     "steadiness",
 )
 

@@ -20,9 +20,9 @@ def core_run(out: Path) -> list[str]:
 
 
 def measure(folder: Path) -> Iterator[Figure]:
-    python = statistics.median(_seconds("-c", "pass") for _ in range(5))
+    python = statistics.median(seconds_to_pass("-c", "pass") for _ in range(5))
     for command in ("--help", "list"):
-        seconds = statistics.median(_seconds("-m", "podconform", command) for _ in range(5))
+        seconds = statistics.median(seconds_to_pass("-m", "podconform", command) for _ in range(5))
         detail = f"{seconds * 1000:.0f} ms / {python * 1000:.0f} ms"
         yield Figure(f"podconform {command} / an empty Python program", seconds / python, 10, detail)
 
@@ -32,9 +32,9 @@ def measure(folder: Path) -> Iterator[Figure]:
     floor = statistics.median(_floor() for _ in range(3))
     one = _verdict(DEFAULT_VERSION, folder)
     yield Figure("five core groups / a bare control plane", one / floor, 6, f"{one:.1f} s / {floor:.1f} s")
-    every = _verdict("all", folder)
-    name = f"{len(versions_of('embedded'))} versions / one version"
-    yield Figure(name, every / one, 4.5, f"{every:.1f} s / {one:.1f} s")
+    alone, every = _verdict(DEFAULT_VERSION, folder, "--jobs=1"), _verdict("all", folder)
+    name = f"{len(versions_of('embedded'))} versions / one, on one control plane"
+    yield Figure(name, every / alone, 4.5, f"{every:.1f} s / {alone:.1f} s")
 
 
 def _floor() -> float:
@@ -47,13 +47,13 @@ def _floor() -> float:
     return time.monotonic() - started
 
 
-def _verdict(versions: str, out: Path) -> float:
-    return _seconds(*core_run(out), f"--k8s={versions}")
+def _verdict(versions: str, out: Path, *flags: str) -> float:
+    return seconds_to_pass(*core_run(out), f"--k8s={versions}", *flags)
 
 
-def _seconds(*arguments: str) -> float:
+def seconds_to_pass(*arguments: str, python: str | Path = sys.executable) -> float:
     started = time.monotonic()
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    done = subprocess.run([python, *arguments], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(arguments)} did not pass, so its time means nothing:\n{done.stdout}{done.stderr}")
     return time.monotonic() - started

@@ -89,6 +89,26 @@ def test_an_accident_beside_a_pass_is_never_exit_0(run_checks, source):
     assert (result.code, result.report["verdict"]) == (2, "incomplete")
 
 
+def test_lanes_make_one_run_that_lists_what_each_simulated(run_checks, tmp_path):
+    lane = """
+from types import SimpleNamespace
+from podconform.plugin.fixtures import ENVIRONMENTS
+
+def test_NAME(version, pytestconfig):
+    cluster = SimpleNamespace(tools={}, simulated=["the node", os.environ["PYTEST_XDIST_WORKER"]])
+    environment = SimpleNamespace(kubernetes="v1.34.3", cluster=cluster, warnings=["said by both"])
+    pytestconfig.stash[ENVIRONMENTS] = {version: environment}
+"""
+    (tmp_path / "test_upgrade.py").write_text(PRELUDE + lane.replace("NAME", "uninstall"))
+
+    result = run_checks(lane.replace("NAME", "kept_on_mutated_pod"), "--lanes", "-n2", "--dist=loadgroup")
+
+    [run] = result.report["runs"]
+    assert sorted(run["simulated"]) == ["gw0", "gw1", "the node"]
+    assert run["warnings"] == ["said by both"]
+    assert [result.checks["v1.34.3", check]["outcome"] for check in (FIRST, "upgrade/uninstall")] == ["passed"] * 2
+
+
 def test_one_versions_failed_set_up_neither_stops_the_other_nor_passes(run_checks):
     result = run_checks(
         """

@@ -13,6 +13,8 @@ import psutil
 import pytest
 from rich.console import Console
 
+from podconform.cluster.embedded.isolation import pods_get_namespaces
+from podconform.cluster.embedded.provider import EmbeddedCluster
 from podconform.cluster.kind.capacity import clusters_at_once
 from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.waiting import set_timeout_scale
@@ -20,6 +22,7 @@ from podconform.commands.display import Display
 from podconform.commands.last_failed import LastFailed
 from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS, catalogue
 from podconform.core.errors import CannotTell
+from podconform.core.lanes import count_lanes
 from podconform.core.own_checks import check_files
 from podconform.core.selection import select
 from podconform.core.verdict import exit_code
@@ -32,6 +35,7 @@ from podconform.reporting.terminal import print_summary, print_text
 
 _GIB = 2**30
 _CONTROL_PLANE_MEMORY = 1.5 * _GIB
+_LANES_PER_CORE = 2
 
 
 def run(options: Namespace) -> int:
@@ -113,9 +117,22 @@ def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
         arguments += [f"--only={check_id}" for check_id in last.ids]
     if getattr(options, "exitfirst", False):
         arguments.append("--exitfirst")
-    if (workers := min(len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
+    lanes = _lanes(options, plan)
+    if (workers := min(lanes * len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
         arguments += [f"--numprocesses={workers}", "--dist=loadgroup", "--max-worker-restart=0"]
+        arguments += ["--lanes"] if lanes > 1 else []
     return arguments
+
+
+def _lanes(options: Namespace, plan: Plan) -> int:
+    """Only an embedded control plane is cheap enough to start several for one version."""
+    if plan.provider is not EmbeddedCluster or len(plan.versions) > 1 or plan.cluster_options.keep:
+        return 1
+    last: LastFailed | None = getattr(options, "last", None)
+    ids = last.ids if last and last.ids else [check.id for check in catalogue()]
+    lanes = count_lanes(select(options.k or "", ids, str(plan.versions[0])), plan.target)
+    # Without a network of their own, the lanes' pods would all want a port that is compiled in.
+    return lanes if lanes > 1 and pods_get_namespaces() else 1
 
 
 def _room_for_clusters(plan: Plan) -> int:
@@ -123,4 +140,5 @@ def _room_for_clusters(plan: Plan) -> int:
         engine = find_engine()
         return clusters_at_once(engine, len(plan.versions), lambda line: print_text(Console(), line)) if engine else 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable *= _LANES_PER_CORE if len(plan.versions) == 1 else 1
     return max(1, int(min(usable, psutil.virtual_memory().available / _CONTROL_PLANE_MEMORY)))

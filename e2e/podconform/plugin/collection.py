@@ -10,6 +10,7 @@ import pytest
 
 from podconform.core import waivers
 from podconform.core.catalogue import FOLDERS, catalogue, check_id, requirement_in
+from podconform.core.lanes import lane_of
 from podconform.core.own_checks import check_files
 from podconform.core.versions import Version
 from podconform.plugin import allure_results
@@ -44,9 +45,10 @@ def add_own_checks(config: pytest.Config, paths: Sequence[Path]) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the version starts every case's id
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
-    """Under xdist's `loadgroup`, one version's checks share one worker, and so one cluster."""
-    versions = metafunc.config.stash[PLAN].versions
-    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(str(v))) for v in versions]
+    """Under xdist's `loadgroup`, the checks of one version, or of one lane, share a worker and so a cluster."""
+    plan, check = metafunc.config.stash[PLAN], check_id(metafunc.definition.path, metafunc.definition.name)
+    lane = lane_of(check, plan.target) if metafunc.config.option.lanes else ""
+    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(lane or str(v))) for v in plan.versions]
     metafunc.parametrize("version", cases, indirect=True, scope="session")
     yield
 

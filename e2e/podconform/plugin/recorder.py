@@ -70,8 +70,11 @@ class Recorder:
             self._runs[_VERSION_IN_NODE_ID.findall(report.nodeid)[0]].error = report.longreprtext
             return
         run = self._runs[facts["version"]]
-        for key in ("kubernetes", "tools", "simulated", "warnings"):
-            setattr(run, key, facts.get(key, getattr(run, key)))
+        # Several lanes may report on one version. One that has only begun knows the minor version alone.
+        run.kubernetes = max(run.kubernetes, facts.get("kubernetes", ""), key=len)
+        run.tools = run.tools | facts.get("tools", {})
+        run.simulated = list(dict.fromkeys([*run.simulated, *facts.get("simulated", [])]))
+        run.warnings = list(dict.fromkeys([*run.warnings, *facts.get("warnings", [])]))
         run.error = run.error or facts.get("error", "")
         if data := getattr(report, RESULT, None):
             cause = data["cause"] and NotRunCause(data["cause"])

@@ -11,6 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("podconform")
     group.addoption("--select", metavar="EXPR", help="as `podconform run -k`")
     group.addoption("--only", metavar="ID", action="append", help="only the checks with exactly these ids")
+    group.addoption("--lanes", action="store_true", help="with --dist=loadgroup: spread one version over the workers")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -47,6 +48,11 @@ def choose_isolation(folder: Path, progress: Callable[[str], None]) -> Isolation
             raise CannotTell(f"{VARIABLE} asks for namespaces, but: {why}") from None
         return _rewriting(why, progress)
     return Isolation(bwrap, f"{_STAND_IN} Each has its own network and file system, in namespaces made by bubblewrap.")
+
+
+def pods_get_namespaces() -> bool:
+    with tempfile.TemporaryDirectory(prefix="podconform-") as folder:
+        return choose_isolation(Path(folder), lambda _: None).bwrap is not None
 
 
 def _rewriting(why: str, progress: Callable[[str], None]) -> Isolation:
