@@ -24,14 +24,15 @@ def out(tmp_path_factory):
     return folder
 
 
-def test_every_check_passes_unless_it_needs_a_kubelet(out):
+def test_every_check_that_applies_passes_unless_it_needs_a_kubelet(out):
     report = json.loads((out / "conformance.json").read_text())
 
     [run] = report["runs"]
     assert (report["schema"], report["verdict"], run["provider"]) == (1, "conformant", "embedded")
-    assert {check["id"]: check["outcome"] for check in run["checks"]} == {
-        check.id: "not-run" if "kubelet" in check.needs else "passed" for check in catalogue()
-    }
+    expected = {check.id: "not-run" if "kubelet" in check.needs else "passed" for check in catalogue()}
+    # The webhook's rules match nothing but new pods.
+    expected |= {check.id: "unsupported" for check in catalogue() if check.group == "other-requests"}
+    assert {check["id"]: check["outcome"] for check in run["checks"]} == expected
     assert [warning for check in run["checks"] for warning in check["warnings"]] == []
 
 
