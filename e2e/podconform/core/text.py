@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from podconform.core.redaction import redact
 
 # Escape codes and their like act on a terminal, reorder a line, or are not allowed in XML or UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MAX_LINES = 12
+_HEAD, _TAIL = 700, 200  # of a reason
 
 
 def printable(text: str) -> str:
@@ -29,6 +31,19 @@ def one_line(text: str, limit: int = 300) -> str:
     text = redact(text[: limit + 10_000])  # before the cut, which could leave half a secret that nothing recognises
     safe = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
     return safe if len(safe) <= limit else safe[: limit - 3] + "..."
+
+
+def reasons_under(heading: str, reasons: Mapping[str, str]) -> str:
+    lines = [f"  {one_line(subject)}: {_both_ends(reason)}" for subject, reason in reasons.items()]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES:] = [f"  and {len(lines) - _MAX_LINES} more"]
+    return "\n".join([heading, *lines])
+
+
+def _both_ends(reason: str) -> str:
+    """The API server quotes a long value before it says what is wrong with it."""
+    line = one_line(reason, 50_000)
+    return line if len(line) <= _HEAD + _TAIL else f"{line[:_HEAD]} ... {line[-_TAIL:]}"
 
 
 def abridged(names: Sequence[str], most: int = 3) -> str:

@@ -9,7 +9,7 @@ from podconform.cluster.waiting import expect
 from podconform.core.errors import Unsupported
 from podconform.core.objects import Json, merge_values, name_of
 from podconform.core.pods.changes import Change
-from podconform.core.text import one_line
+from podconform.core.text import reasons_under
 from podconform.core.valid_output.variants import EVERY_KIND_OF_CONTAINER, Variants, vary
 from podconform.harness.admission import Admission
 from podconform.harness.examples import with_overlay
@@ -19,8 +19,6 @@ from podconform.harness.real_pods import RealPodSender
 from podconform.harness.result import AdmissionResult
 
 _CONCURRENCY = 4
-_MAX_LINES = 12
-_MAX_REASON = 700  # the API server quotes a long value before it says what is wrong with it
 
 
 @dataclass
@@ -142,7 +140,4 @@ def _pod_or_refusal(send: Send, pod: Json) -> Json | str:
 
 
 def listed(heading: str, reasons: Mapping[str, str]) -> str:
-    lines = [f"  a pod {one_line(name)}: {one_line(reason, _MAX_REASON)}" for name, reason in reasons.items()]
-    if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"  and {len(lines) - _MAX_LINES} more"]
-    return "\n".join([heading, *lines])
+    return reasons_under(heading, {f"a pod {name}": reason for name, reason in reasons.items()})
