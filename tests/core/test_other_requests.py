@@ -7,7 +7,9 @@ from podconform.core.pods.ownership import Reorder
 from podconform.core.pods.schema import builtin_schema
 from podconform.core.pods.shared_keys import TWINS, pods_with_shared_keys
 from podconform.core.resources import WORKLOADS, in_a_pod
+from podconform.core.text import reasons_under
 from podconform.core.webhook_rules import intercepts
+from podconform.harness.other_requests.requests import is_policy
 
 POD = {"metadata": {"name": "a", "labels": {"b": "c"}}, "spec": {"containers": [{"name": "app", "image": "app"}]}}
 
@@ -66,3 +68,34 @@ def test_each_pod_gains_several_items_in_its_list():
 
     assert [change.after["protocol"] for change in ports] == ["TCP", "UDP", "SCTP"]
     assert "with items that share a key in spec.initContainers.env" in pods
+
+
+@pytest.mark.parametrize(
+    ("reason", "meant"),
+    [
+        ("missing required label: team", True),
+        ("missing resource limits", True),
+        ("invalid image tag: latest", True),
+        ("replicas must not be empty", True),
+        ("images must come from the internal registry", True),
+        ("internal error", False),
+        ("empty request body", False),
+        ("missing object", False),
+        ("object is missing", False),
+        ("invalid AdmissionReview", False),
+        ("unsupported resource: configmaps", False),
+        ("unknown operation DELETE", False),
+        ("operation DELETE is unsupported", False),
+        ("invalid character 'x' looking for beginning of value", False),
+    ],
+)
+def test_a_policy_is_told_from_a_request_that_was_not_foreseen(reason, meant):
+    assert is_policy(f'admission webhook "a" denied the request: {reason}') == meant
+
+
+def test_a_refusal_that_quotes_a_whole_template_keeps_its_verdict():
+    text = reasons_under("These fail:", {"an update": f"Invalid value: {'a, ' * 2000}: field is immutable"})
+
+    assert text.startswith("These fail:\n  an update: Invalid value: a, ")
+    assert text.endswith("field is immutable")
+    assert len(text) < 1000

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from podconform.core.objects import Json, dig, merge_values, name_of
@@ -20,10 +20,14 @@ class Resource:
     plural: str
     fields: Json
     template_at: tuple[str, ...] = ()
+    newer: Json | None = None  # fields that old types drop; an old cluster refuses them, so they go in another object
 
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
+
+    def with_newer_fields(self) -> "Resource":
+        return replace(self, fields=merge_values(self.fields, self.newer or {}))
 
     def object_for(self, pod: Json) -> Json:
         """It has the pod's name, labels and annotations, which may be what triggers the webhook."""
@@ -70,7 +74,10 @@ def in_a_pod(pointer: str) -> str:
 
 
 _IDLE = {"replicas": 0, "minReadySeconds": 7}
-_JOB = {"suspend": True, "ttlSecondsAfterFinished": 7000}
+_JOB = {"parallelism": 0, "ttlSecondsAfterFinished": 7000}  # not suspended, or parts of its template could change
+_NEWER_JOB = {
+    "spec": {"completionMode": "Indexed", "completions": 2, "successPolicy": {"rules": [{"succeededCount": 1}]}}
+}
 WORKLOADS = (
     Resource("apps/v1", "Deployment", "deployments", {"spec": _IDLE}, _TEMPLATE),
     Resource(
@@ -83,13 +90,14 @@ WORKLOADS = (
     Resource("apps/v1", "DaemonSet", "daemonsets", {"spec": {"minReadySeconds": 7}}, _TEMPLATE),
     Resource("apps/v1", "ReplicaSet", "replicasets", {"spec": _IDLE}, _TEMPLATE),
     # Or the API server would label its template with a new uid each time.
-    Resource("batch/v1", "Job", "jobs", {"spec": _JOB | {"manualSelector": True}}, _TEMPLATE),
+    Resource("batch/v1", "Job", "jobs", {"spec": _JOB | {"manualSelector": True}}, _TEMPLATE, _NEWER_JOB),
     Resource(
         "batch/v1",
         "CronJob",
         "cronjobs",
         {"spec": {"schedule": "0 0 1 1 *", "timeZone": "Etc/UTC", "suspend": True, "jobTemplate": {"spec": _JOB}}},
         ("spec", "jobTemplate", *_TEMPLATE),
+        {"spec": {"jobTemplate": _NEWER_JOB}},
     ),
     Resource("v1", "ReplicationController", "replicationcontrollers", {"spec": _IDLE}, _TEMPLATE),
     Resource("v1", "PodTemplate", "podtemplates", {}, ("template",)),
@@ -99,6 +107,18 @@ OTHER_RESOURCES = (
     Resource("v1", "ConfigMap", "configmaps", {"data": {"sample": "sample"}}),
     Resource("v1", "Secret", "secrets", {"stringData": {"sample": "sample"}}),
     Resource("v1", "ServiceAccount", "serviceaccounts", {"automountServiceAccountToken": False}),
-    Resource("v1", "Service", "services", {"spec": {"clusterIP": "None", "ports": [{"name": "web", "port": 80}]}}),
-    Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", {"spec": _CLAIM}),
+    Resource(
+        "v1",
+        "Service",
+        "services",
+        {"spec": {"clusterIP": "None", "ports": [{"name": "web", "port": 80}]}},
+        newer={"spec": {"trafficDistribution": "PreferClose"}},
+    ),
+    Resource(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        {"spec": _CLAIM},
+        newer={"spec": {"volumeAttributesClassName": "sample"}},
+    ),
 )

@@ -107,7 +107,7 @@ def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:
         return f"Its Pod type looks like Kubernetes 1.{min(known) - 1}{'' if exact else ' or older'}."
     if every_field_sent:
         return f"Its Pod type looks like Kubernetes 1.{max(minors)}: it will drop the fields of later versions."
-    return "It drops fields that its Pod type lacks."
+    return "It drops fields that its types lack."
 
 
 def _first_minor(location: Location) -> int | None:

@@ -41,10 +41,13 @@ class ObjectRequests:
                 name = f"{resource.kind} {which}"
                 if self._matches("CREATE", resource):
                     creations[f"creating a {name}"] = partial(self._creating, resource, trigger)
+                    if resource.newer:
+                        newer = resource.with_newer_fields()
+                        creations[f"creating a {name} and newer fields"] = partial(self._creating, newer, trigger)
                 if self._matches("UPDATE", resource):
                     patching = partial(self._patching, resource, trigger)
                     updates[f"changing a label of an older {name}"] = partial(patching, _LABEL)
-                    if resource.template_at:
+                    if resource.template_at and resource.kind != "Job":
                         updates[f"restarting an older {name}"] = partial(patching, resource.around(_RESTART))
         self._requests.send("CREATE", creations)
         self._requests.send("UPDATE", updates)

@@ -27,6 +27,14 @@ _LABEL = {"metadata": {"labels": {_KEY: "changed"}}}
 _FINALIZER = {"metadata": {"finalizers": [_KEY]}}
 _NO_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [_KEY]}}
 _CONDITION = {"type": _KEY, "status": "True", "reason": "Sample"}
+_CONTAINER_STATUS = {  # an older cluster prunes the newer fields, from the control too
+    "name": "app",
+    "image": IMAGE,
+    "state": {"waiting": {"reason": "Sample"}},
+    "resources": {"requests": {"cpu": "10m"}},
+    "user": {"linux": {"uid": 1000, "gid": 1000}},
+    "volumeMounts": [{"name": "sample", "mountPath": "/sample"}],
+}
 
 
 def _with_cpu(amount: str) -> Json:
@@ -167,13 +175,16 @@ class PodRequests:
             findings.warn("\n".join([heading, *describe(changes)]))
 
     def _setting_status(self, store: Store) -> Send:
-        pod, change = store({}), {"status": {"conditions": [_CONDITION]}}
+        pod, change = store({}), {"status": {"conditions": [_CONDITION], "containerStatuses": [_CONTAINER_STATUS]}}
 
         def patched(*, control: bool) -> Json:
             """With only our own condition, as the scheduler writes others, and where a comparison looks."""
             stored = self._requests.patch(pod, change, "status", control=control)
             conditions = dig(stored, "status", "conditions", default=[])
-            return stored | {"status.conditions": [entry for entry in conditions if entry["type"] == _KEY]}
+            return stored | {
+                "status.conditions": [entry for entry in conditions if entry["type"] == _KEY],
+                "status.containerStatuses": dig(stored, "status", "containerStatuses", default=[]),
+            }
 
         control = patched(control=True)
         return lambda: unowned(diff_pods(control, patched(control=False)), self._requests.owns)

@@ -14,7 +14,7 @@ from podconform.core.objects import Json, merge_values
 from podconform.core.pods.advice import explain_damage
 from podconform.core.pods.changes import Change
 from podconform.core.resources import WORKLOADS, in_a_pod
-from podconform.core.text import abridged, one_line
+from podconform.core.text import abridged, reasons_under
 from podconform.core.webhook_rules import intercepts
 from podconform.harness.admission import Admission
 from podconform.harness.environment import Environment
@@ -29,12 +29,15 @@ Send = Callable[[], list[Change]]  # the request itself: returns the damage, or 
 Case = Callable[[], Send]  # makes the objects and the control; raises ApiError if the cluster refuses those
 
 _AT_ONCE = 4
-_MAX_LINES = 12
-_MAX_REASON = 700
 _FAILED_OPEN = "the call failed, and only `failurePolicy: Ignore` let it through"
+_BAD = r"(empty|missing|unsupported|unknown|invalid)"  # a policy says these too, of a label or an image
+_PART = (
+    r"(object|pod|spec|request|review|body|content|raw|input|kind|type|operation|(sub)?resource(?!s|.limit|.request))"
+)
 # What a webhook says of a request that it was not written for.
 _SURPRISE = re.compile(
-    r"\b(null|nil|none|undefined|empty|missing|eof|json|expect\w*|unexpected|unsupported|unhandled|unknown|invalid)\b"
+    r"\b(null|nil|none|undefined|eof|json|expect\w*|unexpected|unhandled|invalid character)\b"
+    rf"|\b{_BAD} (\w+ ?)?{_PART}\b|{_PART}\b\W+(\S+ )?(is )?{_BAD}\W*$"
     r"|no (object|pod|content)|not (a pod|supported|implemented)|only (supports?|handles?|create)|failed to|unable to"
     r"|could ?n.t|could not",
     re.IGNORECASE,
@@ -156,8 +159,7 @@ class OtherRequests:
         except ApiError as error:
             if not is_about_the_pod(error) and "failed calling webhook" not in str(error):
                 raise
-            is_meant = is_on_purpose(str(error)) and not _SURPRISE.search(str(error).partition("the request: ")[2])
-            (self.denied if is_meant else self.refused)[words] = str(error)
+            (self.denied if is_policy(str(error)) else self.refused)[words] = str(error)
             return False
         if damage:
             self._damage[words] = damage
@@ -190,8 +192,10 @@ class OtherRequests:
             )
 
 
+def is_policy(refusal: str) -> bool:
+    return is_on_purpose(refusal) and not _SURPRISE.search(refusal.partition("the request: ")[2])
+
+
 def _listed(heading: str, reasons: Mapping[str, str]) -> str:
-    lines = [f"  {words}: {one_line(reason, _MAX_REASON)}" for words, reason in sorted(reasons.items())]
-    if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"  and {len(lines) - _MAX_LINES} more"]
-    return "\n".join([heading, *lines])
+    """Sorted, as requests end in any order."""
+    return reasons_under(heading, dict(sorted(reasons.items())))
