@@ -27,6 +27,7 @@ class Helm:
         self.version = tool_version(self._program, "helm")
         self._environment = {key: value for key, value in os.environ.items() if not key.startswith(_AMBIENT)}
         self._environment["KUBECONFIG"] = str(kubeconfig)
+        self._environment.setdefault("GOGC", "400")  # it is too short-lived for collecting to pay
         if cache:
             self._environment["KUBECACHEDIR"] = str(cache)
 

@@ -50,8 +50,11 @@ class Display:
         self._bar.update(self._task, total=count)
 
     def pytest_podconform_progress(self, version: str, message: str) -> None:
-        print_text(self._console, f"[{version}] {message}", "cyan")
-        self._bar.update(self._task, description=f"[{version}] {message}"[:50])
+        line = f"[{version}] {message}"
+        if line != self._last_progress:  # lanes start together, and say the same
+            print_text(self._console, line, "cyan")
+        self._last_progress = line
+        self._bar.update(self._task, description=line[:50])
 
     def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
         self._bar.update(self._task, advance=1, description="checking")

@@ -35,7 +35,6 @@ from podconform.reporting.terminal import print_summary, print_text
 
 _GIB = 2**30
 _CONTROL_PLANE_MEMORY = 1.5 * _GIB
-_LANES_PER_CORE = 2
 
 
 def run(options: Namespace) -> int:
@@ -140,5 +139,4 @@ def _room_for_clusters(plan: Plan) -> int:
         engine = find_engine()
         return clusters_at_once(engine, len(plan.versions), lambda line: print_text(Console(), line)) if engine else 1
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    usable *= _LANES_PER_CORE if len(plan.versions) == 1 else 1
     return max(1, int(min(usable, psutil.virtual_memory().available / _CONTROL_PLANE_MEMORY)))

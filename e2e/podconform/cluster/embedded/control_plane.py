@@ -22,7 +22,7 @@ from podconform.core.versions import Version, minor_of
 
 _KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _ENVIRONMENT = {
-    "GOGC": "200",  # less collecting, for a faster start at some cost in memory
+    "GOGC": "400",  # less collecting saves CPU, at some cost in memory
     "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 refuses to start there without it
 }
 
