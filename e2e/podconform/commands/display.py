@@ -24,6 +24,7 @@ class Display:
         self.report: Report | None = None
         self.selected: int | None = None
         self.has_checked = False
+        self._last_progress = ""
         self._console, self._verbose = console, verbose
         columns = SpinnerColumn(), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()
         self._bar = Progress(
