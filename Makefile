@@ -12,6 +12,7 @@ DOCKER ?= docker
 PLATFORMS ?= linux/amd64,linux/arm64
 # Both make and the shell read a space that has a backslash as part of the path.
 ESCAPED_VENV := $(subst $() ,\ ,$(VENV))
+ESCAPED_PYTHON := $(shell test -x "$(PYTHON)" && echo "$(subst $() ,\ ,$(PYTHON))" || echo "$(PYTHON)")
 BIN := $(ESCAPED_VENV)/bin
 READY := $(ESCAPED_VENV)/.installed
 DIST := dist
@@ -34,7 +35,7 @@ e2e: clear-reports $(READY)
 
 # Before the install, which may fail.
 clear-reports:
-	@PYTHONPATH=e2e $(PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
+	@PYTHONPATH=e2e $(ESCAPED_PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
 		rm -f "$${OUT:-reports}/conformance.json"
 
 gate: $(READY)
@@ -75,12 +76,12 @@ install: $(READY)
 
 # Debian and Ubuntu leave ensurepip out of their python3. The system's pip, from 22.3 on, can stand in for it.
 $(READY): requirements.lock pyproject.toml
-	@command -v $(PYTHON) >/dev/null && $(PYTHON) $(NEW_ENOUGH) || \
+	@command -v $(ESCAPED_PYTHON) >/dev/null && $(ESCAPED_PYTHON) $(NEW_ENOUGH) || \
 		{ echo "Python 3.11 or newer is needed; name one with PYTHON=" >&2; exit 2; }
 	@echo "Installing podconform into $(VENV)"
-	@$(PYTHON) -m venv --without-pip $(ESCAPED_VENV)
+	@$(ESCAPED_PYTHON) -m venv --without-pip $(ESCAPED_VENV)
 	@{ $(BIN)/python -m pip --version || $(BIN)/python -m ensurepip --default-pip || \
-		$(PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
+		$(ESCAPED_PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
 		{ echo "$(PYTHON) cannot put pip in $(VENV); on Debian or Ubuntu, install python3-venv" >&2; exit 2; }
 	@$(PIP_INSTALL) --require-hashes -r requirements.lock
 	@$(PIP_INSTALL) --no-deps --no-build-isolation -e .
@@ -90,7 +91,7 @@ $(READY): requirements.lock pyproject.toml
 
 # The kind matrix, as JSON. It needs no set-up.
 versions:
-	@PYTHONPATH=e2e $(PYTHON) -c \
+	@PYTHONPATH=e2e $(ESCAPED_PYTHON) -c \
 		'import json, podconform.core.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
 
 # Changes with whatever decides which tools and wheels are downloaded. GitHub's hashFiles cannot see an action's files.

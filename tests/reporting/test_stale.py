@@ -81,7 +81,8 @@ def test_a_run_that_is_killed(left, tmp_path):
 
 
 @pytest.mark.slow
-def test_plain_pytest_with_a_wrong_flag(left):
+def test_plain_pytest_with_a_wrong_flag(left, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # a worker of a run clears nothing
     command = [sys.executable, "-m", "pytest", ROOT / "e2e", "--out=mine", "--typo"]
 
     assert "--typo" in subprocess.run(command, capture_output=True, text=True).stderr
