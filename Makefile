@@ -41,8 +41,8 @@ clear-reports:
 gate: $(READY)
 	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)
 
-# The tests start Python hundreds of times. Without cached bytecode, each start compiles the suite again.
-check test: export PYTHONDONTWRITEBYTECODE :=
+# These start Python hundreds of times. Without cached bytecode, each start compiles the suite again.
+check test faults bench: export PYTHONDONTWRITEBYTECODE :=
 
 check: lint
 	$(BIN)/pytest --quiet --numprocesses=auto --dist=worksteal -m 'not cluster and not slow' $(ARGS)
