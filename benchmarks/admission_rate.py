@@ -19,7 +19,7 @@ from podconform.linstor.provisioner import DEFAULT_SCHEDULER, claim_of
 from podconform.linstor.simulator import DRIVER
 from tests.support.scheduler_servers import Webhook
 
-ROUNDS, PODS, CONCURRENCY = 21, 200, 10
+ROUNDS, PODS, CONCURRENCY = 42, 200, 10
 MODULES = {"none": None, "bare": "benchmarks.bare_webhook", "ours": "linstor_scheduler.admission"}
 CLASS = {
     "apiVersion": "storage.k8s.io/v1",

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linstor_scheduler import bounded_json
+from linstor_scheduler import bounded_json, serving
 from linstor_scheduler.connections import MAX_CONNECTIONS
 from linstor_scheduler.kube import client
 from linstor_scheduler.kube.config import find_api_server
@@ -126,4 +126,19 @@ def test_marks_in_strings_cost_no_more_than_letters(strings, step):
     plain = json.dumps(["a" * (len(json.dumps(it)) - 2) for it in strings]).encode()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bounded_json, "_STEP", step)
+        patch.setattr(bounded_json, "SHORT_BYTES", 0)
         assert bounded_json.parsed_size(data) == bounded_json.parsed_size(plain) > 3 * len(data)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text('\\"{[,:aé', max_size=200))
+def test_the_quick_estimate_of_a_short_body_is_never_the_lower_one(text):
+    quick = bounded_json.parsed_size(text.encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bounded_json, "SHORT_BYTES", -1)
+        assert quick >= bounded_json.parsed_size(text.encode())
+
+
+@pytest.mark.parametrize("mark", [b"{", b"[", b",", b":"])
+def test_a_short_body_never_waits_for_a_turn_since_it_may_have_no_time_limit(mark):
+    assert bounded_json.parsed_size(mark * bounded_json.SHORT_BYTES) <= serving.LARGE_PARSED_BYTES

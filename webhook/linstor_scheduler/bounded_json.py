@@ -17,10 +17,13 @@ MAX_OBJECTS = 400_000  # a pod of 3 MiB has fewer volumes than this, even as pro
 _COSTS = {b"{": 72, b"{:": 100, b"[": 144, b",": 80, b":": 112}
 _NOT_MARKS = bytes(set(range(256)) - set(b'"{[,:'))
 _STEP = 2**16
+SHORT_BYTES = 8 * 2**10  # an ordinary review; whatever it holds, it parses in less than 2 MiB
 
 
 def parsed_size(data: bytes | bytearray) -> int:
     """An upper estimate of the bytes in use while `data` is parsed. Tiny items take forty times their text."""
+    if len(data) <= SHORT_BYTES:  # counting the marks in its strings too is much quicker than finding the strings
+        return 6 * len(data) + sum([cost * data.count(mark[0]) for mark, cost in _COSTS.items()])
     # The text, the parser's copy, and the strings, of which one wide character makes each character take four bytes.
     size = len(data) * (3 if data.isascii() and b"\\u" not in data else 6)
     in_string, carried = False, b""

@@ -5,7 +5,7 @@ import logging
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
 from typing import cast
 
 import orjson
@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from linstor_scheduler.bounded_json import Fields, Selector, parsed_size
+from linstor_scheduler.bounded_json import SHORT_BYTES, Fields, Selector, parsed_size
 from linstor_scheduler.connections import BUFFER_BYTES, Connection, Connections, TlsConnection
 from linstor_scheduler.errors import BadRequest, CannotStart, TooLarge, describe
 from linstor_scheduler.flags import Address
@@ -168,8 +168,10 @@ def _size(request: web.Request) -> int:
 
 async def _read_json(request: web.Request, selector: Selector | None, max_parsed_bytes: int) -> object:
     connection = request[_CONNECTION]
+    # A short body that came with its head waits for nothing, so it is spared the cost of a timer.
+    at_hand = request.content.is_eof() and request.content.total_bytes <= SHORT_BYTES
     try:
-        async with asyncio.timeout(READ_SECONDS):
+        async with nullcontext() if at_hand else asyncio.timeout(READ_SECONDS):
             body: bytes | bytearray = await _read_body(request, connection)
             if selector and len(body) > WHOLE_BODY_BYTES:
                 body = selector.select(body)
