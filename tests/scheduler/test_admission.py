@@ -221,7 +221,7 @@ def test_metrics_and_log(webhook):
     routed, timed = counts()
     webhook.routes(pod("bound") | {"metadata": {"name": "two\nlines"}})
     assert counts() == (routed + 1, timed + 1)
-    assert r"Pod 'apps/two\nlines' goes to scheduler linstor" in webhook.log
+    until(lambda: r"Pod 'apps/two\nlines' goes to scheduler linstor" in webhook.log)
 
 
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text("a/~é\n", max_size=3)

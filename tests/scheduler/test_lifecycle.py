@@ -200,6 +200,14 @@ def test_from_an_unusable_api_server_to_a_graceful_stop(api, kubeconfig, tmp_pat
         assert "Traceback" not in webhook.log
 
 
+def test_the_last_routed_pod_is_logged_before_the_webhook_stops(kubeconfig, tmp_path):
+    with Webhook(tmp_path, kubeconfig) as webhook:
+        assert webhook.wait_until_ready().routes(pod("data") | {"metadata": {"name": "last"}})
+        webhook.process.send_signal(signal.SIGINT)
+        assert webhook.process.wait(30) == 0
+        assert webhook.log.count("/last' goes to scheduler linstor") == 1
+
+
 FAULTY_WEBHOOK = """
 import sys
 from linstor_scheduler.admission.main import main

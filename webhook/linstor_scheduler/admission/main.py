@@ -58,7 +58,9 @@ async def _serve(options: argparse.Namespace, decide: decision.Decide, lifetime:
         cache = StorageCache(await start(aclosing(Client(api_server))))
         await start(process.in_background(follow_all(cache.mirrors)))
         await all_filled(cache.mirrors)
-        dispatch = await start(dispatching(Router(cache, decide, options.driver, options.scheduler), api_server))
+        router = Router(cache, decide, options.driver, options.scheduler)
+        running.callback(router.log_routed)
+        dispatch = await start(dispatching(router, api_server))
         lifetime.take_signals()  # back from kopf, which would stop at once
         if decide is decision.decide:
             endpoint = mutate_endpoint(dispatch, lifetime)

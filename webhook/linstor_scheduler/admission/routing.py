@@ -1,7 +1,8 @@
 """The decision applied to the live cluster, with its warnings, logs and counts."""
 
+import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prometheus_client import Counter
 
@@ -16,6 +17,7 @@ _COUNTER = Counter("linstor_scheduler_admission_decisions", "Reviews, by what wa
 DECISIONS = {decision: _COUNTER.labels(decision) for decision in (*Decision, "not-a-new-pod", "error")}
 MAX_WARNINGS = 5
 MANY_VOLUMES = 100  # deciding such a pod once more in vain would cost more than kopf does
+LOG_DELAY = 0.1  # lines written together, after their answers, take much less of the rate of pods
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Router:
     decide: Decide
     driver: str
     scheduler: str
+    _unlogged: list[str] = field(default_factory=list, init=False, compare=False)
 
     def from_cache(self, review: Review) -> Verdict | None:
         """The verdict, if it needs neither a live read nor a warning. Nothing is logged or counted yet."""
@@ -54,6 +57,13 @@ class Router:
     def record(self, review: Review, verdict: Verdict) -> None:
         DECISIONS[verdict.decision].inc()
         if verdict.decision is Decision.ROUTED:
-            log.info("Pod %.320r goes to scheduler %s", review.pod_name, self.scheduler)
+            if not self._unlogged:
+                asyncio.get_running_loop().call_later(LOG_DELAY, self.log_routed)
+            self._unlogged.append(review.pod_name)
         else:
             log.debug("Pod %.320r is left alone: %s", review.pod_name, verdict.decision)
+
+    def log_routed(self) -> None:
+        for pod in self._unlogged:
+            log.info("Pod %.320r goes to scheduler %s", pod, self.scheduler)
+        self._unlogged.clear()
