@@ -1,6 +1,6 @@
 """The public API, which `podconform` itself serves. docs/own-checks.md describes each name."""
 
-from podconform.cluster.api import ApiError
+from podconform.cluster.api import CONTROL_MANAGER, ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, consistently, eventually, expect, scaled
 from podconform.core.errors import Inconclusive, Unsupported, precondition
@@ -13,7 +13,7 @@ from podconform.harness.availability.outages import Outages
 from podconform.harness.environment import Environment, Extension
 from podconform.harness.examples import Examples, named, unschedulable, with_overlay
 from podconform.harness.findings import Findings
-from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
 from podconform.plugin.needs import requires, runs_after
 

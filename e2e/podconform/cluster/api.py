@@ -15,6 +15,7 @@ from podconform.cluster.waiting import scaled
 from podconform.core.objects import Json, dig, name_of
 
 FIELD_MANAGER = "podconform"
+CONTROL_MANAGER = "podconform-control"
 _GROUP_VERSIONS = {
     "v1": "ConfigMap Endpoints Event Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate Secret "
     "Service ServiceAccount",

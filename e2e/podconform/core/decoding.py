@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NoReturn
 
 from podconform.core.documents import MAX_VALUES
-from podconform.core.pods.quantities import amount_of
+from podconform.core.pods.quantities import is_quantity
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[^\s,:"\[\]{}]+')
 _TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d?:\d\d:\d\d)([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))", re.ASCII)
@@ -53,7 +53,7 @@ def scalar_problem(value: Any, kind: str, bits: int = 64) -> str:
         return ""
     if type(value) not in _PYTHON_TYPES[kind]:
         return f"must be of type {kind}"
-    if kind == "quantity" and not (str(value).isascii() and amount_of(str(value).strip(" ")) is not None):
+    if kind == "quantity" and not (str(value).isascii() and is_quantity(str(value).strip(" "))):
         return "must be a quantity, such as 500m or 1Gi"
     if kind in ("integer", "int-or-string") and isinstance(value, int) and value >> (bits - 1) not in (0, -1):
         return f"must fit in an int{bits}"

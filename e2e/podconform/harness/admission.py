@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import allure
 
-from podconform.cluster.api import ApiError
+from podconform.cluster.api import CONTROL_MANAGER, ApiError
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls
@@ -18,7 +18,7 @@ from podconform.harness.environment import Environment
 from podconform.harness.examples import is_gated, schedulable, unschedulable, with_overlay
 from podconform.harness.manifests import is_looked_up
 from podconform.harness.real_pods import RealPodSender, skips_dry_runs
-from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.release import Release
 from podconform.harness.result import AdmissionResult
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.senders import BypassSender

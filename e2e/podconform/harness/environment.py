@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api import CONTROL_MANAGER, Api, ApiError
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm, HelmError
@@ -25,7 +25,7 @@ from podconform.harness.examples import FIXTURES, Examples
 from podconform.harness.installer import Installer
 from podconform.harness.leftovers import remove_leftovers
 from podconform.harness.manifests import create_manifests
-from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.release import Release
 from podconform.harness.sandbox import RUN_LABEL, Sandbox
 from podconform.harness.setup.install_watch import watching
 from podconform.harness.tls.backend_client import BackendClient

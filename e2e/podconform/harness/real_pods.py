@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api import CONTROL_MANAGER, Api, ApiError
 from podconform.core.errors import Inconclusive
 from podconform.core.objects import Json, dig
 from podconform.core.pods.diff import diff_pods
 from podconform.harness.examples import schedulable, unschedulable
-from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.senders import BypassSender
 
 

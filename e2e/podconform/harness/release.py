@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from podconform.cluster.api import Api, has_status, kind_of
+from podconform.cluster.api import CONTROL_MANAGER, Api, has_status, kind_of
 from podconform.cluster.guest_helm import GuestHelm
 from podconform.cluster.helm import Helm
 from podconform.cluster.waiting import eventually, expect
@@ -20,9 +20,8 @@ from podconform.core.workloads import WORKLOAD_KINDS
 from podconform.harness.lifecycle.discovery import policy_uids
 from podconform.harness.workloads import pods_of, wait_until_pod_ready, wait_until_rolled_out
 
-# A request from this field manager bypasses the target's webhooks, so a control pod is the very same pod.
+# A request from CONTROL_MANAGER bypasses the target's webhooks, so a control pod is the very same pod.
 # A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
-CONTROL_MANAGER = "podconform-control"
 CONTROL_CONDITION = {
     "name": "podconform.io/not-a-control",
     "expression": "request.operation == 'CONNECT' || !has(request.options)"

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property, partial
 
-from podconform.cluster.api import Api, ApiError
+from podconform.cluster.api import CONTROL_MANAGER, Api, ApiError
 from podconform.cluster.webhook_calls import Calls, count_calls
 from podconform.cluster.webhook_client import CallFailed
 from podconform.core.generation.samples import field_samples, invented_samples
@@ -16,7 +16,6 @@ from podconform.core.pods.schema import builtin_schema
 from podconform.core.review import Admitted, Answer, Denied, Unanswered, read_answer, review_of
 from podconform.harness.field_sweep import FieldSweep, Send
 from podconform.harness.fields import ClusterFields, Fields
-from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.result import AdmissionResult
 
 

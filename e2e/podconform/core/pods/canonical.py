@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from podconform.core.objects import Json, dig
-from podconform.core.pods.quantities import amount_of
+from podconform.core.pods.quantities import is_zero
 from podconform.core.pods.schema import POD, SERVER_METADATA, Field, builtin_schema
 
 _RANDOM_SUFFIX = "[bcdfghjklmnpqrstvwxz2456789]{5}"
@@ -48,4 +48,4 @@ def _means_absent(value: Any, field: Field) -> bool:
         return True
     if field.pointer:
         return False
-    return amount_of(value) == 0 if field.type == "quantity" and field.shape == "one" else not value
+    return is_zero(value) if field.type == "quantity" and field.shape == "one" else not value

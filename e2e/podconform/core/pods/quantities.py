@@ -8,10 +8,19 @@ from typing import Any
 _FORM = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2}|[KMGTPE]i|[numkMGTPE])?")
 
 
+def is_quantity(value: Any) -> bool:
+    return bool(_FORM.fullmatch(str(value)))
+
+
+def is_zero(quantity: Any) -> bool:
+    form = _FORM.fullmatch(str(quantity))
+    return form is not None and Decimal(form[1]) == 0
+
+
 def amount_of(quantity: Any) -> Decimal | None:
     """The same number for `1Gi` and `1024Mi`. None for what is not a quantity."""
-    if not _FORM.fullmatch(str(quantity)):
+    if not is_quantity(quantity):
         return None
-    from kubernetes.utils import parse_quantity  # slow to import, and `list` and `gate` never come here
+    from kubernetes.utils import parse_quantity  # slow to import, and most probes never come here
 
     return Decimal(parse_quantity(str(quantity)))

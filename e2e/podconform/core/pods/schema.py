@@ -6,7 +6,7 @@ Only `stored_schema` has `status` and the metadata that the server writes. The o
 import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ class Field:
     since: int | None = None  # the first minor with this field; None when it is newer than the table
     bits: int = 64  # of an integer
 
-    @property
+    @cached_property
     def item(self) -> "Field":
         """One item of this list, or one value of this map."""
         return Field(self.type, choices=self.choices, since=self.since, bits=self.bits)

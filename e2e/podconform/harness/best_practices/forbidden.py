@@ -1,6 +1,6 @@
 """Finds the requests that a release's pods made and its RBAC does not allow."""
 
-from podconform.cluster.api import Api
+from podconform.cluster.api import CONTROL_MANAGER, Api
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Inconclusive
@@ -10,7 +10,6 @@ from podconform.core.text import one_line
 from podconform.core.workloads import container_statuses
 from podconform.harness.admission import Admission
 from podconform.harness.examples import with_overlay
-from podconform.harness.release import CONTROL_MANAGER
 
 _MOST_PER_CONTAINER = 10
 _OF_A_SCHEDULER = (

@@ -8,7 +8,7 @@ from enum import StrEnum
 import jsonpatch
 import trustme
 
-from podconform.cluster.api import ApiError
+from podconform.cluster.api import CONTROL_MANAGER, ApiError
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.errors import Inconclusive, precondition
 from podconform.core.images import Build, Image
@@ -17,7 +17,6 @@ from podconform.core.pods.merge import merge_pods
 from podconform.harness.admission import Admission, AdmissionResult
 from podconform.harness.environment import Environment
 from podconform.harness.examples import FIXTURES
-from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.tls.rotation import Pair
 

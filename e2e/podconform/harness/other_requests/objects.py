@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
-from podconform.cluster.api import FIELD_MANAGER
+from podconform.cluster.api import CONTROL_MANAGER, FIELD_MANAGER
 from podconform.cluster.base import Capability
 from podconform.cluster.waiting import expect
 from podconform.core.errors import Inconclusive
@@ -17,7 +17,6 @@ from podconform.core.resources import OTHER_RESOURCES, WORKLOADS, Resource
 from podconform.harness.field_sweep import FieldSweep
 from podconform.harness.fields import FieldCoverage, too_few_fields
 from podconform.harness.other_requests.requests import Case, OtherRequests, Send
-from podconform.harness.release import CONTROL_MANAGER
 from podconform.harness.server_defaults import with_other_values
 
 _LABEL = {"metadata": {"labels": {"podconform.io/sample": "changed"}}}

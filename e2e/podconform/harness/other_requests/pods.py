@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from podconform.cluster.api import FIELD_MANAGER, ApiError
+from podconform.cluster.api import CONTROL_MANAGER, FIELD_MANAGER, ApiError
 from podconform.cluster.base import Capability
 from podconform.core.generation.hints import IMAGE
 from podconform.core.generation.pods import build_pod
@@ -17,7 +17,6 @@ from podconform.core.pods.ownership import unowned
 from podconform.core.pods.treatment import changes_to, lacking
 from podconform.harness.examples import schedulable, unschedulable
 from podconform.harness.other_requests.requests import Case, OtherRequests, Send
-from podconform.harness.release import CONTROL_MANAGER
 
 Store = Callable[[Json], Json]  # stores a new pod, with this laid over it
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 
-from podconform.cluster.api import FIELD_MANAGER, ApiError
+from podconform.cluster.api import CONTROL_MANAGER, FIELD_MANAGER, ApiError
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.cluster.webhook_calls import Calls, count_calls
 from podconform.core.errors import Inconclusive, Unsupported, precondition
@@ -21,7 +21,7 @@ from podconform.harness.environment import Environment
 from podconform.harness.examples import with_overlay
 from podconform.harness.field_sweep import is_about_the_pod, is_on_purpose
 from podconform.harness.findings import Findings
-from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.release import Release
 from podconform.harness.sandbox import Sandbox
 from podconform.harness.senders import BypassSender
 

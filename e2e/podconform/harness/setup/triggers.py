@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from podconform.cluster.api import ApiError
+from podconform.cluster.api import CONTROL_MANAGER, ApiError
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell, Inconclusive, Unsupported
 from podconform.core.objects import Json, labels_of
@@ -20,7 +20,7 @@ from podconform.harness.admission import Admission
 from podconform.harness.environment import Environment
 from podconform.harness.examples import with_overlay
 from podconform.harness.field_sweep import is_on_purpose
-from podconform.harness.release import CONTROL_MANAGER, Release
+from podconform.harness.release import Release
 from podconform.harness.result import AdmissionResult
 from podconform.harness.sandbox import Sandbox
 
