@@ -3,16 +3,18 @@
 A pointer covers all below it, and `*` stands for any one step. What the pod already had must still survive: owning a
 list or a map allows adding entries and changing their values, but removing an entry, or anything from one, takes a
 pointer that reaches that entry. A last step of `-` allows only adding items. Only a `Reorder` allows
-moving existing items.
+moving existing items. What the API server derives from an owned change is owned too.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from podconform.core.documents import Location
 from podconform.core.errors import CannotTell
 from podconform.core.pods.changes import Change, Kind
+from podconform.core.pods.derived import Consequences
 from podconform.core.pods.schema import POD, UNKNOWN, Field, builtin_schema
 
 Steps = tuple[str, ...]
@@ -25,7 +27,19 @@ class Reorder(str):
 def unowned(changes: Sequence[Change], owns: Sequence[str]) -> list[Change]:
     pointers = [parse_pointer(pointer) for pointer in owns if not isinstance(pointer, Reorder)]
     lists = [parse_pointer(pointer) for pointer in owns if isinstance(pointer, Reorder)]
-    return [change for change in changes if not _is_owned(change, pointers, lists)]
+    is_owned = partial(_is_owned, pointers=pointers, lists=lists)
+    others = [change for change in changes if not is_owned(change)]
+    derived = Consequences(part for change in changes for part in _parts(change) if is_owned(part))
+    return [change for change in others if not all(is_owned(part) or part in derived for part in _parts(change))]
+
+
+def _parts(change: Change) -> Iterator[Change]:
+    """One new object, such as a pod's `resources`, can hold both what a webhook wrote and what follows from it."""
+    is_object = isinstance(change.after, dict) and not isinstance(change.place.location[-1], int)
+    if change.kind == Kind.ADDED and is_object and change.after:
+        yield from (Change(change.place.field(key), Kind.ADDED, None, value) for key, value in change.after.items())
+    else:
+        yield change
 
 
 def reorder(pointer: str) -> Reorder:
