@@ -17,6 +17,7 @@ from podconform.core.target import placeholders
 from podconform.core.target.model import Chart
 from podconform.core.webhook_rules import CONFIGURATION_KINDS, sees_new_pods, sees_new_workloads
 from podconform.core.workloads import WORKLOAD_KINDS
+from podconform.harness.endpoints import wait_for_endpoints
 from podconform.harness.lifecycle.discovery import policy_uids
 from podconform.harness.workloads import pods_of, wait_until_pod_ready, wait_until_rolled_out
 
@@ -154,6 +155,8 @@ class Release:
             wait_until_rolled_out(self.api, workload)
         for pod in self.bare_pods():
             wait_until_pod_ready(self.api, pod)
+        for service in (obj for obj in self.manifest if obj["kind"] == "Service"):
+            wait_for_endpoints(self.api, name_of(service), dig(service, "metadata", "namespace") or self.namespace)
 
     def add_bypass_condition(self, *, name_all: bool = False) -> list[str]:
         """Add the one match condition that controls need. Returns the names of the webhooks for new pods, or of all."""

@@ -20,7 +20,8 @@ from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import CannotTell
 from podconform.core.versions import Version, minor_of
 
-_KUBERNETES = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+_CONTROLLERS = {"kube-controller-manager": flags.controller_manager, "kube-scheduler": flags.scheduler}
+_KUBERNETES = ("kube-apiserver", *_CONTROLLERS)
 _ENVIRONMENT = {
     "GOGC": "400",  # less collecting saves CPU, at some cost in memory
     "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 refuses to start there without it
@@ -78,11 +79,8 @@ class ControlPlane:
     def complete(self) -> None:
         """The second half of `start`."""
         self.wait_until_serving()
-        for name, arguments in (
-            ("kube-controller-manager", flags.controller_manager),
-            ("kube-scheduler", flags.scheduler),
-        ):
-            self.spawn(name, [self.programs[name], *arguments(self.version)])
+        for name in _CONTROLLERS:
+            self._spawn_controller(name)
         self._wait("kube-controller-manager", lambda: self.api.get("ServiceAccount", "default", "default"))
 
     def stop(self) -> None:
@@ -101,10 +99,15 @@ class ControlPlane:
         return f"kill -KILL -{self._reaper.group}; rm -rf {shlex.quote(str(self.layout.folder))}"
 
     def restart_api_server(self) -> None:
-        self._processes["kube-apiserver"].kill()
-        self._processes["kube-apiserver"].wait()
+        """The controllers restart too, as on losing their lease: a cache that missed events can stall them."""
+        running = [name for name in _KUBERNETES if name in self._processes]
+        for process in map(self._processes.pop, running):
+            process.kill()
+            process.wait()
         self._spawn_api_server()
         self._wait_for_api_server()
+        for name in running[1:]:
+            self._spawn_controller(name)
 
     def versions(self) -> dict[str, str]:
         return {name: tool_version(path, name) for name, path in self.programs.items()}
@@ -140,6 +143,9 @@ class ControlPlane:
 
     def _spawn_api_server(self) -> None:
         self.spawn("kube-apiserver", [self.programs["kube-apiserver"], *flags.api_server(self.version, self._port)])
+
+    def _spawn_controller(self, name: str) -> None:
+        self.spawn(name, [self.programs[name], *_CONTROLLERS[name](self.version)])
 
     def _wait_for_api_server(self) -> None:
         self._wait("kube-apiserver", lambda: self.api.request("GET", "/readyz", timeout=10))

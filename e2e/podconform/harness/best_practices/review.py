@@ -10,6 +10,7 @@ from podconform.core.best_practices import Finding, Level, Rule
 from podconform.core.objects import Json, dig, labels_of
 from podconform.core.webhook_rules import ca_bundle_of, own_conditions
 from podconform.harness.best_practices.witness import Witness
+from podconform.harness.endpoints import endpoints_of
 
 
 def review_webhook(api: Api, webhook: Json) -> list[Finding]:
@@ -101,10 +102,10 @@ def _endpoints(api: Api, webhook: Json) -> list[Json]:
     if not (reference := dig(webhook, "clientConfig", "service")):
         raise _Unknown("it is called by URL, so what is behind it is unknown")
     name, namespace = reference["name"], reference["namespace"]
-    slices = api.list("EndpointSlice", namespace, labels=f"kubernetes.io/service-name={name}")
-    if not slices and dig(api.find("Service", name, namespace), "spec", "type") == "ExternalName":
+    endpoints = endpoints_of(api, name, namespace)
+    if not endpoints and dig(api.find("Service", name, namespace), "spec", "type") == "ExternalName":
         raise _Unknown("its Service is an ExternalName, so what is behind it is unknown")
-    return [endpoint for part in slices for endpoint in part.get("endpoints") or []]
+    return endpoints
 
 
 def _pods(api: Api, webhook: Json) -> list[Json]:
