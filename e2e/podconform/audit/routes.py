@@ -18,6 +18,7 @@ from podconform.cluster.webhook_client import CallFailed, WebhookClient
 from podconform.core.errors import CannotTell
 from podconform.core.hooks import Hook
 from podconform.core.objects import Json, dig
+from podconform.harness.endpoints import slices_of
 
 Post = Callable[[bytes], bytes]  # raises CallFailed for one pod, and CannotTell when the way is closed
 _NOT_FROM_THE_WEBHOOK = (0, 401, 429, 502, 503, 504)
@@ -90,7 +91,7 @@ class Routes:
         name, namespace = service["name"], service["namespace"]
         ports = dig(self._api.get("Service", name, namespace), "spec", "ports", default=[])
         port_names = [port.get("name", "") for port in ports if port["port"] == service["port"]]
-        for piece in self._api.list("EndpointSlice", namespace, labels=f"kubernetes.io/service-name={name}"):
+        for piece in slices_of(self._api, name, namespace):
             targets = [p["port"] for p in piece.get("ports") or [] if p.get("name", "") in port_names and "port" in p]
             for endpoint in piece.get("endpoints") or [] if targets else []:
                 if dig(endpoint, "conditions", "ready", default=True) and dig(endpoint, "targetRef", "kind") == "Pod":

@@ -7,9 +7,12 @@ from podconform.core.objects import Json, dig, is_ready, is_terminating, labels_
 from podconform.core.selectors import matches, pod_selector_of
 
 
+def slices_of(api: Api, service: str, namespace: str) -> list[Json]:
+    return api.list("EndpointSlice", namespace, labels=f"kubernetes.io/service-name={service}")
+
+
 def endpoints_of(api: Api, service: str, namespace: str) -> list[Json]:
-    slices = api.list("EndpointSlice", namespace, labels=f"kubernetes.io/service-name={service}")
-    return [endpoint for part in slices for endpoint in part.get("endpoints") or []]
+    return [endpoint for part in slices_of(api, service, namespace) for endpoint in part.get("endpoints") or []]
 
 
 @precondition()

@@ -100,13 +100,13 @@ class ControlPlane:
 
     def restart_api_server(self) -> None:
         """The controllers restart too, as on losing their lease: a cache that missed events can stall them."""
-        running = [name for name in _KUBERNETES if name in self._processes]
-        for process in map(self._processes.pop, running):
+        controllers = [name for name in _CONTROLLERS if name in self._processes]
+        for process in map(self._processes.pop, ("kube-apiserver", *controllers)):
             process.kill()
             process.wait()
         self._spawn_api_server()
         self._wait_for_api_server()
-        for name in running[1:]:
+        for name in controllers:
             self._spawn_controller(name)
 
     def versions(self) -> dict[str, str]:
