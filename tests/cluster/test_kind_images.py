@@ -114,6 +114,7 @@ def test_wheels_suit_the_image_are_cached_and_stay_out_of_the_source(site, conte
 
     assert sorted(path.name for path in (site.state / "context" / "wheels").iterdir()) == wheels
     assert not (context / "wheels").exists()
+    assert site.waits.count("pip download") == 1
 
 
 def test_a_wheel_with_another_hash_is_refused_and_not_cached(site, context, index):

@@ -71,6 +71,13 @@ def test_a_run_builds_creates_and_deletes_and_leaves_no_trace(site, start, built
     assert capfd.readouterr() == ("", "")
 
 
+def test_waits_name_the_work_and_not_the_interpreter_that_does_it(site, start, built):
+    start({"hook": built})
+
+    assert {"docker build", "kind create cluster", "ctr images import"} <= set(site.waits)
+    assert {what.split()[0] for what in site.waits} <= {"docker", "kind", "ctr"}
+
+
 def test_built_images_load_once_prebuilt_ones_each_time_and_absent_ones_never(site, start, built):
     site.write("images", "mine:dev")
     images = {"built": built, "prebuilt": Image("mine", "dev"), "absent": Image("theirs", "v1")}

@@ -4,9 +4,11 @@ import json
 import shlex
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from podconform.cluster import commands
 
 from .loopback import running, write_kubeconfig
 
@@ -31,6 +33,7 @@ class Site:
             folder.mkdir(parents=True)
         (self.programs / "sh").symlink_to(shutil.which("sh"))
         self.kubernetes = "v1.34.3"
+        self.waits = []  # what a long wait would name, for each command
 
     def install(self, program, info=None):
         fake = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("fake_kind.py")), program])
@@ -87,6 +90,7 @@ def kind_site(root, monkeypatch):
     monkeypatch.setenv("PODCONFORM_CACHE", str(root / "cache"))
     monkeypatch.delenv("KIND_EXPERIMENTAL_PROVIDER", raising=False)
     monkeypatch.chdir(root / "cwd")
+    monkeypatch.setattr(commands, "waiting_for", lambda what: nullcontext(site.waits.append(what)))
     with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
         write_kubeconfig(site.state, f"http://127.0.0.1:{port}")
         yield site

@@ -43,13 +43,15 @@ def run(
     stdin: str = "",
     check: bool = True,
     group: int | None = None,
+    title: str = "",
 ) -> Finished:
     """Run to the end. A missing program, a time-out and, with `check`, a failure raise CannotTell.
 
-    `env` is the whole environment. `group` is a `Reaper.group`, for a command that must not outlive us.
+    `env` is the whole environment. `group` is a `Reaper.group`, for a command that must not outlive us. `title`
+    names the work in messages, where the command's first words would name only a shell or an interpreter.
     """
     words = [str(word) for word in command]
-    title = " ".join([Path(words[0]).name, *(word for word in words[1:2] if not word.startswith("-"))])
+    title = title or " ".join([Path(words[0]).name, *(word for word in words[1:2] if not word.startswith("-"))])
     pipe = subprocess.PIPE
     try:
         with tempfile.TemporaryFile() as given:  # after a time-out, `communicate` would not go on writing to a pipe

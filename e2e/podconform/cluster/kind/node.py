@@ -28,8 +28,9 @@ class Node:
         )
         importer = [*_CTR, "images", "import", "--local", *([f"--snapshotter={named[1]}"] if named else []), "-"]
         from_archive: list[str | Path] = ["sh", "-c", 'exec "$@" < "$0"', archive]
+        on_node = [self.engine.name, "exec", "--interactive", self.name]
         try:
-            run([*from_archive, self.engine.name, "exec", "--interactive", self.name, *importer], timeout=300)
+            run([*from_archive, *on_node, *importer], timeout=300, title="ctr images import")
         except CannotTell as error:
             raise CannotTell(f"cannot load images into {self.name}: {error}", error.details) from None
 

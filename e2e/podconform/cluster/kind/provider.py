@@ -150,10 +150,14 @@ class KindProvider(Cluster):
         name, config_file = self._folder.name, self._folder / "kind-config.yaml"
         self.options.progress(f"creating the kind cluster {name}")
         config_file.write_text(yaml.safe_dump(with_timeouts(config, scaled(1))))
-        creation = [*_PYTEST_KIND, "create"]
-        arguments: list[str | Path] = [name, node_image, self._kind, self._kubectl, self.kubeconfig, config_file]
-        environment = self._engine.kind_environment
-        answer = run([*creation, *arguments], timeout=1200, env=environment, check=False, group=self._reaper.group)
+        answer = run(
+            [*_PYTEST_KIND, "create", name, node_image, self._kind, self._kubectl, self.kubeconfig, config_file],
+            timeout=1200,
+            env=self._engine.kind_environment,
+            check=False,
+            group=self._reaper.group,
+            title="kind create cluster",
+        )
         if answer.code:
             problem = f"kind could not create the cluster: {answer.complaint.removeprefix('ERROR: ')}"
             if "failed to pull image" in problem:
@@ -186,7 +190,7 @@ class KindProvider(Cluster):
     def _description(self) -> str:
         command: list[str | Path] = [*_PYTEST_KIND, "describe", self._folder.name, self._kubectl, self.kubeconfig]
         try:
-            answer = run(command, check=False, group=self._reaper.group)
+            answer = run(command, check=False, group=self._reaper.group, title="kubectl get")
         except CannotTell as error:
             return str(error)
         return answer.stdout + answer.stderr

@@ -109,8 +109,9 @@ def _download(requirements: list[str], interpreter: Interpreter, folder: Path) -
         f"--requirement={partial}/requirements.txt",
     ]
     target = [f"--python-version={interpreter.version}", *(f"--platform={tag}" for tag in interpreter.platforms)]
+    command = [*pip, *only_the_lock, *target, f"--dest={partial}/wheels"]
     try:
-        answer = run([*pip, *only_the_lock, *target, f"--dest={partial}/wheels"], timeout=600, check=False)
+        answer = run(command, timeout=600, check=False, title="pip download")
         if answer.code:
             raise CannotTell(f"cannot download the image's wheels: {answer.complaint}", answer.stderr)
         (partial / "wheels").rename(folder)
