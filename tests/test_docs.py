@@ -133,6 +133,14 @@ def test_a_fault_loads(tmp_path, text):
     assert [case.name for case in load_cases(tmp_path)] == list(yaml.safe_load(text))
 
 
+def test_a_broken_target_whose_fault_is_not_in_its_image_names_the_provider():
+    rows = re.findall(r"(?m)^\| `(\S+\.yaml)` (.*)", (ROOT / "docs/your-webhook.md").read_text())
+    local = {name for name, _ in rows if "programs:" in (TARGETS / name).read_text()}
+
+    assert rows
+    assert local == {name for name, row in rows if "`--provider embedded`" in row}
+
+
 def test_troubleshooting_quotes_real_messages():
     quoted = re.findall(r"(?m)^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text())
     code = "".join(file.read_text() for file in SOURCES)
