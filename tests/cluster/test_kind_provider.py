@@ -10,6 +10,7 @@ import yaml
 
 from podconform.cluster.api import ApiError
 from podconform.cluster.base import ClusterOptions
+from podconform.cluster.embedded import flags
 from podconform.cluster.kind import provider
 from podconform.cluster.kind.config import CONFIG_FILE, config_for, with_timeouts
 from podconform.cluster.kind.provider import KindProvider
@@ -254,6 +255,22 @@ def test_a_minor_that_the_table_lacks_runs_on_its_node_image(site):
 
 def test_the_configuration_is_the_file_at_the_root(pytestconfig):
     assert CONFIG_FILE.read_text() == (pytestconfig.rootpath / "kind-config.yaml").read_text()
+
+
+def test_the_metrics_page_is_cut_as_on_embedded_and_only_where_that_has_been_tried():
+    def disabled(name):
+        patches = map(yaml.safe_load, config_for(version(name))["kubeadmConfigPatches"])
+        return [
+            f"--disabled-metrics={patch['apiServer']['extraArgs']['disabled-metrics']}"
+            for patch in patches
+            if "apiServer" in patch
+        ]
+
+    (flag,) = disabled("1.34")
+    assert flag in flags.api_server(version("1.34"), 1)
+    assert "apiserver_request_duration_seconds" in flag
+    assert "apiserver_admission_webhook_request_total" not in flag
+    assert disabled("1.35") == []
 
 
 def test_kubeadms_timeouts_stretch_but_never_shrink():

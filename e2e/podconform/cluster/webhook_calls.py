@@ -10,6 +10,27 @@ from podconform.cluster.api import Api
 _REQUESTS = "apiserver_admission_webhook_request_total"
 _FAILED_OPEN = "apiserver_admission_webhook_fail_open_count"
 
+# The suite reads /metrics around every pod. These families make up most of it, and the suite needs none.
+# Name no gauge here: the API server panics when it deletes from a disabled one.
+_BULKY_METRICS = """
+    apiserver_cache_list_fetched_objects_total apiserver_cache_list_returned_objects_total apiserver_cache_list_total
+    apiserver_flowcontrol_request_execution_seconds apiserver_flowcontrol_request_wait_duration_seconds
+    apiserver_flowcontrol_work_estimated_seats apiserver_request_body_size_bytes apiserver_request_duration_seconds
+    apiserver_request_filter_duration_seconds apiserver_request_sli_duration_seconds apiserver_request_total
+    apiserver_response_sizes apiserver_selfrequest_total apiserver_storage_list_evaluated_objects_total
+    apiserver_storage_list_fetched_objects_total apiserver_storage_list_returned_objects_total
+    apiserver_storage_list_total apiserver_watch_cache_read_wait_seconds apiserver_watch_events_sizes
+    apiserver_watch_events_total etcd_request_duration_seconds etcd_requests_total
+    field_validation_request_duration_seconds apiserver_admission_controller_admission_duration_seconds
+    apiserver_admission_step_admission_duration_seconds apiserver_admission_step_admission_duration_seconds_summary
+    apiserver_admission_webhook_admission_duration_seconds apiserver_admission_match_condition_evaluation_seconds
+    apiserver_request_timestamp_comparison_time authentication_duration_seconds authorization_duration_seconds
+    authentication_token_cache_request_duration_seconds rest_client_request_duration_seconds
+    rest_client_request_size_bytes rest_client_response_size_bytes workqueue_queue_duration_seconds
+    workqueue_work_duration_seconds apiserver_flowcontrol_request_queue_length_after_enqueue
+"""
+DISABLED_METRICS = ",".join(_BULKY_METRICS.split())  # for the API server's --disabled-metrics
+
 
 @dataclass(frozen=True)
 class Calls:
