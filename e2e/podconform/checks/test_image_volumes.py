@@ -1,7 +1,7 @@
 """Image volumes. A webhook with old types drops `image`, and the API server then makes the volume an `emptyDir`."""
 
 from podconform import Admission, AdmissionResult, Capability, Examples, Feature, Json, dig, named, requires
-from podconform.harness.running import ending_of, require_image_volume_runtime
+from podconform.harness.running import ending_of, require_image_volume_runtime, unless_held_up
 
 
 def image_source(result: AdmissionResult, volume: str) -> Json:
@@ -46,7 +46,8 @@ def test_content_is_mounted(admission: Admission, examples: Examples) -> None:
     """A container of a mutated pod MUST be able to read a file from its image volume."""
     require_image_volume_runtime(admission.sandbox)
 
-    result = admission.run(examples.pod("image-volume"))
-    read = ending_of(admission.sandbox, result.stored, "app").get("message")
+    result = admission.run(pod := examples.pod("image-volume"))
+    with unless_held_up(admission.sandbox, pod):
+        read = ending_of(admission.sandbox, result.stored, "app").get("message")
 
     assert read == "podconform", f"reading the image volume gave {read!r}\n{result.explanation}"

@@ -13,7 +13,7 @@ from podconform import (
     requires,
     with_overlay,
 )
-from podconform.harness.running import ending_of
+from podconform.harness.running import ending_of, unless_held_up
 
 
 def init_containers(pod: Json) -> list[tuple[str, str | None]]:
@@ -57,10 +57,11 @@ def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) 
 @requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
 def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -> None:
     """In a mutated pod, the sidecar MUST be up, and still running, when the app starts."""
-    result = admission.run(examples.pod("sidecar-with-probes"))
+    result = admission.run(pod := examples.pod("sidecar-with-probes"))
     result.assert_intact()
 
-    saw = ending_of(admission.sandbox, result.stored, "app").get("message")
+    with unless_held_up(admission.sandbox, pod):
+        saw = ending_of(admission.sandbox, result.stored, "app").get("message")
 
     assert saw == "the sidecar answered", f"the app reports {saw!r}"
 
@@ -79,4 +80,5 @@ def test_job_completes(admission: Admission, examples: Examples) -> None:
 
     with admission.answering():
         admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
-        eventually("the Job to complete", completed, timeout=60)
+        with unless_held_up(admission.sandbox, pod):
+            eventually("the Job to complete", completed, timeout=60)

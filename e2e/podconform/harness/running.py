@@ -1,14 +1,22 @@
 """Pods that really run, on a provider with kubelets."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import Unsupported
+from podconform.cluster.waiting import TimedOut, eventually, expect
+from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json, dig, name_of
+from podconform.core.stalls import Cause, obstacle_of
 from podconform.core.workloads import container_statuses
 from podconform.harness.sandbox import Sandbox
 
 _MOUNTS_IMAGES_SINCE = {"containerd": (2, 1), "cri-o": (1, 31)}
+_ADVICE = {
+    Cause.NO_IMAGE: "Let the node pull it, or, on kind, have it in your engine and name it under `images`",
+    Cause.LACKS_OBJECT: "Put what the pod needs in `manifests`",
+}
+_ADVICE_OTHERWISE = "Install what it depends on with `prerequisites`, or give it longer with --timeout-scale"
 
 
 def require_image_volume_runtime(sandbox: Sandbox) -> None:
@@ -19,6 +27,21 @@ def require_image_volume_runtime(sandbox: Sandbox) -> None:
             if (int(match[2]), int(match[3])) < needed:
                 found = runtime.replace("://", " ")
                 raise Unsupported(f"{found} cannot mount image volumes; that takes {needed[0]}.{needed[1]}")
+
+
+@contextmanager
+def unless_held_up(sandbox: Sandbox, sent: Json) -> Iterator[None]:
+    """For a wait on the sandbox's pods, all made from `sent`. It is inconclusive if they lack something to run."""
+    try:
+        yield
+    except TimedOut as error:
+        warnings = sandbox.api.list("Event", sandbox.namespace, fields="type=Warning")
+        for pod in sandbox.api.list("Pod", sandbox.namespace):
+            own = [event for event in warnings if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
+            if stall := obstacle_of(pod, sent, own):
+                advice = _ADVICE.get(stall.cause, _ADVICE_OTHERWISE)
+                raise Inconclusive(f"the mutated pod cannot run here. {stall.owner} {stall.story}\n{advice}") from error
+        raise
 
 
 def ending_of(sandbox: Sandbox, pod: Json, container: str) -> Json:
