@@ -60,16 +60,16 @@ def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -
     result = admission.run(pod := examples.pod("sidecar-with-probes"))
     result.assert_intact()
 
-    with unless_held_up(admission.sandbox, pod):
+    with unless_held_up(admission.sandbox, pod, admission.environment.target.mutated_pods[0]):
         saw = ending_of(admission.sandbox, result.stored, "app").get("message")
-
-    assert saw == "the sidecar answered", f"the app reports {saw!r}"
+        assert saw == "the sidecar answered", f"the app reports {saw!r}"
 
 
 @requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
 def test_job_completes(admission: Admission, examples: Examples) -> None:
     """A Job MUST complete while its sidecar would run for ever."""
-    pod = with_overlay(examples.pod("native-sidecar"), admission.environment.target.mutated_pods[0])
+    example, trigger = examples.pod("native-sidecar"), admission.environment.target.mutated_pods[0]
+    pod = with_overlay(example, trigger)
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}}
     template = {"metadata": pod["metadata"], "spec": pod["spec"]}
 
@@ -80,5 +80,5 @@ def test_job_completes(admission: Admission, examples: Examples) -> None:
 
     with admission.answering():
         admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
-        with unless_held_up(admission.sandbox, pod):
+        with unless_held_up(admission.sandbox, example, trigger):
             eventually("the Job to complete", completed, timeout=60)

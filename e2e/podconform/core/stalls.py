@@ -57,42 +57,6 @@ def stalls_of(owner: Json, pods: Sequence[Json], warnings: Sequence[Json]) -> It
                 yield Stall(found[0], title, story, pod, spec, _allowance(spec))
 
 
-def obstacle_of(pod: Json, sent: Json, warnings: Sequence[Json]) -> Stall | None:
-    """What holds up a mutated pod and may be missing only here: a node, an image, a Secret, or a server that an
-    injected init container waits for. It is no obstacle if a container of the pod as `sent` starts and runs badly.
-    """
-    stalls = list(stalls_of(pod, [pod], warnings))
-    unscheduled = next((stall for stall in stalls if stall.cause == Cause.NO_NODE), None)
-    if unscheduled or (held := _first_held_up(pod)) is None:
-        return unscheduled
-    spec, status = held
-    waiting = dig(status, "state", "waiting", default={})
-    is_injected = spec["name"] not in {own["name"] for own in sent["spec"].get("initContainers", [])}
-    has_run = not waiting or status.get("lastState")
-    if has_run and not (is_injected and spec in pod["spec"].get("initContainers", [])):
-        return None
-    cause = Cause.NO_IMAGE if waiting.get("reason") == "ErrImagePull" else Cause.NOT_READY
-    story = f"has not started its container {spec['name']}: {waiting.get('reason')} {waiting.get('message', '')}"
-    return next((stall for stall in stalls if stall.container == spec), Stall(cause, title_of(pod), story.strip()))
-
-
-def _first_held_up(pod: Json) -> tuple[Json, Json] | None:
-    """The spec and status of the container that the kubelet has yet to get past. It takes them in order."""
-    statuses = {status["name"]: status for status in container_statuses(pod)}
-    conditions = {entry["type"]: entry["status"] for entry in dig(pod, "status", "conditions", default=[])}
-    for spec in pod["spec"].get("initContainers", []) if conditions.get("Initialized") != "True" else []:
-        status = statuses.get(spec["name"], {})
-        is_sidecar = spec.get("restartPolicy") == "Always"
-        if status and not (
-            status.get("started") if is_sidecar else dig(status, "state", "terminated", "exitCode") == 0
-        ):
-            return spec, status
-    for spec in pod["spec"]["containers"]:
-        if dig(statuses, spec["name"], "state", "waiting"):
-            return spec, statuses[spec["name"]]
-    return None
-
-
 def _trouble(status: Json, *, is_hook: bool, mount_error: str) -> tuple[Cause, str] | None:
     reason, message = (dig(status, "state", "waiting", key, default="") for key in ("reason", "message"))
     ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from podconform.cluster.waiting import TimedOut, eventually, expect
 from podconform.core.errors import Inconclusive, Unsupported
 from podconform.core.objects import Json, dig, name_of
-from podconform.core.stalls import Cause, obstacle_of
+from podconform.core.obstacles import endless_container, obstacle_of, replaced_program
+from podconform.core.stalls import Cause
 from podconform.core.workloads import container_statuses
 from podconform.harness.sandbox import Sandbox
 
@@ -17,6 +18,7 @@ _ADVICE = {
     Cause.LACKS_OBJECT: "Put what the pod needs in `manifests`",
 }
 _ADVICE_OTHERWISE = "Install what it depends on with `prerequisites`, or give it longer with --timeout-scale"
+_NO_CONTAINER = "Start `pods.mutated` with an entry that has no container, or only one of its own that ends"
 
 
 def require_image_volume_runtime(sandbox: Sandbox) -> None:
@@ -30,18 +32,27 @@ def require_image_volume_runtime(sandbox: Sandbox) -> None:
 
 
 @contextmanager
-def unless_held_up(sandbox: Sandbox, sent: Json) -> Iterator[None]:
-    """For a wait on the sandbox's pods, all made from `sent`. It is inconclusive if they lack something to run."""
+def unless_held_up(sandbox: Sandbox, example: Json, trigger: Json) -> Iterator[None]:
+    """For a block that awaits the sandbox's pods. Its failure is inconclusive if they had no fair chance."""
     try:
         yield
-    except TimedOut as error:
-        warnings = sandbox.api.list("Event", sandbox.namespace, fields="type=Warning")
-        for pod in sandbox.api.list("Pod", sandbox.namespace):
-            own = [event for event in warnings if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
-            if stall := obstacle_of(pod, sent, own):
-                advice = _ADVICE.get(stall.cause, _ADVICE_OTHERWISE)
-                raise Inconclusive(f"the mutated pod cannot run here. {stall.owner} {stall.story}\n{advice}") from error
+    except AssertionError as error:
+        if name := replaced_program(example, trigger):
+            raise Inconclusive(f"the trigger replaces the program of the container {name}\n{_NO_CONTAINER}") from error
+        if isinstance(error, TimedOut) and (reason := next(_hold_ups(sandbox, example, trigger), None)):
+            raise Inconclusive(reason) from error
         raise
+
+
+def _hold_ups(sandbox: Sandbox, example: Json, trigger: Json) -> Iterator[str]:
+    warnings = sandbox.api.list("Event", sandbox.namespace, fields="type=Warning")
+    for pod in sandbox.api.list("Pod", sandbox.namespace):
+        own = [event for event in warnings if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
+        if stall := obstacle_of(pod, example, own):
+            advice = _ADVICE.get(stall.cause, _ADVICE_OTHERWISE)
+            yield f"the mutated pod cannot run here. {stall.owner} {stall.story}\n{advice}"
+        if name := endless_container(pod, example, trigger):
+            yield f"the trigger's container {name} does not end\n{_NO_CONTAINER}"
 
 
 def ending_of(sandbox: Sandbox, pod: Json, container: str) -> Json:
