@@ -82,7 +82,7 @@ def test_a_prerequisite_s_path_shows_what_it_is(project):
         ("chart: overlay", "name a Kustomize folder under `kustomize`"),
         ("files: [overlay]", "belongs under `kustomize`"),
         ("files: [overlay/kustomization.yaml]", "name its folder under `kustomize`"),
-        ("files: [files.yaml]", "files.yaml:2: an object needs apiVersion"),
+        ("files: [files.yaml]", "files.yaml:3: an object needs apiVersion"),
         ("files: [absent.yaml]", r"files\[0\] names 'absent.yaml', which cannot be opened"),
         ("files: [..]", "holds no object"),
         ("files: []", "files must not be empty"),
