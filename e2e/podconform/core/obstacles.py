@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from podconform.core.objects import Json, dig, title_of
 from podconform.core.stalls import Cause, Stall, stalls_of
-from podconform.core.workloads import container_statuses
+from podconform.core.workloads import container_statuses, containers_of, is_sidecar
 
 
 def obstacle_of(pod: Json, example: Json, warnings: Sequence[Json]) -> Stall | None:
@@ -17,8 +17,8 @@ def obstacle_of(pod: Json, example: Json, warnings: Sequence[Json]) -> Stall | N
     if not statuses:
         why = dig(pod, "status", "message") or "no scheduler or kubelet has taken it"
         return next(iter(stalls), Stall(Cause.NO_NODE, title_of(pod), f"has not started: {why}"))
-    own = {spec["name"] for spec in _containers(example)}
-    failed = [spec for spec in _containers(pod) if not _is_sidecar(spec) and _exit_code(statuses.get(spec["name"]))]
+    own = {spec["name"] for spec in containers_of(example)}
+    failed = [spec for spec in containers_of(pod) if not is_sidecar(spec) and _exit_code(statuses.get(spec["name"]))]
     if any(spec["name"] in own for spec in failed):
         return None
     # A failure comes first, as the kubelet then kills the sidecars.
@@ -35,14 +35,14 @@ def obstacle_of(pod: Json, example: Json, warnings: Sequence[Json]) -> Stall | N
 
 def replaced_program(example: Json, trigger: Json) -> str | None:
     """The name of a container of the example in which the trigger runs something else."""
-    own = {spec["name"] for spec in _containers(example)}
-    changed = [spec["name"] for spec in _containers(trigger) if spec.keys() & {"image", "command", "args"}]
+    own = {spec["name"] for spec in containers_of(example)}
+    changed = [spec["name"] for spec in containers_of(trigger) if spec.keys() & {"image", "command", "args"}]
     return next((name for name in changed if name in own), None)
 
 
 def endless_container(pod: Json, example: Json, trigger: Json) -> str | None:
     """The name of an ordinary container that the trigger brought, and that still runs."""
-    brought = {spec["name"] for spec in _containers(trigger)} - {spec["name"] for spec in _containers(example)}
+    brought = {spec["name"] for spec in containers_of(trigger)} - {spec["name"] for spec in containers_of(example)}
     statuses = dig(pod, "status", "containerStatuses", default=[])
     return next((s["name"] for s in statuses if s["name"] in brought and "running" in s["state"]), None)
 
@@ -52,17 +52,9 @@ def _first_awaited(pod: Json, statuses: dict[str, Json]) -> Json | None:
     conditions = {entry["type"]: entry["status"] for entry in dig(pod, "status", "conditions", default=[])}
     for spec in pod["spec"].get("initContainers", []) if conditions.get("Initialized") != "True" else []:
         status = statuses.get(spec["name"])
-        if status and not (status.get("started") if _is_sidecar(spec) else _exit_code(status) == 0):
+        if status and not (status.get("started") if is_sidecar(spec) else _exit_code(status) == 0):
             return dict(spec)
     return next((spec for spec in pod["spec"]["containers"] if dig(statuses, spec["name"], "state", "waiting")), None)
-
-
-def _containers(pod: Json) -> list[Json]:
-    return [spec for key in ("initContainers", "containers") for spec in dig(pod, "spec", key, default=[])]
-
-
-def _is_sidecar(spec: Json) -> bool:
-    return spec.get("restartPolicy") == "Always"
 
 
 def _exit_code(status: Json | None) -> int | None:

@@ -14,6 +14,15 @@ def pod_spec_of(obj: Json) -> Json:
     return dict(dig(dig(obj, "spec", "jobTemplate", default=obj), "spec", "template", "spec", default={}))
 
 
+def containers_of(pod: Json) -> list[Json]:
+    """In the order in which the kubelet starts them."""
+    return [spec for key in ("initContainers", "containers") for spec in dig(pod, "spec", key, default=[])]
+
+
+def is_sidecar(container: Json) -> bool:
+    return container.get("restartPolicy") == "Always"
+
+
 def container_statuses(pod: Json) -> list[Json]:
     kinds = ("initContainerStatuses", "containerStatuses")
     return [status for kind in kinds for status in dig(pod, "status", kind, default=[])]

@@ -24,6 +24,7 @@ from podconform.cluster.embedded.node.volumes import write_atomically
 from podconform.cluster.embedded.ports import LOOPBACK, Ports, dial_loopback
 from podconform.cluster.embedded.programs import Programs, is_scheduler, resolve
 from podconform.core.objects import Json, name_of
+from podconform.core.workloads import containers_of as containers_of
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _INHERITED = ("LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONHOME", "PYTHONPATH")  # only what finds and loads a program
@@ -39,10 +40,6 @@ class Host:
     network: Network
     sources: dict[str, Informer]  # Secret and ConfigMap
     bwrap: str | None = None  # None where pods cannot have namespaces
-
-
-def containers_of(pod: Json) -> list[Json]:
-    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
 
 
 class BaseSandbox(ABC):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from podconform.cluster.embedded.layout import NODE_ADDRESS
 from podconform.core.objects import Json, dig
+from podconform.core.workloads import is_sidecar as is_sidecar
 
 
 def timestamp() -> str:
@@ -29,10 +30,6 @@ class State:
         """Set only once the container will not run again."""
         code: int | None = dig(self.current, "terminated", "exitCode")
         return code
-
-
-def is_sidecar(container: Json) -> bool:
-    return container.get("restartPolicy") == "Always"
 
 
 def lets_next_start(init_container: Json, state: State) -> bool:
