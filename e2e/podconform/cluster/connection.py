@@ -73,6 +73,8 @@ class Connection:
             self._pool, self._impersonation = _pool(settings, config.cluster.get("proxy-url")), _impersonation(user)
         except Exception as error:  # the loader raises whatever its decoders and providers do
             raise unusable(config.path, error) from None
+        if "auth-provider" not in user:  # we renew the others, and the hook reads every setting again on each request
+            settings.refresh_api_key_hook = None
         self._settings, self._expiry = settings, expiry
         if not settings.verify_ssl:
             warnings.filterwarnings("ignore", category=urllib3.exceptions.InsecureRequestWarning)
