@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from podconform.core.objects import Json, dig, name_of
+from podconform.core.workloads import containers_of
 
 _TOKEN = "kube-api-access-"
 
@@ -33,21 +34,16 @@ def mounts_twice(mounts: Set[Mount]) -> bool:
 def mismatches(pods: Iterable[Json], present: Set[Mount], absent: Set[Mount]) -> Iterator[str]:
     """A pod must have those of `present` that are for its own containers, and none of `absent`."""
     for pod in pods:
-        has, containers = mounts_of([pod]), {container["name"] for container in _containers(pod)}
+        has, containers = mounts_of([pod]), {container["name"] for container in containers_of(pod)}
         yield from (f"{name_of(pod)} lacks {m}" for m in sorted(present - has) if m.container in containers)
         yield from (f"{name_of(pod)} still has {mount}" for mount in sorted(absent & has))
 
 
 def _mounts(pod: Json) -> Iterator[Mount]:
-    containers = _containers(pod)
-    for first in containers[:1]:
+    for first in dig(pod, "spec", "containers", default=[])[:1]:
         yield from (Mount(first["name"], _name(volume), "") for volume in dig(pod, "spec", "volumes", default=[]))
-    for container in containers:
+    for container in containers_of(pod):
         yield from (Mount(container["name"], _name(m), m["mountPath"]) for m in container.get("volumeMounts") or [])
-
-
-def _containers(pod: Json) -> list[Json]:
-    return [*dig(pod, "spec", "containers", default=[]), *dig(pod, "spec", "initContainers", default=[])]
 
 
 def _name(entry: Json) -> str:

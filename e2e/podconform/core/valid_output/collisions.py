@@ -10,7 +10,7 @@ from podconform.core.documents import Location
 from podconform.core.objects import Json
 from podconform.core.pods.changes import Change, Kind
 from podconform.core.pods.schema import builtin_schema
-from podconform.core.valid_output.variants import containers_of
+from podconform.core.workloads import containers_of
 
 _OWN = "podconform-own"
 _FIRST_CONTAINER = ("spec", "containers", 0)

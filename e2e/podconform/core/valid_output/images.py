@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from podconform.core.objects import Json
-from podconform.core.valid_output.variants import containers_of
+from podconform.core.workloads import containers_of
 
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(

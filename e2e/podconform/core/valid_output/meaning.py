@@ -5,7 +5,7 @@ import copy
 from podconform.core.objects import Json, dig
 from podconform.core.pods.changes import Change, Kind
 from podconform.core.pods.diff import diff_pods
-from podconform.core.valid_output.variants import containers_of
+from podconform.core.workloads import containers_of
 
 _REQUIRED = ("spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 

@@ -3,6 +3,7 @@
 from podconform.core.objects import Json, merge_values
 from podconform.core.pods.merge import merge_pods
 from podconform.core.valid_output.values import LONGEST_LABEL, LONGEST_SUBDOMAIN, dns_name
+from podconform.core.workloads import containers_of
 
 Variants = dict[str, Json]  # by the words that follow "a pod" in a message
 
@@ -15,10 +16,6 @@ _SELECTOR = {"labelSelector": {"matchLabels": {"example.com/app": "own"}}, "topo
 _ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}
 _DISK = {"key": "example.com/disk", "operator": "Exists"}
 _NODE = {"key": "metadata.name", "operator": "In", "values": ["podconform-nowhere"]}
-
-
-def containers_of(pod: Json) -> list[Json]:
-    return [*pod["spec"].get("containers", []), *pod["spec"].get("initContainers", [])]
 
 
 def vary(base: Json, variant: Json) -> Json:
