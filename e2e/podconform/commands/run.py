@@ -22,7 +22,7 @@ from podconform.commands.display import Display
 from podconform.commands.last_failed import LastFailed
 from podconform.core.catalogue import CHECKS_FOLDER, FOLDERS, catalogue
 from podconform.core.errors import CannotTell
-from podconform.core.lanes import count_lanes
+from podconform.core.lanes import count_planes
 from podconform.core.own_checks import check_files
 from podconform.core.selection import select
 from podconform.core.verdict import exit_code
@@ -116,22 +116,22 @@ def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
         arguments += [f"--only={check_id}" for check_id in last.ids]
     if getattr(options, "exitfirst", False):
         arguments.append("--exitfirst")
-    lanes = _lanes(options, plan)
-    if (workers := min(lanes * len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
+    planes = _planes_per_version(options, plan)
+    if (workers := min(planes * len(plan.versions), options.jobs or _room_for_clusters(plan))) > 1:
         arguments += [f"--numprocesses={workers}", "--dist=loadgroup", "--max-worker-restart=0"]
-        arguments += ["--lanes"] if lanes > 1 else []
+        arguments += ["--lanes"] if planes > 1 else []
     return arguments
 
 
-def _lanes(options: Namespace, plan: Plan) -> int:
+def _planes_per_version(options: Namespace, plan: Plan) -> int:
     """Only an embedded control plane is cheap enough to start several for one version."""
     if plan.provider is not EmbeddedCluster or len(plan.versions) > 1 or plan.cluster_options.keep:
         return 1
     last: LastFailed | None = getattr(options, "last", None)
     ids = last.ids if last and last.ids else [check.id for check in catalogue()]
-    lanes = count_lanes(select(options.k or "", ids, str(plan.versions[0])), plan.target)
-    # Without a network of their own, the lanes' pods would all want a port that is compiled in.
-    return lanes if lanes > 1 and pods_get_namespaces() else 1
+    planes = count_planes(select(options.k or "", ids, str(plan.versions[0])), plan.target)
+    # Without a network of their own, their pods would all want a port that is compiled in.
+    return planes if planes > 1 and pods_get_namespaces() else 1
 
 
 def _room_for_clusters(plan: Plan) -> int:

@@ -10,7 +10,7 @@ import pytest
 
 from podconform.core import waivers
 from podconform.core.catalogue import FOLDERS, catalogue, check_id, requirement_in
-from podconform.core.lanes import lane_of
+from podconform.core.lanes import assign_planes
 from podconform.core.own_checks import check_files
 from podconform.core.versions import Version
 from podconform.plugin import allure_results
@@ -45,10 +45,9 @@ def add_own_checks(config: pytest.Config, paths: Sequence[Path]) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that the version starts every case's id
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> Generator[None, None, None]:
-    """Under xdist's `loadgroup`, the checks of one version, or of one lane, share a worker and so a cluster."""
-    plan, check = metafunc.config.stash[PLAN], check_id(metafunc.definition.path, metafunc.definition.name)
-    lane = lane_of(check, plan.target) if metafunc.config.option.lanes else ""
-    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(lane or str(v))) for v in plan.versions]
+    """Under xdist's `loadgroup`, the checks of one version share a worker and so a cluster."""
+    versions = metafunc.config.stash[PLAN].versions
+    cases = [pytest.param(v, id=str(v), marks=pytest.mark.xdist_group(str(v))) for v in versions]
     metafunc.parametrize("version", cases, indirect=True, scope="session")
     yield
 
@@ -74,9 +73,19 @@ def pytest_collection_modifyitems(
     items.sort(key=lambda item: (versions.index(version_of(item)), order[id_of(item)]))
     for item in items:
         allure_results.label(item, id_of(item), version_of(item))
+    if config.option.lanes:
+        _split_among_workers(config, items)
     selected = [(str(version_of(item)), id_of(item)) for item in items]
     config.stash[COLLECTED] = Collected(requirements=requirements, selected=selected)
     getattr(config, "workeroutput", {})[WORKER_OUTPUT] = config.stash[COLLECTED]
+
+
+def _split_among_workers(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """One group for each worker: xdist would hand out lanes by their number of checks, not by their time."""
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    planes = assign_planes([id_of(item) for item in items], config.stash[PLAN].target, workers)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(f"plane-{planes[id_of(item)]}"))
 
 
 def _problems(config: pytest.Config, items: list[pytest.Item]) -> Iterator[str]:
