@@ -109,6 +109,32 @@ def test_NAME(version, pytestconfig):
     assert [result.checks["v1.34.3", check]["outcome"] for check in (FIRST, "upgrade/uninstall")] == ["passed"] * 2
 
 
+def test_exitfirst_stops_every_worker_and_its_cluster(run_checks, tmp_path):
+    result = run_checks(
+        """
+from pathlib import Path
+from podconform.cluster.waiting import eventually, expect
+
+@pytest.fixture(scope="session")
+def cluster(version):
+    yield
+    Path(f"stopped-{version}").touch()
+
+def test_kept_on_mutated_pod(version, cluster):
+    assert version.minor == 34
+    eventually("the other worker to stop", lambda: expect(Path("stopped-1.33").exists(), "it runs"))
+
+def test_kept_on_untouched_pod(cluster): pass
+""",
+        *["--k8s=1.33,1.34", "-n2", "--dist=loadgroup", "-x"],
+    )
+
+    assert (result.code, result.checks["v1.33", FIRST]["outcome"]) == (1, "failed")
+    assert result.checks["v1.34", FIRST]["outcome"] == "passed"
+    assert [result.checks[version, SECOND]["cause"] for version in ("v1.33", "v1.34")] == ["interrupted"] * 2
+    assert (tmp_path / "stopped-1.34").exists()
+
+
 def test_one_versions_failed_set_up_neither_stops_the_other_nor_passes(run_checks):
     result = run_checks(
         """

@@ -7,6 +7,7 @@ from podconform.cluster.waiting import set_timeout_scale
 from podconform.core.errors import CannotTell
 from podconform.plugin import allure_results, hookspecs
 from podconform.plugin.collection import add_own_checks
+from podconform.plugin.exit_first import StopTogether
 from podconform.plugin.options import RUN_OPTIONS
 from podconform.plugin.plan import PLAN, make_plan
 from podconform.plugin.progress import Relay
@@ -48,6 +49,8 @@ def pytest_configure(config: pytest.Config) -> None:
     except CannotTell as error:
         pytest.exit(str(error), returncode=2)
     config.pluginmanager.register(Relay(config))
+    if config.option.maxfail:
+        config.pluginmanager.register(StopTogether(config))
     config.option.allure_report_dir = str(plan.out / ALLURE_FOLDER)
     config.option.attach_capture = False  # captured output is not redacted
     redactor = allure_results.Redactor()
