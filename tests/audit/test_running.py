@@ -109,6 +109,19 @@ def test_every_page_is_read_once_though_the_list_expires(audit, tmp_path):
     assert failed == ["audit/Deployment shop/app-0", "audit/Deployment shop/app-2"]
 
 
+def test_a_named_context_chooses_the_cluster_and_names_the_report(tmp_path):
+    with running(ManyPods(3)) as current, running(ManyPods(3, damaged={1})) as other:
+        path = write_kubeconfig(tmp_path, f"http://127.0.0.1:{current}")
+        config = json.loads(path.read_text())
+        config["clusters"].append({"name": "eu", "cluster": {"server": f"http://127.0.0.1:{other}"}})
+        config["contexts"].append({"name": "eu", "context": {"cluster": "eu"}})
+        path.write_text(json.dumps(config))
+        command = ["audit", "--running", f"--kubeconfig={path}", f"--out={tmp_path / 'out'}"]
+
+        assert [main([*command, *flags]) for flags in ([], ["--context=typo"], ["--context=eu"])] == [0, 2, 1]
+    assert json.loads((tmp_path / "out/conformance.json").read_text())["target"]["name"] == "eu"
+
+
 def test_a_list_that_breaks_off_is_no_pass(audit):
     server = ManyPods(30)
     server.refusals[14] = 500

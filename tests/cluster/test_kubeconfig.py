@@ -197,6 +197,17 @@ def test_an_expired_credential_is_renewed(write, tmp_path):
     assert sent(api) == PLAIN
 
 
+def test_an_auth_providers_expired_token_is_renewed(write, tmp_path):
+    def provider_says(token):
+        answer = {"credential": {"access_token": token, "token_expiry": "2001-01-01T00:00:00Z"}}
+        plugin_says(tmp_path, f"echo '{json.dumps(answer)}'")
+
+    provider_says("old")
+    api = Api(write({"auth-provider": {"name": "gcp", "config": {"cmd-path": str(tmp_path / "plugin")}}}))
+    provider_says("plain")
+    assert sent(api) == PLAIN
+
+
 @pytest.mark.parametrize(
     ("script", "change", "message"),
     [
