@@ -1,7 +1,6 @@
 """Follows docs/your-webhook.md: runs its commands, makes its edit and looks for the output that it shows."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -11,15 +10,12 @@ from pathlib import Path
 import pytest
 
 from podconform_fixtures.faults.cases import TARGETS
+from support.docs import fenced_blocks
 from support.loopback import free_port
 
 # `make faults` runs the targets of its last section.
 PAGE = (Path(__file__).parent.parent / "docs/your-webhook.md").read_text().partition("## More broken webhooks")[0]
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "200"}
-
-
-def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
 
 
 def run(commands, folder, stack):
@@ -42,14 +38,14 @@ def apply(diff, file):
 
 
 def test_it_shows_the_real_target_file():
-    assert dict(blocks(PAGE))["yaml"] == (TARGETS / "sidecar-injector/target.yaml").read_text()
+    assert dict(fenced_blocks(PAGE))["yaml"] == (TARGETS / "sidecar-injector/target.yaml").read_text()
 
 
 @pytest.mark.cluster
 def test_its_commands_do_what_it_says(tmp_path):
     output = ""
     with ExitStack() as stack:
-        for language, text in blocks(PAGE.replace(":8443", f":{free_port()}")):
+        for language, text in fenced_blocks(PAGE.replace(":8443", f":{free_port()}")):
             if language == "sh":
                 output = run(text, tmp_path, stack)
             elif language == "python":

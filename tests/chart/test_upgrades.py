@@ -1,7 +1,6 @@
 """What only an API server shows: lookup, immutable fields, ownership and admission. No pod runs here."""
 
 import base64
-import itertools
 import json
 import shutil
 from contextlib import contextmanager
@@ -11,37 +10,17 @@ import trustme
 import yaml
 
 from podconform.cluster.api import ApiError, kind_of
-from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.waiting import eventually, expect
 from podconform.core.objects import labels_of, name_of
 from podconform.core.selectors import matches, pod_selector_of
-from podconform.core.versions import DEFAULT_VERSION, select_versions
-from support.chart import CHART, HELMS, LAYOUTS, LEGACY, RELEASED, Refused, Release, admission
+from support.chart import CHART, HELMS, LAYOUTS, LEGACY, RELEASED, Refused, admission
+from support.live_chart import plane, release, report_ready
 
+__all__ = ["plane", "release"]
 pytestmark = pytest.mark.cluster
 
 HELM_TLS = admission(createTLS="helm")
 CA = trustme.CA().cert_pem.bytes()
-_numbers = itertools.count()
-
-
-@pytest.fixture(scope="module")
-def plane():
-    plane = ControlPlane(*select_versions(DEFAULT_VERSION, "embedded"))
-    try:
-        plane.start()
-        yield plane
-    finally:
-        plane.stop()
-
-
-@pytest.fixture(params=HELMS, ids="helm{}".format)
-def release(request, plane):
-    name = f"r{next(_numbers)}"
-    release = Release(name, name, request.param, plane.layout.kubeconfig)
-    plane.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-    yield release
-    release.run("uninstall", release.name, "--ignore-not-found")
 
 
 @contextmanager
@@ -75,20 +54,6 @@ def cert_manager_kinds(plane):
     """The kinds alone: nothing issues a certificate."""
     with defined(plane, "cert-manager.io", "Certificate", "Issuer"):
         yield
-
-
-def report_ready(plane, deployment):
-    """No node runs these pods, so their status is set by hand."""
-
-    def ready():
-        namespace = deployment["metadata"]["namespace"]
-        for pod in plane.api.list("Pod", namespace):
-            status = {"conditions": [{"type": "Ready", "status": "True"}]}
-            plane.api.patch(pod, {"status": status}, subresource="status", style="strategic-merge")
-        live = plane.api.get("Deployment", name_of(deployment), namespace)
-        expect(live["status"].get("readyReplicas"), "no pod counts as ready")
-
-    eventually("a ready pod", ready)
 
 
 def bundle_of(manifest):

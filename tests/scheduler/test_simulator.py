@@ -1,6 +1,8 @@
 """The simulator as a process, read by LINBIT's own client."""
 
 import contextlib
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ import urllib3
 import yaml
 
 import podconform_fixtures
+from support.docs import shell_example
 from support.loopback import free_port
 from support.scheduler_servers import clean_environment
 
@@ -64,6 +67,18 @@ def test_resources(client, name):
     read = {it.node_name: (it.layer_data.type, states[it.node_name], it.flags) for it in reply.resources}
     given = CASES["resources"].get(name, {})
     assert read == {node: (it["layer"], it.get("disk_state"), it.get("flags", [])) for node, it in given.items()}
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_manuals_example(url, client):
+    start, _, call = shell_example("docs/architecture.md", "linstor_simulator").partition(" &\n")
+    assert shlex.split(start) == ["python", "-m", "podconform_fixtures.linstor_simulator", "--listen", "127.0.0.1:3370"]
+
+    subprocess.run(["sh", "-ec", call.replace("127.0.0.1:3370", url)], env=clean_environment(no_proxy="*"), check=True)
+
+    nodes = {node.name: node.connection_status for node in client.node_list_raise().nodes}
+    assert nodes == {"node-a": "ONLINE", "node-b": "OFFLINE", "node-c": "ONLINE"}
+    assert [(it.name, it.node_name) for it in client.resource_list_raise().resources] == [("data", "node-a")]
 
 
 def test_errors_read_as_linstor_errors(url, client):
