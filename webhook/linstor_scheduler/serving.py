@@ -28,6 +28,8 @@ MAX_PARSED_BYTES = 64 * 2**20
 LARGE_BODY_BYTES, LARGE_PARSED_BYTES = 256 * 2**10, 2 * 2**20  # past either, a request waits for its turn
 WHOLE_BODY_BYTES = 16 * 2**10  # up to here, selecting fields would save nothing
 READ_SECONDS = 30  # the longest that an API server waits for a webhook
+HANG_UP_SECONDS = 1
+_TRY_AGAIN = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
 _connections = Connections()  # one for all listeners, as the memory is
 _CONNECTION = web.RequestKey("connection", Connection)
@@ -96,7 +98,7 @@ def health_endpoints(lifetime: Lifetime) -> list[web.RouteDef]:
 
 @asynccontextmanager
 async def listening(
-    address: Address, routes: Iterable[web.RouteDef], tls: ssl.SSLContext | None = None
+    address: Address, routes: Iterable[web.RouteDef], tls: ssl.SSLContext | None = None, *, callers_retry: bool = False
 ) -> AsyncIterator[None]:
     """Serve for the length of the block, then finish the requests in flight."""
     application = web.Application(middlewares=[_account])
@@ -126,7 +128,27 @@ async def listening(
         with closing(server):
             yield
     finally:
+        if callers_retry and runner.server:
+            await _send_idle_callers_away(runner.server)
         await runner.cleanup()
+
+
+async def _send_idle_callers_away(server: web.Server) -> None:
+    """Answer each idle connection's next request in advance, as one may be on its way.
+
+    The API server repeats a call that gets this answer, but not one whose connection just closes.
+    """
+    told = []
+    for transport in filter(None, [handler.transport for handler in server.connections]):
+        connection = cast(Connection, transport.get_protocol())
+        if not (transport.is_closing() or connection.answering or connection.closing):
+            connection.closing = True
+            transport.write(_TRY_AGAIN)
+            told.append(transport)
+    # Were we to hang up first, a request that then arrived would be reset before its caller read the answer.
+    deadline = time.monotonic() + HANG_UP_SECONDS
+    while time.monotonic() < deadline and any(handler.transport in told for handler in server.connections):
+        await asyncio.sleep(0.01)
 
 
 @web.middleware

@@ -66,5 +66,5 @@ async def _serve(options: argparse.Namespace, decide: decision.Decide, lifetime:
             endpoint = mutate_endpoint(dispatch, lifetime)
         else:  # another decision may read any field of the pod
             endpoint = mutate_endpoint(dispatch, lifetime, fields=None)
-        await start(listening(options.listen, [endpoint], certificate.listener_context))
+        await start(listening(options.listen, [endpoint], certificate.listener_context, callers_retry=True))
         await lifetime.serve_until_stopped()
