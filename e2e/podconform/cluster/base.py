@@ -83,6 +83,10 @@ class Cluster(ABC):
         """A file of a Secret or projected volume as the pod sees it now, or None if the provider cannot look."""
         return None
 
+    def api_server_log(self) -> str:
+        """What the API server has printed, or nothing if the provider cannot look."""
+        return ""
+
     def runnable(self, obj: Json) -> Json:
         """One of the suite's own objects, as this provider must have it to run the images that it names."""
         return obj

@@ -76,6 +76,9 @@ class EmbeddedCluster(Cluster):
         log = self._plane.layout.container_log(pod["metadata"]["uid"], container)
         return log.read_text(errors="replace") if log.exists() else ""
 
+    def api_server_log(self) -> str:
+        return self._plane.layout.log("kube-apiserver").read_text(errors="replace")
+
     def connect(self, pod: Json, port: int) -> socket.socket:
         with ExitStack() as on_failure:
             tunnel = on_failure.enter_context(socket.socket(socket.AF_UNIX))
