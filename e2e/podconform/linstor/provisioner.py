@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import allure
 
@@ -200,6 +200,15 @@ class Storage:
         was_routed = spec["schedulerName"] != DEFAULT_SCHEDULER
         expect(was_routed == routed, f"{self._admission.webhook} left pod {pod_name} with {spec['schedulerName']}")
         return str(spec["nodeName"])
+
+    def node_of_preemptor(self, pod: Json) -> str:
+        """kube-scheduler can miss that a victim is gone (kubernetes#141694). Another pod's deletion makes it retry."""
+        for _ in range(3):
+            with suppress(TimedOut):
+                return self.node_of(name_of(pod), timeout=3)
+            passing = merge_values(with_overlay(self.pod("database"), {}), {"spec": {"nodeName": DECOY}})
+            self._api.delete(self._sandbox.create(passing, manager=CONTROL_MANAGER))
+        return self.node_of(name_of(pod))
 
     def _claim(self, name: str) -> Json:
         claim = self._api.find("PersistentVolumeClaim", name, self._sandbox.namespace) or {}

@@ -179,7 +179,7 @@ def test_no_eviction_from_offline_node(storage: Storage) -> None:
     storage.bound_claim("data", {NODE_A: UP_TO_DATE, NODE_B: UP_TO_DATE})
     urgent = merge_values(storage.pod("database", "data"), {"spec": {"priorityClassName": high}})
 
-    node = storage.node_of(name_of(storage.route(only_on(urgent, NODE_A, NODE_B))))
+    node = storage.node_of_preemptor(storage.route(only_on(urgent, NODE_A, NODE_B)))
 
     assert node == NODE_B, f"the pod was bound to {node}, where LINSTOR is offline"
     assert not storage.is_evicted(bystander), f"a pod was evicted from {NODE_A} for nothing: LINSTOR is offline there"
