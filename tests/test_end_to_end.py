@@ -1,19 +1,14 @@
 """The whole suite against the shipped webhook and chart on a real control plane, as `make e2e` runs it."""
 
 import json
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
 
 from podconform.core.catalogue import catalogue
+from support.command import podconform
 
 pytestmark = pytest.mark.cluster
-
-
-def podconform(*arguments):
-    return subprocess.run([sys.executable, "-m", "podconform", *arguments], capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,10 @@
 """A preemptor that kube-scheduler forgets must not count against the target."""
 
-import subprocess
-import sys
-from importlib.resources import files
-
 import pytest
 import yaml
+
+from podconform.plugin.options import DEFAULT_TARGET
+from support.command import podconform
 
 pytestmark = pytest.mark.cluster
 
@@ -37,18 +36,13 @@ def test_forgotten_pod(storage):
 def test_a_pod_that_the_scheduler_has_forgotten_is_woken(tmp_path):
     target = {
         "name": "no-flush",
-        "extends": str(files("podconform_fixtures") / "targets/linstor-scheduler.yaml"),
+        "extends": DEFAULT_TARGET,
         "values": {"scheduler": {"args": ["--pod-max-in-unschedulable-pods-duration=1h"]}},
         "checks": ["test_waking.py"],
     }
     (tmp_path / "target.yaml").write_text(yaml.safe_dump(target))
     (tmp_path / "test_waking.py").write_text(CHECK)
 
-    done = subprocess.run(
-        [sys.executable, "-m", "podconform", "run", "--provider=embedded", "--target=target.yaml", "-k", "waking"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
+    done = podconform("run", "--provider=embedded", "--target=target.yaml", "-k", "waking", cwd=tmp_path)
 
     assert (done.returncode, "(1 passed" in done.stdout) == (0, True), done.stdout + done.stderr

@@ -1,8 +1,6 @@
 """Set-up's diagnoses. faults/groups/set-up.yaml has every mistake on a real control plane."""
 
 import shutil
-import subprocess
-import sys
 import threading
 from types import SimpleNamespace
 
@@ -16,6 +14,7 @@ from podconform.core.stalls import Cause, stalls_of
 from podconform.core.target.file import load_target
 from podconform.harness.setup.unknown_values import unknown_values
 from podconform_fixtures.faults.cases import TARGETS
+from support.command import podconform
 
 INJECTOR = TARGETS / "sidecar-injector"
 CRASHED = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"exitCode": 1}}}
@@ -90,19 +89,15 @@ def test_only_a_key_that_the_chart_neither_lists_nor_uses_is_unknown(tmp_path):
     assert second.startswith("`variants.own-secret` sets tls, ")
 
 
-def podconform(folder, *arguments):
-    return subprocess.run([sys.executable, "-m", "podconform", *arguments], cwd=folder, capture_output=True, text=True)
-
-
 @pytest.mark.cluster
 def test_the_first_run_of_a_draft_suggests_owns(tmp_path):
     shutil.copytree(INJECTOR, tmp_path, dirs_exist_ok=True)
-    draft = podconform(tmp_path, "init", "chart").stdout
+    draft = podconform("init", "chart", cwd=tmp_path).stdout
     (tmp_path / "draft.yaml").write_text(
         draft.replace("# programs:", "programs: {entrypoint: [python, ./injector.py]}")
     )
 
-    done = podconform(tmp_path, "run", "--provider=embedded", "--target=draft.yaml", "--set=replica=1")
+    done = podconform("run", "--provider=embedded", "--target=draft.yaml", "--set=replica=1", cwd=tmp_path)
 
     assert done.returncode == 2
     assert "\n  owns:\n    - /spec/initContainers/-\n  Warning: `values` sets replica," in done.stderr, done.stderr
@@ -112,7 +107,7 @@ def test_the_first_run_of_a_draft_suggests_owns(tmp_path):
 def test_a_crash_at_start_shows_the_log_in_the_terminal_and_on_the_page(tmp_path):
     flags = f"--target={TARGETS}/fixture-webhook.yaml", "--set=replicas=1,extraArgs={--behaviour=no-such}"
 
-    done = podconform(tmp_path, "run", "--provider=embedded", *flags)
+    done = podconform("run", "--provider=embedded", *flags, cwd=tmp_path)
 
     assert done.returncode == 2
     assert "keeps exiting, with code 2" in done.stderr, done.stderr

@@ -1,8 +1,6 @@
 """`run --checks`, as a user runs it. The checks ask for no fixture of ours, so no cluster starts."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -10,6 +8,7 @@ from podconform.cli import main
 from podconform.core.catalogue import check_id
 from podconform.core.target.file import load_target
 from podconform.harness.identity import identify
+from support.command import podconform
 
 TARGET = "name: mine\nextends: package:podconform_fixtures/targets/sidecar-injector/target.yaml\nchecks: [checks]\n"
 CHECKS = '''
@@ -73,8 +72,7 @@ def write(folder, files):
 
 
 def run(folder, *arguments):
-    command = [sys.executable, "-m", "podconform", "run", "--provider=embedded", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=170)
+    return podconform("run", "--provider=embedded", *arguments, cwd=folder, timeout=170)
 
 
 @pytest.mark.slow
