@@ -29,3 +29,16 @@ def test_a_full_run_with_gaps_exits_with_1(tmp_path, capsys, monkeypatch):
 def test_an_unknown_name_is_one_line(capsys):
     assert command.main(["typed-125"]) == 2
     assert capsys.readouterr().err == "faults: there is no fault or group 'typed-125'; did you mean typed-1-25?\n"
+
+
+def test_an_outcome_that_differs_from_an_earlier_run_exits_with_1(tmp_path, capsys):
+    earlier = tmp_path / "earlier"
+    assert command.main(["wrong-uid", f"--out={earlier}"]) == 0
+    again = ["wrong-uid", f"--out={tmp_path / 'later'}", f"--against={earlier}"]
+    assert command.main(again) == 0
+
+    report = earlier / "wrong-uid/conformance.json"
+    report.write_text(report.read_text().replace('"failed"', '"passed"'))
+
+    assert command.main(again) == 1
+    assert "wrong-uid: probe/protocol was passed, and is failed" in capsys.readouterr().out

@@ -1,0 +1,34 @@
+"""A broken target for each group, so that a check which stops checking is noticed before `make faults` runs at night."""
+
+import pytest
+
+from podconform.core.catalogue import GROUPS
+from podconform_fixtures.faults.__main__ import main
+from podconform_fixtures.faults.cases import load_cases
+
+FAULTS = [
+    "typed-1-25",
+    "merges-ports",
+    "appends-to-template",
+    "mounts-without-volume",
+    "injects-on-update",
+    "sees-too-much",
+    "has-the-last-word",
+    "ignores-non-drbd",
+    "service-selects-two-workloads",
+    "certificate-loaded-once",
+    "sees-every-pod",
+    "keeps-its-webhook",
+]
+
+
+def test_every_group_has_a_fault_that_must_fail_it():
+    failed = {check for case in load_cases() if case.name in FAULTS for check in case.fails}
+
+    assert {check.partition("/")[0] for check in failed} >= set(GROUPS)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("fault", FAULTS)
+def test_is_caught_in_the_expected_words(fault, tmp_path, capsys):
+    assert main([fault, f"--out={tmp_path}"]) == 0, capsys.readouterr().out
