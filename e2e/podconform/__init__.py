@@ -3,8 +3,6 @@
 import importlib.util
 from typing import TYPE_CHECKING
 
-from podconform import _aliases
-
 if TYPE_CHECKING:
     from podconform._api import *  # noqa: F403
 else:
@@ -17,6 +15,3 @@ else:
             if name in ("__all__", *api.__all__):
                 return getattr(api, name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-_aliases.install()

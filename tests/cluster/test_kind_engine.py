@@ -1,5 +1,4 @@
 import platform
-from argparse import Namespace
 
 import pytest
 
@@ -12,6 +11,7 @@ from podconform.core.errors import CannotTell
 from podconform.core.versions import versions_for_node_image
 from podconform.plugin.plan import make_plan
 from support.kind_site import DOCKER, PODMAN, kind_site
+from support.plans import run_options
 
 GIB = 2**30
 
@@ -117,7 +117,7 @@ def test_clusters_at_once_follow_the_engine(site, monkeypatch, capsys, info, ino
     site.write("inotify", str(inotify))
     monkeypatch.setattr(capacity, "INOTIFY_LIMIT", site.state / "inotify")
 
-    assert _room_for_clusters(make_plan(Namespace(k8s="1.34,1.35,1.36,1.37"))) == clusters
+    assert _room_for_clusters(make_plan(run_options(k8s="1.34,1.35,1.36,1.37"))) == clusters
     assert ("sysctl" in capsys.readouterr().out) == (inotify == 128 and clusters == 1)
 
 

@@ -2,7 +2,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from argparse import Namespace
 
 import psutil
 import pytest
@@ -20,6 +19,7 @@ from podconform.core.images import Build, Image
 from podconform.core.versions import select_versions
 from podconform.plugin.plan import make_plan
 from support.kind_site import DOCKER, PODMAN, kind_site
+from support.plans import run_options
 
 pytestmark = pytest.mark.slow
 POD = {"metadata": {"name": "p", "namespace": "n"}}
@@ -242,7 +242,7 @@ def test_podman_6_refuses_an_own_kind_that_cannot_drive_it(site, start):
 
 def test_a_minor_that_the_table_lacks_runs_on_its_node_image(site):
     site.kubernetes, image = "v1.99.0", "kindest/node:v1.99.0"
-    plan = make_plan(Namespace(node_image=image))
+    plan = make_plan(run_options(node_image=image))
     cluster = plan.provider(*plan.versions, plan.cluster_options)
     try:
         cluster.start({})

@@ -1,7 +1,6 @@
 """Against a stand-in for the API server and the kubelet, which speaks their WebSocket protocol."""
 
 import asyncio
-import os
 import socket
 import ssl
 import threading
@@ -91,14 +90,6 @@ async def test_it_reaches_the_port_as_the_kubeconfigs_user(kubelet):
     assert [await through(kubelet, ECHO, ping) for _ in range(2)] == [b"ping", b"ping"]
     assert kubelet.headers["Authorization"] == "Bearer a-token"
     assert (kubelet.headers["Impersonate-User"], kubelet.headers.getall("Impersonate-Group")) == ("zoë", ["a", "b"])
-
-
-async def test_the_released_call_still_connects(kubelet):
-    def client():
-        with port_forward.connect(None, kubelet.kubeconfig, POD, ECHO, os.getpgrp()) as connection:
-            return ping(connection)
-
-    assert await asyncio.to_thread(client) == b"ping"
 
 
 async def test_a_large_body_arrives_whole(kubelet):

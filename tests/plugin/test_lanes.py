@@ -1,5 +1,3 @@
-from argparse import Namespace
-
 import pytest
 
 from podconform.commands import run
@@ -7,6 +5,7 @@ from podconform.core.catalogue import catalogue
 from podconform.core.lanes import assign_planes
 from podconform.core.selection import select
 from podconform.plugin.plan import make_plan
+from support.plans import run_options
 
 CORE = "image-volumes or native-sidecars or linstor-scheduling or cert-rotation or selector-isolation"
 INJECTOR = "package:podconform_fixtures/targets/sidecar-injector/target.yaml"
@@ -28,14 +27,14 @@ pytestmark = pytest.mark.linux("lanes are for the embedded provider")
 )
 def test_how_many_control_planes_a_run_has(monkeypatch, given, own_network, planes):
     monkeypatch.setattr(run, "pods_get_namespaces", lambda: own_network)
-    options = Namespace(**{"provider": "embedded", "k": None} | given)
+    options = run_options(**{"provider": "embedded", "k": None} | given)
 
     assert run._planes_per_version(options, make_plan(options)) == planes
 
 
 def planes_of(expression, count):
     ids = select(expression, [check.id for check in catalogue()])
-    return assign_planes(ids, make_plan(Namespace(provider="embedded")).target, count)
+    return assign_planes(ids, make_plan(run_options(provider="embedded")).target, count)
 
 
 @pytest.mark.parametrize(("expression", "count"), [("", 1), ("", 2), ("", 3), ("", 4), (CORE, 2)])
@@ -51,7 +50,7 @@ def test_the_two_longest_lanes_never_share_a_control_plane(count):
 
 
 def test_a_users_own_checks_share_one_control_plane():
-    target = make_plan(Namespace(provider="embedded")).target
+    target = make_plan(run_options(provider="embedded")).target
 
     planes = assign_planes(["mine/first", "upgrade/uninstall", "more-of-mine/second"], target, 4)
 

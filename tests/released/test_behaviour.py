@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -25,10 +24,7 @@ FLAGS = {
     "gate": "--require --allow-embedded",
     "schema": "",
 }
-FIXTURES = (
-    "version, started_site, site, target, examples, release, sandbox, admission, rotation, nodes, storage, "
-    "cert_manager, configuration, neighbour, findings"
-)
+FIXTURES = "admission, environment, examples, findings, release, sandbox, target"
 
 
 @pytest.mark.parametrize("command", FLAGS)
@@ -66,15 +62,6 @@ def test_a_target_file():
     assert podconform.Feature.LINSTOR_SCHEDULING in target.features
     assert target.chart.values["linstor"] == {"endpoint": "${linstor.endpoint}"}
     assert (len(target.variants), len(target.upgrade_from), len(target.mutated_pods)) == (5, 2, 2)
-
-
-def test_a_site_has_the_linstor_simulator_only_once_it_is_started():
-    site = podconform.Environment(SimpleNamespace(version="1.34"), load_target(HERE / "target.yaml"))
-    assert not hasattr(site, "linstor")
-
-    site.extensions["linstor"].simulator = "started"
-
-    assert site.linstor == "started"
 
 
 @pytest.mark.slow

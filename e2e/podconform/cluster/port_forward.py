@@ -2,8 +2,7 @@
 
 import socket
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager, suppress
 
 from kubernetes.stream.ws_client import PortForward
 from websocket import WebSocketException
@@ -40,10 +39,3 @@ def forward(api: Api, pod: Json, port: int) -> Iterator[socket.socket]:
             if reason := stream.error(port):
                 raise ConnectionError(f"{problem}: {reason}") from None
             raise
-
-
-def connect(
-    kubectl: Path, kubeconfig: Path, pod: Json, port: int, group: int, scratch: Path | None = None
-) -> AbstractContextManager[socket.socket]:
-    """`forward`, for callers from when it took a kubectl."""
-    return forward(Api(kubeconfig), pod, port)

@@ -87,10 +87,6 @@ class FieldSweep:
 
         return drop_rejected(valid, refusal, attempts)
 
-    def trials(self, admitted: list[Batch], is_engaged: IsEngaged | None = None) -> list[AdmissionResult]:
-        """With `is_engaged`, a field that makes a webhook miss the pod or leave it alone gets a pod of its own."""
-        return self._results(self._engaged(admitted, is_engaged))
-
     def result(self, batch: Batch) -> AdmissionResult | None:
         """None if the pod or its control was refused."""
         if self._refusal(self._control, batch) or self._refusal(self._admit, batch):

@@ -120,14 +120,3 @@ def neighbour(started_environment: Environment) -> Iterator[Neighbour]:
 @pytest.fixture
 def findings() -> Findings:
     return Findings()
-
-
-# The released names of two fixtures.
-@pytest.fixture
-def site(environment: Environment) -> Environment:
-    return environment
-
-
-@pytest.fixture(scope="session")
-def started_site(started_environment: Environment) -> Environment:
-    return started_environment

@@ -52,8 +52,6 @@ PLAN = pytest.StashKey[Plan]()
 
 
 def make_plan(options: Namespace) -> Plan:
-    defaults = {dest_of(flag): settings.get("default") for flag, settings in RUN_OPTIONS.items()}
-    options = Namespace(**defaults | vars(options))  # an older caller knows fewer options
     kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
     target = options.target
     checks = [Path(path).resolve() for path in options.checks or []]
