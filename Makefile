@@ -18,13 +18,13 @@ READY := $(ESCAPED_VENV)/.installed
 DIST := dist
 SERVERS := webhook/linstor_scheduler
 PLACEHOLDER_IMAGE := registry.example/linstor-scheduler
-PINS := e2e/podconform/core/versions.py $(SERVERS)/requirements.lock \
-	$(addprefix e2e/podconform/cluster/,tools.py envtest.sha512 kind/program.py)
+PINS := $(SERVERS)/requirements.lock \
+	$(addprefix e2e/podconform/,common/versions.py tools/cache.py tools/envtest.sha512 cluster/kind/provider.py)
 
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-tool = "$$($(BIN)/python -c 'from podconform.cluster.tools import tool; print(tool("$(1)"))')"
+tool = "$$($(BIN)/python -c 'from podconform.tools.cache import tool; print(tool("$(1)"))')"
 
 .PHONY: e2e clear-reports gate check test lint faults bench docs lock install versions cache-key jobs-passed releasable wheel \
 	image chart push-image push-chart
@@ -92,7 +92,7 @@ $(READY): requirements.lock pyproject.toml
 # The kind matrix, as JSON. It needs no set-up.
 versions:
 	@PYTHONPATH=e2e $(ESCAPED_PYTHON) -c \
-		'import json, podconform.core.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
+		'import json, podconform.common.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
 
 # Changes with whatever decides which tools and wheels are downloaded. GitHub's hashFiles cannot see an action's files.
 cache-key:

@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.figures import Figure
-from podconform.cluster.api import Api
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.cluster.waiting import eventually
-from podconform.core.objects import Json
-from podconform.core.versions import DEFAULT_VERSION, select_versions
-from podconform.harness.sandbox import Sandbox
+from podconform.common.objects import Json
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.common.waiting import eventually
+from podconform.deploy.sandbox import Sandbox
+from podconform.kube.api import Api
 from podconform.linstor.provisioner import DEFAULT_SCHEDULER, claim_of
 from podconform.linstor.simulator import DRIVER
 from tests.support.scheduler_servers import Webhook

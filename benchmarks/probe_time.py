@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.figures import Figure
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform_fixtures.faults.cases import TARGETS
 from podconform_fixtures.faults.direct import served
 from podconform_fixtures.webhooks.behaviours import OWNS

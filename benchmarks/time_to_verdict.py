@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.figures import Figure
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.cluster.tools import tool
-from podconform.core.versions import DEFAULT_VERSION, select_versions, versions_of
+from podconform.common.versions import DEFAULT_VERSION, select_versions, versions_of
+from podconform.tools.cache import tool
 
 CORE_GROUPS = "image-volumes or native-sidecars or linstor-scheduling or cert-rotation or selector-isolation"
 

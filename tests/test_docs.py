@@ -12,8 +12,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from podconform.cli import _parser
-from podconform.core.target.file import load_target
-from podconform.core.target.validation import schema_text
+from podconform.target.file import load_target
+from podconform.target.validation import schema_text
 from podconform_fixtures.faults.cases import TARGETS, load_cases
 
 ROOT = Path(__file__).parent.parent

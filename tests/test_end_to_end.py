@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from podconform.core.catalogue import catalogue
+from podconform.common.catalogue import catalogue
 from support.command import podconform
 
 pytestmark = pytest.mark.cluster

@@ -14,8 +14,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from podconform.cluster.tools import tool
-from podconform.core.versions import versions_of
+from podconform.common.versions import versions_of
+from podconform.tools.cache import tool
 
 ROOT = Path(__file__).parent.parent
 WORKFLOWS = {path: yaml.safe_load(path.read_text()) for path in sorted(ROOT.glob(".github/workflows/*.yml"))}
@@ -155,7 +155,7 @@ def test_the_actions_cache_key_follows_the_tools_versions(tmp_path):
         return (tmp_path / "output").read_text().splitlines()[-1]
 
     keys = [key(), key(), key(K8S="1.33,1.34"), key(PODCONFORM_HELM_VERSION="4")]
-    for pins in "cluster/tools.py", "core/versions.py":
+    for pins in "tools/cache.py", "common/versions.py":
         (tmp_path / "e2e/podconform" / pins).write_text("other versions")
         keys.append(key())
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-SUITE_TABLE = ROOT / "e2e/podconform/core/pods/pod_fields.tsv"
+SUITE_TABLE = ROOT / "e2e/podconform/pods/pod_fields.tsv"
 FIXTURE_TABLE = ROOT / "fixtures/podconform_fixtures/webhooks/pod_types.json"
 SCALARS = {"string": "string", "bool": "boolean", "UID": "string"}
 SCALARS |= {"Quantity": "quantity", "IntOrString": "int-or-string", "Time": "time"}

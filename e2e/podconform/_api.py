@@ -1,21 +1,20 @@
 """The public API, which `podconform` itself serves. docs/own-checks.md describes each name."""
 
-from podconform.cluster.api import CONTROL_MANAGER, ApiError
 from podconform.cluster.base import Capability
-from podconform.cluster.waiting import TimedOut, consistently, eventually, expect, scaled
-from podconform.core.errors import Inconclusive, Unsupported, precondition
-from podconform.core.images import Build, Image
-from podconform.core.objects import Json, dig, merge_values, name_of
-from podconform.core.target.model import Target, Variant
-from podconform.core.versions import Feature
-from podconform.harness.admission import Admission, AdmissionResult
-from podconform.harness.availability.outages import Outages
-from podconform.harness.environment import Environment, Extension
-from podconform.harness.examples import Examples, named, unschedulable, with_overlay
-from podconform.harness.findings import Findings
-from podconform.harness.release import Release
-from podconform.harness.sandbox import Sandbox
+from podconform.common.errors import Inconclusive, Unsupported, precondition
+from podconform.common.objects import Json, dig, merge_values, name_of
+from podconform.common.versions import Feature
+from podconform.common.waiting import TimedOut, consistently, eventually, expect, scaled
+from podconform.deploy.environment import Environment, Extension
+from podconform.deploy.examples import Examples, named, unschedulable, with_overlay
+from podconform.deploy.release import Release
+from podconform.deploy.sandbox import Sandbox
+from podconform.engine.admission import Admission, AdmissionResult
+from podconform.engine.outages import Outages
+from podconform.engine.result import Findings
+from podconform.kube.api import CONTROL_MANAGER, ApiError
 from podconform.plugin.needs import requires, runs_after
+from podconform.target.model import Build, Image, Target, Variant
 
 __all__ = [  # noqa: RUF022 - by purpose
     # Fixtures' types

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from podconform.core.errors import CannotTell
+from podconform.common.errors import CannotTell
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of, named_path
 from podconform.reporting.stale import DEFAULT_OUT, remove_reports, remove_reports_named_in
 
@@ -51,14 +51,14 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         options = _parser().parse_args(arguments)
     except CannotTell:
-        from podconform.core.redaction import register_values
+        from podconform.common.redaction import register_values
 
         register_values(" ".join(arguments))  # the error quotes them
         if not {"gate", "init"}.intersection(arguments[:1]):  # they write no reports
             remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
         raise
     if getattr(options, "last_failed", False):
-        from podconform.commands.last_failed import last_failed
+        from podconform.reporting.stored import last_failed
 
         try:
             options.last = last_failed(Path(options.out))
@@ -73,8 +73,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _refuse(cause: str, explanation: Sequence[str] = ()) -> int:
-    from podconform.core.redaction import redact
-    from podconform.core.text import one_line, without_commands
+    from podconform.common.redaction import redact
+    from podconform.common.text import one_line, without_commands
 
     for line in (f"podconform: {cause}", *(f"  {line}" for line in explanation)):
         print(without_commands(one_line(redact(line), limit=2000)), file=sys.stderr)
@@ -106,12 +106,12 @@ def _dispatch(options: argparse.Namespace) -> int:
             return gate(options.paths, options.require, options.allow_embedded)
         case "init":
             from podconform.commands.init import init
-            from podconform.core.target.overrides import Overrides
+            from podconform.target.overrides import Overrides
 
             overrides = Overrides(options.values or (), options.set or (), options.set_string or ())
             return init(options.sources, overrides, options.chart_version)
         case "schema":
-            from podconform.core.target.validation import schema_text
+            from podconform.target.validation import schema_text
 
             print(schema_text(), end="")
             return 0

@@ -1,13 +1,12 @@
 """Which webhook gets the blame, and which pods and namespaces are chosen."""
 
+from podconform.audit.damage import is_rewrite
 from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
-from podconform.audit.rewrites import is_rewrite
-from podconform.audit.summary import Summary
-from podconform.audit.verdicts import Observation, judge
-from podconform.core.best_practices import Finding, Level, Rule
-from podconform.core.hooks import Hook, Namespace, namespace_groups, variants
-from podconform.core.objects import labels_of, merge_values
-from podconform.core.pods.diff import diff_pods
+from podconform.audit.verdicts import Observation, Summary, judge
+from podconform.common.objects import labels_of, merge_values
+from podconform.pods.diff import diff_pods
+from podconform.review.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.review.practices import Finding, Level, Rule
 
 A, B = HOOKS = [Hook(name, {"name": name}) for name in "ab"]
 HERE = Namespace("here", {})

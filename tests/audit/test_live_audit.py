@@ -10,10 +10,10 @@ import pytest
 import trustme
 
 from podconform.cli import main
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import name_of
-from podconform.harness.sandbox import Sandbox
+from podconform.common.objects import name_of
+from podconform.common.waiting import eventually, expect
+from podconform.deploy.sandbox import Sandbox
+from podconform.kube.api import Api, ApiError
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.patches import add, answer

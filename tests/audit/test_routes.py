@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 import pytest
 from aiohttp import web
 
-from podconform.audit.routes import Routes
-from podconform.cluster.api import Api
-from podconform.core.errors import CannotTell
-from podconform.core.hooks import Hook
-from podconform.core.review import Admitted, Unanswered
-from podconform.harness.senders import DirectSender
+from podconform.audit.direct import Routes
+from podconform.common.errors import CannotTell
+from podconform.engine.senders import DirectSender
+from podconform.kube.api import Api
+from podconform.review.hooks import Hook
+from podconform.review.protocol import Admitted, Unanswered
 from podconform_fixtures.webhooks.correct import sidecar_injector
 from support.loopback import write_kubeconfig
 from support.probed_webhooks import TRIGGER_POD, served

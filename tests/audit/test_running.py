@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from podconform.audit.running.comparison import compare
-from podconform.audit.running.templates import DAEMON_SET, Template
+from podconform.audit.stored_pods import DAEMON_SET, Template, compare
 from podconform.cli import main
-from podconform.cluster import paging
+from podconform.kube import api as paging
 from support.loopback import running, write_kubeconfig
 from support.many_pods import ManyPods
 

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from podconform.cluster.api import kind_of
-from podconform.cluster.helm import objects_in
-from podconform.cluster.tools import tool
-from podconform.core.objects import name_of
+from podconform.common.objects import name_of
+from podconform.kube.api import kind_of
+from podconform.tools.cache import tool
+from podconform.tools.helm import objects_in
 from support.chart import HELMS, LEGACY, Manifest, Release, admission
 from support.docs import ROOT, shell_example
 from support.live_chart import plane, release, report_ready

@@ -5,9 +5,9 @@ import shutil
 import pytest
 import yaml
 
-from podconform.cluster.helm import objects_in
-from podconform.core.objects import labels_of, name_of
-from podconform.core.selectors import matches, pod_selector_of
+from podconform.common.objects import labels_of, name_of
+from podconform.common.selectors import matches, pod_selector_of
+from podconform.tools.helm import objects_in
 from support.chart import CHART, Manifest, Refused, Release, admission, render
 
 EXTENDER = "linstor-scheduler-extender"

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from podconform.core.objects import dig, labels_of, name_of
-from podconform.core.selectors import matches, pod_selector_of
+from podconform.common.objects import dig, labels_of, name_of
+from podconform.common.selectors import matches, pod_selector_of
 from support.chart import HELMS, LAYOUTS, LEGACY, admission, render
 
 pytestmark = pytest.mark.slow

@@ -9,10 +9,10 @@ import pytest
 import trustme
 import yaml
 
-from podconform.cluster.api import ApiError, kind_of
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import labels_of, name_of
-from podconform.core.selectors import matches, pod_selector_of
+from podconform.common.objects import labels_of, name_of
+from podconform.common.selectors import matches, pod_selector_of
+from podconform.common.waiting import eventually, expect
+from podconform.kube.api import ApiError, kind_of
 from support.chart import CHART, HELMS, LAYOUTS, LEGACY, RELEASED, Refused, admission
 from support.live_chart import plane, release, report_ready
 

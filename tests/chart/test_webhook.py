@@ -6,7 +6,7 @@ import pytest
 import trustme
 from cryptography import x509
 
-from podconform.core.objects import name_of
+from podconform.common.objects import name_of
 from support.chart import HELMS, admission, render
 
 HOST = "a-linstor-scheduler-admission.storage.svc"

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from podconform.core.objects import name_of
+from podconform.common.objects import name_of
 from support.chart import admission, component_of, render
 
 pytestmark = pytest.mark.slow

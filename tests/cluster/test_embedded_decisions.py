@@ -7,16 +7,20 @@ from pathlib import Path
 
 import pytest
 
-from podconform.cluster.embedded.node import scheduler, status
-from podconform.cluster.embedded.node.container import pre_stop_seconds
-from podconform.cluster.embedded.node.mapping import TextMap
+from podconform.cluster.embedded.node import status
+from podconform.cluster.embedded.node.container import ProbeState, local_port, pre_stop_seconds
 from podconform.cluster.embedded.node.network import ready_endpoints
-from podconform.cluster.embedded.node.probes import ProbeState, local_port
-from podconform.cluster.embedded.node.projection import Missing, Projection, expand, require_no_kubelet
-from podconform.cluster.embedded.node.volumes import write_atomically
+from podconform.cluster.embedded.node.projection import (
+    Missing,
+    Projection,
+    expand,
+    require_no_kubelet,
+    write_atomically,
+)
+from podconform.cluster.embedded.node.sandbox import TextMap, adapt
 from podconform.cluster.embedded.programs import NotRunnable, local_commands, reference_to, resolve
-from podconform.core.errors import CannotTell
-from podconform.core.images import Image
+from podconform.common.errors import CannotTell
+from podconform.target.model import Image
 
 pytestmark = pytest.mark.linux("it tests the node stand-in")
 TEXT_MAP = TextMap(
@@ -203,7 +207,7 @@ def test_a_service_leads_only_to_its_own_ready_endpoints():
 def test_the_scheduler_gets_the_pods_own_kubeconfig_and_loopback(tmp_path):
     (tmp_path / "given.yaml").write_text("clientConnection: {qps: 7}")
 
-    arguments = scheduler.adapt(["--config", str(tmp_path / "given.yaml"), "--bind-address=::"], tmp_path, {}, tmp_path)
+    arguments = adapt(["--config", str(tmp_path / "given.yaml"), "--bind-address=::"], tmp_path, {}, tmp_path)
 
     flags = dict(argument.split("=") for argument in arguments if "=" in argument)
     assert (flags["--bind-address"], flags["--secure-port"]) == ("127.0.0.1", "0")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from podconform.cluster.embedded.isolation import choose_isolation
-from podconform.core.errors import CannotTell
+from podconform.cluster.embedded.provider import choose_isolation
+from podconform.common.errors import CannotTell
 
 pytestmark = pytest.mark.linux("it tests the node stand-in")
 REFUSAL = "bwrap: setting up uid map: Permission denied"

@@ -10,13 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from podconform.cluster.api import Api
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
-from podconform.cluster.tools import tool
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import CannotTell
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.common.errors import CannotTell
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.common.waiting import eventually, expect
+from podconform.kube.api import Api
+from podconform.tools.cache import tool
 
 pytestmark = pytest.mark.cluster
 (VERSION,) = select_versions(DEFAULT_VERSION, "embedded")
@@ -24,7 +24,7 @@ RUN = f"""
 import sys
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
-from podconform.core.versions import Version
+from podconform.common.versions import Version
 cluster = EmbeddedCluster(Version({VERSION.minor}, True), ClusterOptions(keep=len(sys.argv) > 1, progress=print))
 try:
     cluster.start({{}})

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import is_ready
+from podconform.common.objects import is_ready
+from podconform.common.waiting import eventually, expect
+from podconform.kube.api import Api, ApiError
 from support.embedded_pods import Pods, started_cluster, v1, why_waiting
 
 pytestmark = pytest.mark.cluster

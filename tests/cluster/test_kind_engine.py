@@ -3,12 +3,12 @@ import platform
 import pytest
 
 from podconform.cluster.existing import survey
-from podconform.cluster.kind import capacity
+from podconform.cluster.kind import engine as capacity
 from podconform.cluster.kind.engine import find_engine, require_engine
-from podconform.cluster.kind.program import release_for
+from podconform.cluster.kind.provider import release_for
 from podconform.commands.run import _room_for_clusters
-from podconform.core.errors import CannotTell
-from podconform.core.versions import versions_for_node_image
+from podconform.common.errors import CannotTell
+from podconform.common.versions import versions_for_node_image
 from podconform.plugin.plan import make_plan
 from support.kind_site import DOCKER, PODMAN, kind_site
 from support.plans import run_options

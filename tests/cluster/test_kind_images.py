@@ -8,10 +8,9 @@ import pytest
 
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.kind.engine import require_engine
-from podconform.cluster.kind.images import prepare
-from podconform.cluster.kind.wheels import Interpreter, requirements_for
-from podconform.core.errors import CannotTell
-from podconform.core.images import Build, Image
+from podconform.cluster.kind.images import Interpreter, prepare, requirements_for
+from podconform.common.errors import CannotTell
+from podconform.target.model import Build, Image
 from support.kind_site import DOCKER, PODMAN, kind_site
 
 pytestmark = pytest.mark.slow

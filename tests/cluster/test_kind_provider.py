@@ -7,17 +7,16 @@ import psutil
 import pytest
 import yaml
 
-from podconform.cluster.api import ApiError
 from podconform.cluster.base import ClusterOptions
-from podconform.cluster.embedded import flags
+from podconform.cluster.embedded.control_plane import api_server
 from podconform.cluster.kind import provider
-from podconform.cluster.kind.config import CONFIG_FILE, config_for, with_timeouts
-from podconform.cluster.kind.provider import KindProvider
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import CannotTell
-from podconform.core.images import Build, Image
-from podconform.core.versions import select_versions
+from podconform.cluster.kind.provider import CONFIG_FILE, KindProvider, config_for, with_timeouts
+from podconform.common.errors import CannotTell
+from podconform.common.versions import select_versions
+from podconform.common.waiting import eventually, expect
+from podconform.kube.api import ApiError
 from podconform.plugin.plan import make_plan
+from podconform.target.model import Build, Image
 from support.kind_site import DOCKER, PODMAN, kind_site
 from support.plans import run_options
 
@@ -170,7 +169,7 @@ def test_a_run_that_is_ended_during_creation_leaves_nothing(site, ending):
     script = """if True:
         import signal
         from podconform.cluster.kind.provider import ClusterOptions, KindProvider
-        from podconform.core.versions import select_versions
+        from podconform.common.versions import select_versions
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
         KindProvider(select_versions("1.34", "kind")[0], ClusterOptions()).start({})
     """
@@ -267,7 +266,7 @@ def test_the_metrics_page_is_cut_as_on_embedded_and_only_where_that_has_been_tri
         ]
 
     (flag,) = disabled("1.34")
-    assert flag in flags.api_server(version("1.34"), 1)
+    assert flag in api_server(version("1.34"), 1)
     assert "apiserver_request_duration_seconds" in flag
     assert "apiserver_admission_webhook_request_total" not in flag
     assert disabled("1.35") == []

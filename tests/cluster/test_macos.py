@@ -7,9 +7,9 @@ import pytest
 from podconform.cluster.api_server_only import SHARED, ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded import control_plane
-from podconform.cluster.embedded.ports import LOOPBACK, Ports
-from podconform.core.errors import CannotTell
-from podconform.core.versions import VERSIONS
+from podconform.cluster.embedded.layout import LOOPBACK, Ports
+from podconform.common.errors import CannotTell
+from podconform.common.versions import VERSIONS
 
 
 @pytest.fixture(autouse=True)

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from podconform.cluster.helm import objects_in
-from podconform.cluster.post_renderer import post_render
-from podconform.cluster.source_images import SourceImages
-from podconform.core.confinement import hazards
+from podconform.cluster.confinement import hazards
+from podconform.cluster.existing import SourceImages
+from podconform.deploy.post_renderer import post_render
 from podconform.linstor import simulator
+from podconform.tools.helm import objects_in
 
 UNTOUCHED = "# a comment\nkind: ConfigMap\nmetadata: {name: a, namespace: podconform-run-1}\ndata: {mode: 0o17}\n"
 CONFIGURATION = """\

@@ -3,7 +3,7 @@ import shutil
 from pathlib import Path
 
 from podconform.cluster.existing import expect_prebuilt
-from podconform.core.target.file import load_target
+from podconform.target.file import load_target
 from podconform_fixtures.faults.cases import TARGETS
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -3,9 +3,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.guest_helm import GuestHelm, await_definition
-from podconform.cluster.helm import objects_in
+from podconform.deploy.guest_helm import GuestHelm, await_definition
+from podconform.kube.api import Api, ApiError
+from podconform.tools.helm import objects_in
 from podconform_fixtures.faults.cases import TARGETS
 
 

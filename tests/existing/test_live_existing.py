@@ -10,19 +10,17 @@ import pytest
 
 from podconform.cli import main
 from podconform.cluster.base import ClusterOptions
-from podconform.cluster.existing import ExistingCluster, survey
-from podconform.cluster.helm import Helm
-from podconform.cluster.source_images import DEFAULT_BASE_IMAGE
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.errors import CannotTell
-from podconform.core.images import Image
-from podconform.core.objects import name_of
-from podconform.core.target.file import load_target
-from podconform.core.target.model import Chart
-from podconform.harness.environment import Environment
-from podconform.harness.examples import FIXTURES
-from podconform.harness.installer import Installer
-from podconform.harness.sandbox import RUN_LABEL, Sandbox
+from podconform.cluster.existing import DEFAULT_BASE_IMAGE, ExistingCluster, survey
+from podconform.common.errors import CannotTell
+from podconform.common.objects import name_of
+from podconform.common.waiting import eventually, expect
+from podconform.deploy.environment import Environment
+from podconform.deploy.examples import FIXTURES
+from podconform.deploy.installer import Installer
+from podconform.deploy.sandbox import RUN_LABEL, Sandbox
+from podconform.target.file import load_target
+from podconform.target.model import Chart, Image
+from podconform.tools.helm import Helm
 from support.live_cluster import every_object, kubeconfig_with_role, live_cluster
 
 pytestmark = pytest.mark.cluster

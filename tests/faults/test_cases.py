@@ -2,10 +2,10 @@
 
 import pytest
 
-from podconform.core.catalogue import GROUPS
-from podconform.core.errors import CannotTell
-from podconform.core.target.file import load_target
-from podconform.probe.findings import Check as ProbeCheck
+from podconform.checks.probe.findings import ProbeCheck
+from podconform.common.catalogue import GROUPS
+from podconform.common.errors import CannotTell
+from podconform.target.file import load_target
 from podconform_fixtures.faults.cases import KINDS, TARGETS, Case, embedded_checks, gaps, load_cases
 from podconform_fixtures.faults.targets import target_file
 

@@ -1,8 +1,8 @@
-"""A broken target for each group, so that a check which stops checking is noticed before `make faults` runs at night."""
+"""A broken target for each group, so that a check which stops checking is noticed before the nightly faults."""
 
 import pytest
 
-from podconform.core.catalogue import GROUPS
+from podconform.common.catalogue import GROUPS
 from podconform_fixtures.faults.__main__ import main
 from podconform_fixtures.faults.cases import load_cases
 

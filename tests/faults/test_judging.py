@@ -1,6 +1,7 @@
 import pytest
 
-from podconform.core.report import CheckResult, NotRunCause, Outcome
+from podconform.common.errors import NotRunCause
+from podconform.reporting.report import CheckResult, Outcome
 from podconform_fixtures.faults.cases import Case
 from podconform_fixtures.faults.judging import judge
 

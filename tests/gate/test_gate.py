@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from podconform.commands.gate import gate
-from podconform.core.catalogue import Check
-from podconform.core.errors import CannotTell
-from podconform.core.versions import versions_of
+from podconform.common.catalogue import Check
+from podconform.common.errors import CannotTell
+from podconform.common.versions import versions_of
 from podconform.reporting import stored
 from podconform.reporting.files import render_json, write_reports
 from support.reports import check, report, run
@@ -145,7 +145,7 @@ def test_allow_embedded_excuses_only_checks_that_need_a_kubelet(judge, cause, co
 
 @pytest.mark.parametrize(("needs", "code"), [(("kubelet",), 0), (("api-restart",), 2)])
 def test_without_a_cause_the_suites_own_list_shows_what_needs_a_kubelet(judge, monkeypatch, needs, code):
-    monkeypatch.setattr("podconform.core.gate.catalogue", lambda: [Check("a/1", "a", "", needs)])
+    monkeypatch.setattr("podconform.reporting.gate.catalogue", lambda: [Check("a/1", "a", "", needs)])
 
     assert judge(minimal("passed", "not-run", provider="embedded"), allow_embedded=True)[0] == code
     assert judge(minimal("passed", "not-run"), allow_embedded=True)[0] == 2

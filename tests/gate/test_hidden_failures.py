@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podconform.core.gate import decide
-from podconform.core.report import NotRunCause
+from podconform.common.errors import NotRunCause
 from podconform.reporting.files import render_json
+from podconform.reporting.gate import decide
 from podconform.reporting.stored import parse_report
 from support.reports import check, report, run
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from podconform.cli import main
-from podconform.core.catalogue import catalogue, check_id
+from podconform.common.catalogue import catalogue, check_id
 
 ROOT = Path(__file__).parents[2]
 
@@ -90,5 +90,5 @@ def test_listing_imports_nothing_heavy():
 
     loaded = set(python("-c", code).stderr.split())
 
-    assert "podconform.core.catalogue" in loaded
+    assert "podconform.common.catalogue" in loaded
     assert not loaded & {"pytest", "kubernetes", "rich", "yaml", "cryptography"}

@@ -1,10 +1,10 @@
 import pytest
 
 from podconform.commands import run
-from podconform.core.catalogue import catalogue
-from podconform.core.lanes import assign_planes
-from podconform.core.selection import select
+from podconform.common.catalogue import catalogue
+from podconform.common.selection import select
 from podconform.plugin.plan import make_plan
+from podconform.plugin.workers import assign_planes
 from support.plans import run_options
 
 CORE = "image-volumes or native-sidecars or linstor-scheduling or cert-rotation or selector-isolation"

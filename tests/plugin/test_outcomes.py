@@ -7,14 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from podconform.core.catalogue import catalogue
+from podconform.common.catalogue import catalogue
 
 pytestmark = pytest.mark.slow
 PRELUDE = """
 import os, pytest, trustme, allure
 from podconform.cluster.base import Capability
-from podconform.core.errors import CannotTell, Unsupported
-from podconform.core.versions import Feature
+from podconform.common.errors import CannotTell, Unsupported
+from podconform.common.versions import Feature
 from podconform.plugin.needs import requires
 """
 FIRST, SECOND = "image-volumes/kept-on-mutated-pod", "image-volumes/kept-on-untouched-pod"
@@ -113,7 +113,7 @@ def test_exitfirst_stops_every_worker_and_its_cluster(run_checks, tmp_path):
     result = run_checks(
         """
 from pathlib import Path
-from podconform.cluster.waiting import eventually, expect
+from podconform.common.waiting import eventually, expect
 
 @pytest.fixture(scope="session")
 def cluster(version):

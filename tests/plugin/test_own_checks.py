@@ -5,9 +5,9 @@ import json
 import pytest
 
 from podconform.cli import main
-from podconform.core.catalogue import check_id
-from podconform.core.target.file import load_target
-from podconform.harness.identity import identify
+from podconform.common.catalogue import check_id
+from podconform.reporting.identity import identify
+from podconform.target.file import load_target
 from support.command import podconform
 
 TARGET = "name: mine\nextends: package:podconform_fixtures/targets/sidecar-injector/target.yaml\nchecks: [checks]\n"

@@ -9,9 +9,9 @@ import pytest
 
 import podconform
 from podconform.cli import main
-from podconform.core.catalogue import catalogue
-from podconform.core.target.file import load_target
-from podconform.core.verdict import exit_code
+from podconform.common.catalogue import catalogue
+from podconform.reporting.verdict import exit_code
+from podconform.target.file import load_target
 from support.reports import check, report, run
 
 HERE = Path(__file__).parent

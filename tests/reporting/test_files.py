@@ -6,9 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from podconform.core.errors import CannotTell
-from podconform.reporting.files import clear_reports, write_reports
-from podconform.reporting.junit import render_junit
+from podconform.common.errors import CannotTell
+from podconform.reporting.files import clear_reports, render_junit, write_reports
 from support.reports import check, report, report_saying, run
 
 FILES = {"conformance.json", "junit.xml", "report.html", "summary.md"}

@@ -3,8 +3,8 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from podconform.reporting.html import render_html
-from podconform.reporting.markdown import render_markdown
+from podconform.reporting.files import render_html
+from podconform.reporting.github import render_markdown
 from support.reports import check, report, report_saying, run
 
 MARKUP = [

@@ -1,6 +1,6 @@
 import pytest
 
-from podconform.core.verdict import exit_code, verdict
+from podconform.reporting.verdict import exit_code, verdict
 from support.reports import check, report, run
 
 PASSED, FAILED, UNSUPPORTED = check(), check(outcome="failed"), check(outcome="unsupported")

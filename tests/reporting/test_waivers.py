@@ -6,10 +6,10 @@ import pytest
 from rich.console import Console
 
 from podconform.commands.gate import gate
-from podconform.core import waivers
-from podconform.core.verdict import exit_code, verdict
+from podconform.plugin.recorder import unneeded
 from podconform.reporting.files import clear_reports, render_json, write_reports
 from podconform.reporting.terminal import print_summary
+from podconform.reporting.verdict import exit_code, verdict
 from support.reports import check, report, run
 
 REASON = "Mended in <b>2.0</b>"
@@ -84,6 +84,6 @@ def test_a_waiver_is_unneeded_only_if_no_version_and_no_case_needs_it():
         check("a/c[2]", "failed", waived="x"),
     ]
 
-    (warning,) = waivers.unneeded(["a/b", "a/failed", "a/other", "a/c"], results)
+    (warning,) = unneeded(["a/b", "a/failed", "a/other", "a/c"], results)
 
     assert warning.startswith("the waiver of a/b was not needed")

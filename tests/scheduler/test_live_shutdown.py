@@ -9,8 +9,8 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
-from podconform.cluster.waiting import eventually, expect
-from podconform.harness.sandbox import Sandbox
+from podconform.common.waiting import eventually, expect
+from podconform.deploy.sandbox import Sandbox
 from podconform.linstor.simulator import DRIVER
 from support.live_checks import plane
 from support.loopback import running

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import linstor_scheduler
 import podconform_fixtures
-from podconform.cluster.commands import run
-from podconform.cluster.helm import objects_in
-from podconform.cluster.tools import tool
-from podconform.core.objects import dig, merge_values
+from podconform.common.objects import dig, merge_values
+from podconform.tools.cache import tool
+from podconform.tools.commands import run
+from podconform.tools.helm import objects_in
 
 CHART = Path(linstor_scheduler.__file__).parent / "chart"
 LEGACY = Path(podconform_fixtures.__file__).parent / "legacy-chart"

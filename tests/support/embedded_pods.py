@@ -7,10 +7,10 @@ import pytest
 
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.images import Image
-from podconform.core.objects import dig, name_of
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.common.objects import dig, name_of
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.common.waiting import eventually, expect
+from podconform.target.model import Image
 
 PROGRAM = str(Path(__file__).with_name("pod_program.py"))
 IMAGE = Image("example.test/program", programs={"entrypoint": ("python", PROGRAM), "sh": ("sh",)})

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from podconform.cluster import commands
+from podconform.tools import commands
 
 from .loopback import running, write_kubeconfig
 

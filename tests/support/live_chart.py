@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.cluster.waiting import eventually, expect
-from podconform.core.objects import name_of
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.common.objects import name_of
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.common.waiting import eventually, expect
 from support.chart import HELMS, Release
 
 _numbers = itertools.count()

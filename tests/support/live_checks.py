@@ -7,15 +7,15 @@ from contextlib import ExitStack
 
 import pytest
 
+from podconform.checks.other_requests.requests import OtherRequests
+from podconform.checks.probe.environment import ProbeEnvironment
+from podconform.checks.probe.registration import read_registration
+from podconform.checks.probe.subject import Subject
 from podconform.cluster.api_server_only import SHARED, ApiServerOnly
 from podconform.cluster.base import ClusterOptions
-from podconform.core.versions import DEFAULT_VERSION, select_versions
-from podconform.harness.admission import Admission
-from podconform.harness.findings import Findings
-from podconform.harness.other_requests.requests import OtherRequests
-from podconform.probe.environment import ProbeEnvironment
-from podconform.probe.registration import read_registration
-from podconform.probe.subject import Subject
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.engine.admission import Admission
+from podconform.engine.result import Findings
 from podconform_fixtures.faults.direct import SharedApiServer, configuration_of, served
 from podconform_fixtures.webhooks.behaviours import OWNS
 from podconform_fixtures.webhooks.correct import TRIGGER
@@ -54,7 +54,7 @@ def behind(plane, tmp_path, monkeypatch):
 
 def run(environment, check_id):
     group, name = check_id.replace("-", "_").split("/")
-    check = getattr(importlib.import_module(f"podconform.checks.test_{group}"), f"test_{name}")
+    check = getattr(importlib.import_module(f"podconform.checks.{group}.test_{group}"), f"test_{name}")
     release, findings = environment.shared_release(), Findings()
     fixtures = {
         "admission": lambda: Admission(environment, release, environment.new_sandbox()),

@@ -4,12 +4,12 @@ from contextlib import contextmanager
 
 import yaml
 
-from podconform.cluster.api import Api, has_status
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
-from podconform.cluster.waiting import eventually
-from podconform.core.objects import dig, name_of
-from podconform.core.versions import DEFAULT_VERSION, select_versions
+from podconform.common.objects import dig, name_of
+from podconform.common.versions import DEFAULT_VERSION, select_versions
+from podconform.common.waiting import eventually
+from podconform.kube.api import Api, has_status
 
 _CHANGE_BY_THEMSELVES = ("events", "leases", "componentstatuses")
 

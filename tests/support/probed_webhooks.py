@@ -5,10 +5,10 @@ import json
 
 import trustme
 
-from podconform.cluster.webhook_client import CallFailed
-from podconform.core.pods.merge import merge_pods
-from podconform.probe.runner import Probe
-from podconform.probe.variants import ORDINARY_POD
+from podconform.checks.probe.runner import Probe
+from podconform.checks.probe.variants import ORDINARY_POD
+from podconform.pods.merge import merge_pods
+from podconform.review.client import CallFailed
 from podconform_fixtures.webhooks.certificates import Certificates
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.server import WebhookServer

@@ -1,6 +1,7 @@
 """Small reports for the tests of the verdict, the gate and the report files."""
 
-from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run, TargetIdentity
+from podconform.common.errors import NotRunCause
+from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
 
 
 def check(id="image-volumes/kept", outcome="passed", cause=None, **details):

@@ -13,7 +13,7 @@ import trustme
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from podconform.cluster.waiting import eventually, expect
+from podconform.common.waiting import eventually, expect
 from podconform_fixtures.linstor_simulator.server import Simulator
 
 from .loopback import free_port, running

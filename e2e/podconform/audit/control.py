@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 
 from podconform.audit.pods import NAME, PLAIN_POD, within_policy
-from podconform.cluster.api import Api, ApiError
-from podconform.core.hooks import Hook
-from podconform.core.objects import Json, merge_values
-from podconform.core.webhook_rules import intercepts
-from podconform.harness.fields import Fields
-from podconform.harness.senders import ApiSender
+from podconform.common.objects import Json, merge_values
+from podconform.engine.fields import Fields
+from podconform.engine.senders import ApiSender
+from podconform.kube.api import Api, ApiError
+from podconform.review.hooks import Hook, intercepts
 
 # Kubernetes' own `edit` role may create a Job, but no PodTemplate.
 _CARRIERS = {"PodTemplate": ("", "podtemplates"), "Job": ("batch", "jobs")}

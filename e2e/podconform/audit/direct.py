@@ -1,25 +1,118 @@
-"""`audit --direct`: calls one webhook after another, as the API server does, and looks at the pod after each."""
+"""`audit --direct`: finds a way to each webhook, calls one after another, and looks at the pod after each."""
 
+import base64
 import json
-from collections.abc import Sequence
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+from urllib.parse import quote
 
 from podconform.audit.observer import ENOUGH, Observer, Scenario
-from podconform.audit.routes import Route, Routes
 from podconform.audit.verdicts import Observation
-from podconform.cluster.api import ApiError
-from podconform.core.errors import CannotTell
-from podconform.core.hooks import Hook
-from podconform.core.objects import Json
-from podconform.core.pods.defaults import with_defaults, with_token
-from podconform.core.pods.diff import diff_pods
-from podconform.core.review import Answer, Unanswered, Violation
-from podconform.harness.field_sweep import FieldSweep
-from podconform.harness.fields import FieldCoverage
-from podconform.harness.result import AdmissionResult
-from podconform.harness.senders import DirectSender, admitted_pod
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, dig
+from podconform.common.waiting import scaled
+from podconform.engine.fields import FieldCoverage
+from podconform.engine.result import AdmissionResult
+from podconform.engine.senders import DirectSender, admitted_pod
+from podconform.engine.sweep import FieldSweep
+from podconform.kube.api import Api, ApiError
+from podconform.kube.port_forward import forward
+from podconform.kube.workloads import slices_of
+from podconform.pods.defaults import with_defaults, with_token
+from podconform.pods.diff import diff_pods
+from podconform.review.client import CallFailed, WebhookClient
+from podconform.review.hooks import Hook
+from podconform.review.protocol import Answer, Unanswered, Violation
+
+Post = Callable[[bytes], bytes]  # raises CallFailed for one pod, and CannotTell when the way is closed
+_NOT_FROM_THE_WEBHOOK = (0, 401, 429, 502, 503, 504)
 
 _VERSIONS = ("v1", "v1beta1")
+
+
+class Route(NamedTuple):
+    name: str
+    post: Post
+
+
+class Routes:
+    """Nothing connects until it is used, and all stays open until `close`."""
+
+    def __init__(self, api: Api) -> None:
+        self._api, self._open = api, ExitStack()
+
+    def to(self, hook: Hook) -> list[Route]:
+        """In the order in which to try them."""
+        config = hook.entry["clientConfig"]
+        if not (service := config.get("service")):
+            return [Route("its URL", self._over_tls(hook, config["url"]))]
+        path = quote(service.get("path") or "/")
+        url = f"https://{service['name']}.{service['namespace']}.svc:{service['port']}{path}"
+        if host := self._external_name(service):
+            dial = partial(socket.create_connection, (host, service["port"]), scaled(_seconds(hook)))
+            return [Route("its Service's external name", self._over_tls(hook, url, dial))]
+        return [
+            Route("the API server's proxy", partial(self._through_proxy, service, path, _seconds(hook))),
+            Route("a port-forward", self._over_tls(hook, url, partial(self._forward, service))),
+        ]
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _over_tls(self, hook: Hook, url: str, dial: Callable[[], socket.socket] | None = None) -> Post:
+        @cache
+        def client() -> WebhookClient:
+            with TemporaryDirectory(prefix="podconform-") as folder:
+                ca = None
+                if bundle := hook.entry["clientConfig"].get("caBundle"):
+                    ca = Path(folder, "caBundle")
+                    ca.write_bytes(base64.b64decode(bundle))
+                made = WebhookClient(url, ca, scaled(_seconds(hook)), limit_memory=False, dial=dial)
+            return self._open.enter_context(closing(made))
+
+        return lambda body: client().post(body)
+
+    def _external_name(self, service: Json) -> str:
+        try:
+            found = self._api.get("Service", service["name"], service["namespace"])
+        except ApiError:  # the other routes will say what is wrong
+            return ""
+        return str(dig(found, "spec", "externalName", default="")).rstrip(".")
+
+    def _through_proxy(self, service: Json, path: str, seconds: float, body: bytes) -> bytes:
+        services = self._api.path("Service", None, service["namespace"])
+        proxied = f"{services}/https:{quote(service['name'], safe='')}:{service['port']}/proxy{path}"
+        try:
+            return self._api.request("POST", proxied, json.loads(body), timeout=seconds).body
+        except ApiError as error:
+            raise (CannotTell if error.status in _NOT_FROM_THE_WEBHOOK else CallFailed)(str(error)) from None
+
+    def _forward(self, service: Json) -> socket.socket:
+        try:
+            return self._open.enter_context(forward(self._api, *self._backend(service)))
+        except ApiError as error:
+            raise CannotTell(str(error)) from None
+
+    def _backend(self, service: Json) -> tuple[Json, int]:
+        name, namespace = service["name"], service["namespace"]
+        ports = dig(self._api.get("Service", name, namespace), "spec", "ports", default=[])
+        port_names = [port.get("name", "") for port in ports if port["port"] == service["port"]]
+        for piece in slices_of(self._api, name, namespace):
+            targets = [p["port"] for p in piece.get("ports") or [] if p.get("name", "") in port_names and "port" in p]
+            for endpoint in piece.get("endpoints") or [] if targets else []:
+                if dig(endpoint, "conditions", "ready", default=True) and dig(endpoint, "targetRef", "kind") == "Pod":
+                    return {"metadata": {"name": endpoint["targetRef"]["name"], "namespace": namespace}}, targets[0]
+        raise CannotTell(f"the Service {namespace}/{name} has no ready pod on port {service['port']}")
+
+
+def _seconds(hook: Hook) -> float:
+    return float(hook.entry.get("timeoutSeconds", 10))
 
 
 class DirectObserver:

@@ -5,24 +5,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from podconform.audit.built_in import BuiltInPlugins
 from podconform.audit.control import TemplateControl, TemplateSender
 from podconform.audit.damage import LossFinder
-from podconform.audit.pods import by_webhooks, within_policy
+from podconform.audit.pods import BuiltInPlugins, by_webhooks, within_policy
 from podconform.audit.verdicts import Observation, names
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.webhook_calls import Calls, parse_calls, read_metrics
-from podconform.core.generation.bisection import Batch, Bisected
-from podconform.core.generation.crowd import crowded
-from podconform.core.hooks import Hook, Namespace
-from podconform.core.objects import Json
-from podconform.core.pods.changes import Kind
-from podconform.core.pods.shared_keys import pod_with_shared_keys
-from podconform.core.text import abridged
-from podconform.harness.field_sweep import Refusals, is_about_the_pod
-from podconform.harness.fields import ClusterFields, FieldCoverage, too_few_fields
-from podconform.harness.result import AdmissionResult
-from podconform.harness.server_defaults import with_other_values
+from podconform.common.objects import Json
+from podconform.common.text import abridged
+from podconform.engine.fields import ClusterFields, FieldCoverage, too_few_fields
+from podconform.engine.result import AdmissionResult
+from podconform.engine.server_defaults import with_other_values
+from podconform.engine.sweep import Refusals, is_about_the_pod
+from podconform.kube.api import Api, ApiError
+from podconform.kube.calls import Calls, parse_calls, read_metrics
+from podconform.pods.changes import Kind
+from podconform.pods.generation.bisection import Batch, Bisected
+from podconform.pods.generation.crowd import crowded, pod_with_shared_keys
+from podconform.review.hooks import Hook, Namespace
 
 ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
 _NAMED = re.compile(r'webhook "([^"]+)"')

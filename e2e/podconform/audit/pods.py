@@ -1,12 +1,16 @@
-"""The pods that an audit starts from, and how to read their changes when nobody has said what a webhook owns."""
+"""The pods that an audit starts from, and which of their changes are the work of webhooks."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
-from podconform.core.generation.hints import IMAGE
-from podconform.core.objects import Json, dig, merge_values, name_of
-from podconform.core.pods.changes import Change, Kind
-from podconform.core.pods.defaults import SPEC_DEFAULTS
+from podconform.common.objects import Json, dig, merge_values, name_of
+from podconform.engine.result import AdmissionResult
+from podconform.engine.server_defaults import value_at
+from podconform.kube.api import Api, ApiError
+from podconform.pods.changes import Change, Kind
+from podconform.pods.defaults import SPEC_DEFAULTS
+from podconform.pods.generation.hints import IMAGE
 
 NAME = "podconform-audit"
 PLAIN_POD: Json = {
@@ -96,3 +100,39 @@ def _is_pod_default(change: Change) -> bool:
 def _is_own_toleration(change: Change) -> bool:
     key = dig(change.after, "key", default="")
     return change.path.startswith("spec.tolerations") and str(key).startswith("node.kubernetes.io/")
+
+
+class BuiltInPlugins:
+    """What this user may not read counts as the plugins' work, so it proves no mutation."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._get = cache(self._read)
+
+    def is_mutated_by_others(self, result: AdmissionResult) -> bool:
+        changes = result.changes
+        return bool(by_webhooks(changes)) or any(self._is_unexplained(change, result) for change in changes)
+
+    def _is_unexplained(self, change: Change, result: AdmissionResult) -> bool:
+        pod = result.stored
+        match change.field_path:
+            case ("spec", "serviceAccountName"):
+                return bool(change.after != "default")
+            case ("spec", "priorityClassName") if change.after:
+                priority_class = self._get("PriorityClass", change.after, None)
+                return priority_class is not None and not priority_class.get("globalDefault")
+            case ("spec", "imagePullSecrets"):
+                name = dig(pod, "spec", "serviceAccountName", default="default")
+                account = self._get("ServiceAccount", name, pod["metadata"]["namespace"])
+                return account is not None and change.after not in account.get("imagePullSecrets", [])
+            case ("spec", _, "resources", "limits" | "requests" as bound, resource):
+                limit = value_at(result.control, (*change.place.location[:-2], "limits", resource))
+                by_limit_range = dig(pod, "metadata", "annotations", "kubernetes.io/limit-ranger")
+                return not by_limit_range and (bound == "limits" or change.after != limit)
+        return False
+
+    def _read(self, kind: str, name: str, namespace: str | None) -> Json | None:
+        try:
+            return self._api.get(kind, name, namespace)
+        except ApiError:
+            return None

@@ -5,20 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from podconform.audit.control import TemplateControl
-from podconform.audit.direct import DirectObserver
+from podconform.audit.direct import DirectObserver, Routes
 from podconform.audit.observer import Observer, Scenario, Skipped
 from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage
-from podconform.audit.routes import Routes
-from podconform.audit.summary import Summary
-from podconform.audit.verdicts import Observation, judge
-from podconform.cluster.api import Api, ApiError
-from podconform.core.best_practices import Rule
-from podconform.core.errors import CannotTell
-from podconform.core.hooks import Hook, Namespace, namespace_groups, variants
-from podconform.core.objects import Json, dig, is_terminating, labels_of, name_of
-from podconform.core.text import abridged
-from podconform.core.webhook_rules import sees_new_pods
-from podconform.harness.best_practices.review import review_rule, review_webhook
+from podconform.audit.verdicts import Observation, Summary, judge
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.common.text import abridged
+from podconform.engine.practices import review_rule, review_webhook
+from podconform.kube.api import Api, ApiError
+from podconform.review.hooks import Hook, Namespace, namespace_groups, sees_new_pods, variants
+from podconform.review.practices import Rule
 
 MAX_SCENARIOS = 60
 _MAX_PATHS = 8

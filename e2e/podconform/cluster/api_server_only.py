@@ -5,14 +5,14 @@ import socket
 from collections.abc import Mapping
 from pathlib import Path
 
-from podconform.cluster.api import Api
-from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
+from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.embedded.layout import Layout
-from podconform.core.images import Image, ImageReference
-from podconform.core.objects import Json
-from podconform.core.report import NotRunCause
-from podconform.core.versions import Version
+from podconform.common.errors import NotRun, NotRunCause
+from podconform.common.objects import Json
+from podconform.common.versions import Version
+from podconform.kube.api import Api
+from podconform.target.model import Image, ImageReference
 
 # The folder of a running ControlPlane, which probes may then use one after another. The tests and the faults set it.
 SHARED = "PODCONFORM_SHARED_API_SERVER"

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from podconform.cluster.api import Api
-from podconform.core.images import Image, ImageReference
-from podconform.core.objects import Json
-from podconform.core.report import NotRunCause
-from podconform.core.versions import Version
+from podconform.common.objects import Json
+from podconform.common.versions import Version
+from podconform.kube.api import Api
+from podconform.target.model import Image, ImageReference
 
 
 class Capability(StrEnum):
@@ -22,14 +21,6 @@ class Capability(StrEnum):
     API_RESTART = "api-restart"
     BUILT_IMAGES = "built-images"  # the suite's images as their Dockerfiles make them, and not just their programs
     DISPOSABLE = "disposable"  # ours alone, so a check may add nodes, a default class or pods in kube-system
-
-
-class NotRun(Exception):
-    """This provider cannot run the check."""
-
-    def __init__(self, reason: str, cause: NotRunCause) -> None:
-        super().__init__(reason)
-        self.cause = cause
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,35 @@
 """The `Cluster` that a user already has. It starts and stops nothing, and has no way to load an image."""
 
+import io
 import re
 import socket
+import zipfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import Any
 
-from podconform.cluster import port_forward
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.base import Capability, Cluster, ClusterOptions, NotRun
-from podconform.cluster.kubeconfig import read_kubeconfig
-from podconform.cluster.reaper import Reaper
-from podconform.cluster.source_images import SourceImages
-from podconform.core.confinement import confined
-from podconform.core.errors import CannotTell
-from podconform.core.images import Image, ImageReference
-from podconform.core.objects import Json, dig, is_ready
-from podconform.core.report import NotRunCause
-from podconform.core.versions import VERSIONS, Version, minor_of
+from podconform.cluster.base import Capability, Cluster, ClusterOptions
+from podconform.cluster.confinement import confined
+from podconform.common.errors import CannotTell, NotRun, NotRunCause
+from podconform.common.objects import Json, dig, is_ready
+from podconform.common.versions import VERSIONS, Version, minor_of
+from podconform.kube import port_forward
+from podconform.kube.api import Api, ApiError
+from podconform.kube.kubeconfig import read_kubeconfig
+from podconform.target.model import Image, ImageReference
+from podconform.tools.reaper import Reaper
+
+DEFAULT_BASE_IMAGE = "python:3.13-slim"
+_VOLUME, _FOLDER, _VARIABLE = "podconform-source", "/podconform-source", "PODCONFORM_SOURCE"
+_START = (
+    "import io, os, runpy, sys, zipfile; folder, module = sys.argv.pop(1), sys.argv.pop(1); "
+    f"zipfile.ZipFile(io.BytesIO(bytes.fromhex(os.environ['{_VARIABLE}']))).extractall(folder); "
+    "sys.path.insert(0, folder); runpy.run_module(module, run_name='__main__')"
+)
+_NOT_ROOT = {"runAsUser": 65532, "runAsGroup": 65532}  # as their Dockerfiles say
 
 # What it takes to clean up. Nothing is made until these are known to be allowed.
 _NEEDED = {
@@ -27,6 +37,59 @@ _NEEDED = {
     "admissionregistration.k8s.io": ("mutatingwebhookconfigurations",),
     "storage.k8s.io": ("storageclasses",),
 }
+
+
+class SourceImages:
+    def __init__(self, base_image: str | None) -> None:
+        self._base = base_image or DEFAULT_BASE_IMAGE
+        self._images: dict[str, Image] = {}
+
+    def add(self, image: Image) -> ImageReference:
+        """A name that only `adapt` understands."""
+        reference = ImageReference(image.repository, "source")
+        self._images[str(reference)] = image
+        return reference
+
+    def adapt(self, value: Any) -> Any:
+        """An object, or any part of one, with the base image wherever it names one of these."""
+        if isinstance(value, list):
+            return [self.adapt(item) for item in value]
+        if not isinstance(value, dict):
+            return self._base if isinstance(value, str) and value in self._images else value
+        return {
+            key: self.adapt(item) for key, item in (self._pod_spec(value) if "containers" in value else value).items()
+        }
+
+    def _pod_spec(self, spec: Json) -> Json:
+        containers = list(map(self._container, spec["containers"]))
+        if containers == spec["containers"]:
+            return spec
+        return spec | {
+            "containers": containers,
+            "volumes": [*spec.get("volumes", []), {"name": _VOLUME, "emptyDir": {}}],
+        }
+
+    def _container(self, container: Json) -> Json:
+        image = self._images.get(container.get("image", ""))
+        if not (image and image.build and "entrypoint" in image.programs):
+            return container
+        _python, _flag, module, *arguments = image.programs["entrypoint"]
+        source = {"name": _VARIABLE, "value": _archive(image.build.context, module).hex()}
+        return container | {
+            "command": ["python", "-u", "-c", _START, _FOLDER, module, *arguments],
+            "env": [*container.get("env", []), source],
+            "volumeMounts": [*container.get("volumeMounts", []), {"name": _VOLUME, "mountPath": _FOLDER}],
+            "securityContext": _NOT_ROOT | container.get("securityContext", {}),
+        }
+
+
+def _archive(folder: Path, package: str) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(f"{package.partition('.')[0]}/__init__.py", "")
+        for file in sorted([*folder.glob("*.py"), *folder.glob("*.json")]):
+            archive.writestr(f"{package.replace('.', '/')}/{file.name}", file.read_bytes())
+    return content.getvalue()
 
 
 @dataclass(frozen=True)

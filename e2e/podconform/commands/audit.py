@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from podconform.audit.routes import Routes
+from podconform.audit.direct import Routes
 from podconform.audit.runner import Audit
-from podconform.audit.running.runner import RunningAudit
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.waiting import set_timeout_scale
+from podconform.audit.running_pods import RunningAudit
 from podconform.commands.checklist import conclude
-from podconform.core.errors import CannotTell
-from podconform.core.pods.files import named_pods
-from podconform.core.pods.ownership import parse_pointer, reorder
+from podconform.common.errors import CannotTell
+from podconform.common.waiting import set_timeout_scale
+from podconform.kube.api import Api, ApiError
+from podconform.pods.files import named_pods
+from podconform.pods.ownership import parse_pointer, reorder
 from podconform.reporting.checklist import report_of
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from podconform.core.redaction import redacted
-from podconform.core.report import Report
-from podconform.core.verdict import exit_code
+from podconform.common.redaction import redacted
 from podconform.reporting.checklist import checklist, write_all_reports
 from podconform.reporting.github import annotate_report
+from podconform.reporting.report import Report
 from podconform.reporting.terminal import print_text
+from podconform.reporting.verdict import exit_code
 
 
 def conclude(report: Report, out: Path | None) -> int:

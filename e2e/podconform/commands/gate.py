@@ -4,8 +4,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from podconform.core.gate import decide, required_versions
-from podconform.core.redaction import redact
+from podconform.common.redaction import redact
+from podconform.reporting.gate import decide, required_versions
 from podconform.reporting.github import annotate
 from podconform.reporting.stored import read_reports
 from podconform.reporting.terminal import print_text

@@ -9,21 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from podconform.cluster.helm import Helm, HelmError
-from podconform.cluster.sources import render
-from podconform.core.documents import read_text
-from podconform.core.drafting import survey
-from podconform.core.drafting.text import FILL_IN, Draft, as_text
-from podconform.core.errors import CannotTell
-from podconform.core.manifests import KUSTOMIZATIONS, manifest_files
-from podconform.core.objects import Json, dig, leaves, merge_values, nested
-from podconform.core.redaction import redact
-from podconform.core.target.file import locate, source_key
-from podconform.core.target.model import Chart, PlainSource, Variant
-from podconform.core.target.overrides import Overrides
-from podconform.core.text import abridged, one_line
-from podconform.core.versions import Feature
-from podconform.core.workloads import pod_spec_of
+from podconform.common.documents import read_text
+from podconform.common.errors import CannotTell
+from podconform.common.manifests import KUSTOMIZATIONS, manifest_files
+from podconform.common.objects import Json, dig, leaves, merge_values, nested
+from podconform.common.redaction import redact
+from podconform.common.text import abridged, one_line
+from podconform.common.versions import Feature
+from podconform.deploy.sources import render
+from podconform.pods.workloads import pod_spec_of
+from podconform.target.draft import FILL_IN, Draft, as_text
+from podconform.target.file import locate, source_key
+from podconform.target.model import Chart, PlainSource, Variant
+from podconform.target.overrides import Overrides
+from podconform.target.survey import fails_closed, features_in, plain_name, pod_webhooks, uses_cert_manager
+from podconform.tools.helm import Helm, HelmError
 
 _MOST_REQUIRED_VALUES = 10
 
@@ -41,7 +41,7 @@ def init(references: Sequence[str], overrides: Overrides, chart_version: str = "
         raise CannotTell(f"--chart-version is for a chart that helm pulls, and {references[0]} is local")
     try:
         draft = _of_chart(references[0], overrides, chart_version) if "chart" in keys else _of_plain(references, *keys)
-        if not survey.pod_webhooks(draft.objects) and not any(map(pod_spec_of, draft.objects)):
+        if not pod_webhooks(draft.objects) and not any(map(pod_spec_of, draft.objects)):
             raise CannotTell(f"{', '.join(references)} holds no mutating webhook for pods, and no workload")
         text = as_text(draft)
     except CannotTell as error:
@@ -69,8 +69,8 @@ def _of_plain(references: Sequence[str], key: str) -> Draft:
         objects = render(PlainSource(files=tuple(file for path in paths for file in manifest_files(path))))
     source = {key: references[0] if key == "kustomize" else list(references)}
     titles = [obj["metadata"]["name"] for obj in objects if obj["kind"] in ("Deployment", "DaemonSet", "StatefulSet")]
-    name = survey.plain_name([*titles, paths[0].stem][0].removesuffix("-controller-manager"), "webhook")
-    return Draft(name, source, objects, features=survey.features_in(objects), variants=_as_shipped(objects))
+    name = plain_name([*titles, paths[0].stem][0].removesuffix("-controller-manager"), "webhook")
+    return Draft(name, source, objects, features=features_in(objects), variants=_as_shipped(objects))
 
 
 def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
@@ -80,7 +80,7 @@ def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
         title, defaults = helm.show("chart", chart).get("name", ""), helm.show("values", chart)
     except HelmError as error:
         raise CannotTell(str(error)) from None
-    name = survey.plain_name(str(title), "webhook")
+    name = plain_name(str(title), "webhook")
     required, objects = _render_with_required(chart, name)
     chart = replace(chart, values=merge_values(chart.values, required))
 
@@ -88,7 +88,7 @@ def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
     inline = merge_values(_without_secrets(_only(chart.values, set_keys)), required)
     files = [file for row in csv.reader(overrides.values) for file in row]
     keys = {"chart": reference, "chartVersion": version, "valuesFiles": files, "values": inline}
-    features = survey.features_in(objects)
+    features = features_in(objects)
     if _identities(objects).isdisjoint(_identities(render(chart, "another"))):
         features[Feature.MULTIPLE_RELEASES] = "its objects are named after the release"
     variants = _fail_closed(chart, name, defaults, objects) | _as_shipped(objects)
@@ -146,16 +146,16 @@ def _identities(objects: Sequence[Json]) -> set[tuple[str, str]]:
 
 def _as_shipped(objects: Sequence[Json]) -> Json:
     states = {
-        Variant.FAIL_CLOSED: survey.fails_closed(objects),
-        Variant.CERT_MANAGER: survey.uses_cert_manager(objects),
+        Variant.FAIL_CLOSED: fails_closed(objects),
+        Variant.CERT_MANAGER: uses_cert_manager(objects),
     }
     return {str(variant): {} for variant, holds in states.items() if holds}
 
 
 def _fail_closed(chart: Chart, name: str, defaults: Json, objects: Sequence[Json]) -> Json:
-    for at, value in leaves(merge_values(defaults, chart.values)) if not survey.fails_closed(objects) else ():
+    for at, value in leaves(merge_values(defaults, chart.values)) if not fails_closed(objects) else ():
         if value == "Ignore" and str(at[-1]).lower().endswith("failurepolicy"):
             values = nested(at, "Fail")
-            if survey.fails_closed(render(replace(chart, values=merge_values(chart.values, values)), name)):
+            if fails_closed(render(replace(chart, values=merge_values(chart.values, values)), name)):
                 return {str(Variant.FAIL_CLOSED): values}
     return {}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
 
-from podconform.core.catalogue import Check, catalogue
-from podconform.core.errors import CannotTell
+from podconform.common.catalogue import Check, catalogue
+from podconform.common.errors import CannotTell
 
 _PREFACE = """\
 # Checks
@@ -26,7 +26,7 @@ def list_checks(markdown: bool, as_json: bool = False, selection: str | None = N
 
 
 def _selected(selection: str) -> Sequence[Check]:
-    from podconform.core.selection import select  # it imports pytest
+    from podconform.common.selection import select  # it imports pytest
 
     by_id = {check.id: check for check in catalogue()}
     if not (chosen := select(selection, by_id)):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from podconform.checks.probe.registration import EVERY_POD, read_registration
+from podconform.checks.probe.subject import Subject
 from podconform.commands.checklist import conclude
-from podconform.core.errors import CannotTell
-from podconform.core.pods.files import named_pods
-from podconform.core.pods.ownership import parse_pointer, reorder
-from podconform.probe.registration import EVERY_POD, read_registration
-from podconform.probe.subject import Subject
+from podconform.common.errors import CannotTell
+from podconform.pods.files import named_pods
+from podconform.pods.ownership import parse_pointer, reorder
 from podconform.reporting.checklist import report_of
 
 _TIMEOUT = 10  # the API server's default for a webhook

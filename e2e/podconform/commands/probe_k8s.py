@@ -7,19 +7,19 @@ from pathlib import Path
 
 from rich.console import Console
 
-import podconform.probe
+from podconform.checks.probe.environment import ProbeEnvironment
+from podconform.checks.probe.plugin import ProbePlan, ProbePlugin
+from podconform.checks.probe.subject import Subject
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
-from podconform.cluster.waiting import set_timeout_scale
 from podconform.commands.run import run_checks
-from podconform.core.errors import CannotTell
-from podconform.core.versions import select_versions
-from podconform.probe.environment import ProbeEnvironment
-from podconform.probe.plugin import ProbePlan, ProbePlugin
-from podconform.probe.subject import Subject
+from podconform.common.catalogue import CHECKS_FOLDER
+from podconform.common.errors import CannotTell
+from podconform.common.versions import select_versions
+from podconform.common.waiting import set_timeout_scale
 from podconform.reporting.terminal import print_text
 
-_OWN_CHECKS = Path(podconform.probe.__file__).resolve().with_name("probe.py")
+_OWN_CHECKS = CHECKS_FOLDER / "probe/probe.py"
 
 
 def probe_behind_api_server(

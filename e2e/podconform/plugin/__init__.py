@@ -5,8 +5,8 @@ import shlex
 from contextlib import suppress
 from typing import Any
 
-from podconform.core.errors import CannotTell
-from podconform.core.extensions import EXTENSIONS
+from podconform.common.catalogue import EXTENSIONS
+from podconform.common.errors import CannotTell
 from podconform.reporting.stale import remove_reports_named_in
 
 pytest_plugins = [

@@ -6,9 +6,9 @@ import allure
 import allure_commons
 import pytest
 
-from podconform.core.redaction import redact
-from podconform.core.report import CheckResult
-from podconform.core.versions import Version
+from podconform.common.redaction import redact
+from podconform.common.versions import Version
+from podconform.reporting.report import CheckResult
 
 
 def label(item: pytest.Item, check_id: str, version: Version) -> None:

@@ -8,13 +8,13 @@ from typing import TypedDict
 
 import pytest
 
-from podconform.core import waivers
-from podconform.core.catalogue import FOLDERS, catalogue, check_id, requirement_in
-from podconform.core.lanes import assign_planes
-from podconform.core.own_checks import check_files
-from podconform.core.versions import Version
+from podconform.common.catalogue import FOLDERS, catalogue, check_id, requirement_in
+from podconform.common.versions import Version
 from podconform.plugin import allure_results
 from podconform.plugin.plan import PLAN
+from podconform.plugin.workers import assign_planes
+from podconform.target import waivers
+from podconform.target.own_checks import check_files
 
 
 class Collected(TypedDict):

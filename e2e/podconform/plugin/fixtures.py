@@ -5,25 +5,17 @@ from collections.abc import Iterator
 import pytest
 
 from podconform.cluster.api_server_only import ApiServerOnly
-from podconform.cluster.base import Capability, NotRun
-from podconform.cluster.wait_notices import announcing_waits, waiting_for
-from podconform.core.report import NotRunCause
-from podconform.core.target.model import Target
-from podconform.core.versions import Version
-from podconform.harness.admission import Admission
-from podconform.harness.best_practices.configuration import Configuration
-from podconform.harness.best_practices.witness import witness_in
-from podconform.harness.coexistence.neighbour import Neighbour
-from podconform.harness.environment import Environment
-from podconform.harness.examples import Examples
-from podconform.harness.findings import Findings
-from podconform.harness.other_requests.requests import OtherRequests
-from podconform.harness.release import Release
-from podconform.harness.sandbox import Sandbox
-from podconform.harness.setup.procedure import set_up
-from podconform.harness.tls.cert_manager import has_cert_manager, running_cert_manager
-from podconform.harness.tls.rotation import Rotation
+from podconform.common.versions import Version
+from podconform.common.waiting import announcing_waits, waiting_for
+from podconform.deploy.environment import Environment
+from podconform.deploy.examples import Examples
+from podconform.deploy.release import Release
+from podconform.deploy.sandbox import Sandbox
+from podconform.engine.admission import Admission
+from podconform.engine.result import Findings
+from podconform.engine.set_up import set_up
 from podconform.plugin.plan import PLAN
+from podconform.target.model import Target
 
 ENVIRONMENTS = pytest.StashKey[dict[Version, Environment]]()
 
@@ -83,38 +75,6 @@ def sandbox(environment: Environment) -> Sandbox:
 @pytest.fixture
 def admission(environment: Environment, release: Release, sandbox: Sandbox) -> Admission:
     return Admission(environment, release, sandbox)
-
-
-@pytest.fixture
-def other_requests(environment: Environment, release: Release, findings: Findings) -> OtherRequests:
-    return OtherRequests(environment, release, findings)
-
-
-@pytest.fixture
-def rotation(admission: Admission) -> Rotation:
-    return Rotation(admission.environment.cluster, admission.release)
-
-
-@pytest.fixture
-def cert_manager(environment: Environment) -> Iterator[None]:
-    if Capability.DISPOSABLE not in environment.cluster.capabilities and not has_cert_manager(environment):
-        raise NotRun("the cluster has no cert-manager, and is not ours to add one to", NotRunCause.PROVIDER)
-    with running_cert_manager(environment):
-        yield
-
-
-@pytest.fixture
-def configuration(environment: Environment, release: Release, findings: Findings) -> Configuration:
-    return Configuration(environment.cluster, release, findings, witness_in(environment))
-
-
-@pytest.fixture(scope="module")
-def neighbour(started_environment: Environment) -> Iterator[Neighbour]:
-    home = Sandbox(started_environment.api, started_environment.run_id)
-    try:
-        yield Neighbour(started_environment, home)
-    finally:
-        home.clear()
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """The hooks through which a display follows a run. All reach the controlling process."""
 
-from podconform.core.report import CheckResult, Report
+from podconform.reporting.report import CheckResult, Report
 
 
 def pytest_podconform_selected(count: int) -> None:

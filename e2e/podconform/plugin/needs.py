@@ -5,12 +5,11 @@ from typing import TypeVar
 
 import pytest
 
-from podconform.cluster.base import Capability, NotRun
-from podconform.core.errors import Unsupported
-from podconform.core.report import NotRunCause
-from podconform.core.target.model import Variant
-from podconform.core.versions import GATES, Feature, Version
+from podconform.cluster.base import Capability
+from podconform.common.errors import NotRun, NotRunCause, Unsupported
+from podconform.common.versions import GATES, Feature, Version
 from podconform.plugin.plan import Plan
+from podconform.target.model import Variant
 
 Check = TypeVar("Check", bound=Callable[..., object])
 Need = Feature | Variant | Capability

@@ -4,7 +4,7 @@ import argparse
 import math
 from typing import Any
 
-from podconform.core.versions import DEFAULT_VERSION
+from podconform.common.versions import DEFAULT_VERSION
 from podconform.reporting.stale import DEFAULT_OUT
 
 DEFAULT_TARGET = "package:podconform_fixtures/targets/linstor-scheduler.yaml"

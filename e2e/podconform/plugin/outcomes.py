@@ -10,19 +10,18 @@ from typing import Any
 import pytest
 from _pytest.skipping import xfailed_key
 
-from podconform.cluster.base import NotRun
-from podconform.cluster.wait_notices import waiting_for
-from podconform.core import waivers
-from podconform.core.catalogue import requirement_in
-from podconform.core.errors import CannotTell, Inconclusive, Unsupported
-from podconform.core.redaction import redact, redacted
-from podconform.core.report import CheckResult, NotRunCause, Outcome
+from podconform.common.catalogue import requirement_in
+from podconform.common.errors import CannotTell, Inconclusive, NotRun, NotRunCause, Unsupported
+from podconform.common.redaction import redact, redacted
+from podconform.common.waiting import waiting_for
 from podconform.plugin import allure_results
 from podconform.plugin.collection import id_of, version_of
 from podconform.plugin.fixtures import ENVIRONMENTS
 from podconform.plugin.needs import ensure_met
 from podconform.plugin.plan import PLAN
 from podconform.plugin.recorder import RESULT, RUN
+from podconform.reporting.report import CheckResult, Outcome
+from podconform.target import waivers
 
 _ASSERTIONS = (AssertionError, pytest.fail.Exception)
 _SKIPS = (pytest.skip.Exception, pytest.xfail.Exception)

@@ -14,16 +14,15 @@ from podconform.cluster.embedded.provider import EmbeddedCluster
 from podconform.cluster.existing import ExistingCluster, expect_prebuilt, survey
 from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.kind.provider import KindProvider
-from podconform.core.documents import read_documents
-from podconform.core.errors import CannotTell
-from podconform.core.images import Image
-from podconform.core.objects import Json, dig
-from podconform.core.target.file import load_target, locate
-from podconform.core.target.model import Target
-from podconform.core.target.overrides import Overrides
-from podconform.core.versions import DEFAULT_VERSION, Version, minor_of, select_versions, versions_for_node_image
-from podconform.harness.environment import Environment
+from podconform.common.documents import read_documents
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, dig
+from podconform.common.versions import DEFAULT_VERSION, Version, minor_of, select_versions, versions_for_node_image
+from podconform.deploy.environment import Environment
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
+from podconform.target.file import load_target, locate
+from podconform.target.model import Image, Target
+from podconform.target.overrides import Overrides
 
 _PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider, "existing": ExistingCluster}
 

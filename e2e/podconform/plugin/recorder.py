@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -12,15 +12,15 @@ import pytest
 from rich.console import Console
 
 from podconform.cluster.base import Capability
-from podconform.core import waivers
-from podconform.core.catalogue import catalogue
-from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
-from podconform.core.verdict import exit_code
-from podconform.harness.identity import identify
+from podconform.common.catalogue import catalogue, names_of
+from podconform.common.errors import NotRunCause
 from podconform.plugin.collection import COLLECTED, WORKER_OUTPUT, Collected
 from podconform.plugin.plan import Plan
 from podconform.reporting.files import write_reports
+from podconform.reporting.identity import identify
+from podconform.reporting.report import CheckResult, Outcome, Report, Run
 from podconform.reporting.terminal import print_summary
+from podconform.reporting.verdict import exit_code
 
 # The attributes of a pytest report that carry a check's result, and facts about its run.
 RESULT = "podconform_result"
@@ -97,7 +97,7 @@ class Recorder:
             for version, run in self._runs.items():
                 run.checks = self._checks_of(version)
             for run in self._runs.values():
-                run.warnings = [*run.warnings, *waivers.unneeded(self._waivers, self._report.results)]
+                run.warnings = [*run.warnings, *unneeded(self._waivers, self._report.results)]
             if self._has_own_checks and not self._collected:
                 self._fail_set_up("the run ended before your own checks were listed")
             write_reports(self._report, self._out)
@@ -133,3 +133,13 @@ class Recorder:
     def _fail_set_up(self, error: str) -> None:
         for run in self._runs.values():
             run.error = run.error or error
+
+
+def unneeded(waivers: Iterable[str], results: Sequence[CheckResult]) -> Iterator[str]:
+    """A warning for each waiver whose check gave an answer, and needed it on no version."""
+    for name in waivers:
+        named = [check for check in results if name in names_of(check.id)]
+        answers = {check.outcome for check in named} - {Outcome.NOT_RUN}
+        if answers and not any(check.waived for check in named):
+            why = "passed; remove it from `waivers`" if Outcome.PASSED in answers else "is unsupported here"
+            yield f"the waiver of {name} was not needed: the check {why}"

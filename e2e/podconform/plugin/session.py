@@ -3,15 +3,14 @@
 import allure_commons
 import pytest
 
-from podconform.cluster.waiting import set_timeout_scale
-from podconform.core.errors import CannotTell
+from podconform.common.errors import CannotTell
+from podconform.common.waiting import set_timeout_scale
 from podconform.plugin import allure_results, hookspecs
 from podconform.plugin.collection import add_own_checks
-from podconform.plugin.exit_first import StopTogether
 from podconform.plugin.options import RUN_OPTIONS
 from podconform.plugin.plan import PLAN, make_plan
-from podconform.plugin.progress import Relay
 from podconform.plugin.recorder import Recorder
+from podconform.plugin.workers import Relay, StopTogether
 from podconform.reporting.files import ALLURE_FOLDER, clear_reports
 
 

@@ -1,0 +1,1 @@
+"""The reports, their verdict, and the gate."""

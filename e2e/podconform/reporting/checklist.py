@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from podconform.core.redaction import redacted
-from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run, TargetIdentity
-from podconform.core.text import one_line
-from podconform.core.verdict import exit_code
+from podconform.common.errors import NotRunCause
+from podconform.common.redaction import redacted
+from podconform.common.text import one_line
+from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
+from podconform.reporting.verdict import exit_code
 
 _VERDICTS = ("passed", "failed", "could not tell")
 
@@ -45,7 +46,7 @@ def checklist(results: list[CheckResult]) -> list[str]:
 
 
 def write_all_reports(report: Report, out: Path) -> None:
-    from podconform.reporting.files import ALLURE_FOLDER, write_reports  # slow to import, and seldom needed
+    from podconform.reporting.files import ALLURE_FOLDER, write_reports
 
     write_reports(report, out)
     _write_allure(redacted(report).results, out / ALLURE_FOLDER)

@@ -5,19 +5,125 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
 
-from podconform.core.errors import CannotTell
-from podconform.core.objects import Json
-from podconform.core.redaction import redacted
-from podconform.core.report import REPORT_FILE, SCHEMA, Report
-from podconform.core.verdict import ONLY_ADVICE, doubt_of, verdict
-from podconform.reporting.html import render_html
-from podconform.reporting.junit import render_junit
-from podconform.reporting.markdown import render_markdown
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json
+from podconform.common.redaction import redacted
+from podconform.common.text import printable
+from podconform.reporting import overview
+from podconform.reporting.github import render_markdown
+from podconform.reporting.overview import diff_side, reason, waiver_of
+from podconform.reporting.report import REPORT_FILE, SCHEMA, CheckResult, Outcome, Report, Run
 from podconform.reporting.stale import ALLURE_FOLDER, remove_reports
+from podconform.reporting.verdict import ONLY_ADVICE, doubt_of, verdict, was_lost
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 __all__ = ["ALLURE_FOLDER", "clear_reports", "render_json", "write_reports"]
+
+
+@dataclass
+class _Row:
+    """One check, with its result on each version."""
+
+    requirement: str
+    results: list[CheckResult | None]
+
+
+def render_html(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    problems = overview.failures(report) + overview.inconclusive(report) + overview.waived(report)
+    sections = overview.sections(report)
+    for title in ("Inconclusive", "Waived"):  # they are among the problems, with their evidence
+        sections.pop(title, None)
+    if notes := overview.remarks(report, lambda run: (f"{c.id}: {note}" for c in run.checks for note in c.notes)):
+        sections["Notes"] = notes
+    page = environment.get_template("report.html").render(
+        report=report,
+        verdict=verdict(report),
+        grid=_grid(report),
+        problems=problems,
+        sections=sections,
+        tools=sorted({name for run in report.runs for name in run.tools}),
+        overview=overview,
+        was_lost=was_lost,
+        diff_side=diff_side,
+    )
+    return printable(page)
+
+
+def _grid(report: Report) -> dict[str, dict[str, _Row]]:
+    grid: dict[str, dict[str, _Row]] = {}
+    for column, run in enumerate(report.runs):
+        for check in run.checks:
+            row = grid.setdefault(check.group, {}).setdefault(check.id, _Row("", [None] * len(report.runs)))
+            row.requirement = row.requirement or check.requirement
+            row.results[column] = check
+    return grid
+
+
+def render_junit(report: Report) -> str:
+    root = Element("testsuites", name=f"podconform {report.target.name}")
+    root.extend([_suite(run) for run in report.runs])
+    if not report.runs:
+        _add_run_error(SubElement(root, "testsuite", name="podconform"), "podconform", "nothing ran")
+    for element in (root, *root):
+        element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{printable(ElementTree.tostring(root, encoding="unicode"))}\n'
+
+
+def _suite(run: Run) -> Element:
+    suite = Element("testsuite", name=run.label, time=f"{sum(check.seconds for check in run.checks):.3f}")
+    properties = SubElement(suite, "properties")
+    facts = [("kubernetes", run.kubernetes), ("provider", run.provider), *run.tools.items()]
+    facts += [("simulated", part) for part in run.simulated] + [("warning", text) for text in run.warnings]
+    for name, value in facts:
+        SubElement(properties, "property", name=name, value=value)
+    suite.extend([_case(run, check) for check in run.checks])
+    # A version that cannot tell must not look green just because no check of it carries the error.
+    if (doubt := doubt_of(run)) and suite.find(".//error") is None:
+        _add_run_error(suite, run.label, run.error or doubt)
+    return suite
+
+
+def _case(run: Run, check: CheckResult) -> Element:
+    case = Element("testcase", classname=check.group, name=f"{check.id} [{run.label}]", time=f"{check.seconds:.3f}")
+    if check.waived:
+        SubElement(case, "skipped", message=waiver_of(check)).text = check.message
+    elif check.outcome == Outcome.FAILED:
+        _add_result(case, "failure", check.message + (f"\nAgain: {check.again}" if check.again else ""))
+    elif check.inconclusive:
+        _add_result(case, "error", f"inconclusive: {reason(check)}")
+    elif was_lost(check):
+        _add_result(case, "error", run.error or reason(check))
+    elif check.outcome != Outcome.PASSED:
+        SubElement(case, "skipped", message=f"{check.outcome}: {reason(check)}")
+    output = [f"Warning: {warning}" for warning in check.warnings] + check.notes
+    output += [f"--- {name} ---\n{text}" for name, text in check.evidence.items()]
+    if output:
+        SubElement(case, "system-out").text = "\n".join(output)
+    return case
+
+
+def _add_run_error(suite: Element, label: str, text: str) -> None:
+    _add_result(SubElement(suite, "testcase", classname="run", name=f"run [{label}]"), "error", text)
+
+
+def _add_result(case: Element, tag: str, text: str) -> None:
+    SubElement(case, tag, message=text.strip().partition("\n")[0]).text = text
 
 
 def render_json(report: Report) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from podconform.core.report import CheckResult, NotRunCause, Outcome, Report, Run
-from podconform.core.verdict import doubts, tally, totals_of, was_lost
+from podconform.common.errors import NotRunCause
+from podconform.reporting.report import CheckResult, Outcome, Report, Run
+from podconform.reporting.verdict import doubts, tally, totals_of, was_lost
 
 _CAUSES = {
     NotRunCause.NEEDS_KUBELET: "needs a kubelet",

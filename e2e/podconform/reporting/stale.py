@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from podconform.core.errors import CannotTell
-from podconform.core.report import REPORT_FILE
+from podconform.common.errors import CannotTell
+from podconform.reporting.report import REPORT_FILE
 
 DEFAULT_OUT = "reports"
 ALLURE_FOLDER = "allure-results"

@@ -1,25 +1,19 @@
-"""Finds and reads reports for the gate. What cannot be read becomes a defect, and never hides the rest."""
+"""Reads the reports of earlier runs, for the gate and for `run --last-failed`."""
 
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, TypeVar
 
-from podconform.core.gate import StoredReport
-from podconform.core.objects import Json, dig
-from podconform.core.report import (
-    OTHER_COMMANDS,
-    REPORT_FILE,
-    SCHEMA,
-    CheckResult,
-    NotRunCause,
-    Outcome,
-    Run,
-    TargetIdentity,
-)
-from podconform.core.versions import minor_of
+from podconform.common.errors import CannotTell, NotRunCause
+from podconform.common.objects import Json, dig
+from podconform.common.versions import minor_of
+from podconform.reporting.gate import StoredReport
+from podconform.reporting.report import OTHER_COMMANDS, REPORT_FILE, SCHEMA, CheckResult, Outcome, Run, TargetIdentity
+from podconform.reporting.verdict import was_lost
 
 T = TypeVar("T")
 
@@ -171,3 +165,22 @@ def _value(entry: Any, key: str, kind: type[T], default: T | None = None) -> T:
 
 def _shown(value: Any) -> str:
     return f"({_KINDS[type(value)]})" if isinstance(value, list | dict) else f"{value!r:.40}"
+
+
+@dataclass(frozen=True)
+class LastFailed:
+    target: str
+    ids: list[str]
+    versions: list[str]  # on which they failed
+
+
+def last_failed(out: Path) -> LastFailed:
+    """The checks that failed or were inconclusive, or else those that a run never reached. Waived ones are left."""
+    (report,) = read_reports([out / REPORT_FILE])
+    if report.left_out or report.defects:
+        cause = report.defects[0] if report.defects else f"{report.source} is a report of `{report.left_out}`"
+        raise CannotTell(f"--last-failed needs the report of an earlier run in --out: {cause}")
+    lost = [(run, check) for run in report.runs for check in run.checks if check.fails_the_run or was_lost(check)]
+    failed = [(run, check) for run, check in lost if check.waivable] or lost
+    ids, versions = dict.fromkeys(check.id for _, check in failed), dict.fromkeys(run.version for run, _ in failed)
+    return LastFailed(report.target.name, list(ids), list(versions))

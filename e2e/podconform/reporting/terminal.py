@@ -4,12 +4,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from podconform.core.redaction import redact, redacted
-from podconform.core.report import Report
-from podconform.core.text import printable, without_commands
-from podconform.core.verdict import Verdict, verdict
+from podconform.common.redaction import redact, redacted
+from podconform.common.text import printable, without_commands
 from podconform.reporting import overview
 from podconform.reporting.overview import diff_side
+from podconform.reporting.report import Report
+from podconform.reporting.verdict import Verdict, verdict
 
 _STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow", "waived": "yellow"}
 _VERDICT_STYLES = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}

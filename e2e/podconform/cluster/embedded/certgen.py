@@ -9,8 +9,8 @@ from pathlib import Path
 
 import trustme
 
-from podconform.cluster.api import Api, ApiError
-from podconform.core.objects import Json, dig
+from podconform.common.objects import Json, dig
+from podconform.kube.api import Api, ApiError
 
 NAME = "kube-webhook-certgen"
 _LIFETIME = timedelta(days=100 * 365)

@@ -1,6 +1,7 @@
 """etcd, kube-apiserver, kube-controller-manager and kube-scheduler, as plain processes on loopback."""
 
 import json
+import secrets
 import shlex
 import subprocess
 import sys
@@ -8,24 +9,147 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.commands import telling_line
-from podconform.cluster.embedded import flags
-from podconform.cluster.embedded.credentials import write_credentials
-from podconform.cluster.embedded.layout import Layout
-from podconform.cluster.embedded.ports import LOOPBACK, Ports
-from podconform.cluster.reaper import Reaper
-from podconform.cluster.tools import tool, tool_version
-from podconform.cluster.waiting import TimedOut, eventually, expect
-from podconform.core.errors import CannotTell
-from podconform.core.versions import Version, minor_of
+import trustme
 
-_CONTROLLERS = {"kube-controller-manager": flags.controller_manager, "kube-scheduler": flags.scheduler}
-_KUBERNETES = ("kube-apiserver", *_CONTROLLERS)
+from podconform.cluster.embedded.layout import (
+    API_SERVICE_ADDRESS,
+    EGRESS_SOCKET,
+    LOOPBACK,
+    SERVICE_RANGE,
+    Layout,
+    Ports,
+    kubeconfig_for,
+    service_names,
+)
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json
+from podconform.common.versions import Version, minor_of
+from podconform.common.waiting import TimedOut, eventually, expect
+from podconform.kube.api import Api, ApiError
+from podconform.kube.calls import DISABLED_METRICS
+from podconform.tools.cache import tool, tool_version
+from podconform.tools.commands import telling_line
+from podconform.tools.reaper import Reaper
+
+_USERS = {
+    "admin": "podconform",
+    "kube-controller-manager": "system:kube-controller-manager",
+    "kube-scheduler": "system:kube-scheduler",
+}
+
+# etcd has no password, so it listens on sockets in our private folder. It wants their names to look like host:port.
+ETCD_SOCKET = "etcd:1"
+_ETCD_PEER = "unix://etcd-peer:1"
+
+# Sends the API server's calls to Services and pods through the node stand-in.
+EGRESS_SELECTOR: Json = {
+    "apiVersion": "apiserver.k8s.io/v1beta1",
+    "kind": "EgressSelectorConfiguration",
+    "egressSelections": [
+        {
+            "name": "cluster",
+            "connection": {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": EGRESS_SOCKET}}},
+        }
+    ],
+}
 _ENVIRONMENT = {
     "GOGC": "400",  # less collecting saves CPU, at some cost in memory
     "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 refuses to start there without it
 }
+
+
+def write_credentials(folder: Path, server: str) -> None:
+    """ECDSA keys, because RSA ones take a noticeable part of a start-up to make."""
+    authority = trustme.CA(key_type=trustme.KeyType.ECDSA)
+    authority.cert_pem.write_to_path(folder / "ca.crt")
+    authority.private_key_pem.write_to_path(folder / "ca.key")
+    in_cluster = [API_SERVICE_ADDRESS, "kubernetes", *service_names("default", "kubernetes")]
+    serving = authority.issue_cert(LOOPBACK, "localhost", *in_cluster)
+    serving.cert_chain_pems[0].write_to_path(folder / "serving.crt")
+    serving.private_key_pem.write_to_path(folder / "serving.key")
+    authority.issue_cert("service-accounts").private_key_pem.write_to_path(folder / "service-accounts.key")
+
+    tokens = {name: secrets.token_hex(24) for name in _USERS}
+    rows = [f"{tokens[name]},{user},{name},system:masters\n" for name, user in _USERS.items()]
+    (folder / "tokens.csv").write_text("".join(rows))
+    for name, token in tokens.items():
+        kubeconfig = folder / f"{name}.kubeconfig"
+        kubeconfig.touch(mode=0o600)
+        kubeconfig.write_text(json.dumps(kubeconfig_for(server, folder / "ca.crt", {"token": token})))
+
+
+def etcd() -> list[str]:
+    return [
+        "--data-dir=etcd",
+        f"--listen-client-urls=unix://{ETCD_SOCKET}",
+        f"--advertise-client-urls=unix://{ETCD_SOCKET}",
+        f"--listen-peer-urls={_ETCD_PEER}",
+        f"--initial-advertise-peer-urls={_ETCD_PEER}",
+        f"--initial-cluster=default={_ETCD_PEER}",
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+        "--unsafe-no-fsync",
+        "--enable-grpc-gateway=false",
+        "--logger=zap",
+        "--log-level=error",
+    ]
+
+
+def api_server(version: Version, port: int) -> list[str]:
+    return [
+        f"--etcd-servers=unix://{ETCD_SOCKET}",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",
+        "--tls-cert-file=serving.crt",
+        "--tls-private-key-file=serving.key",
+        "--token-auth-file=tokens.csv",
+        "--client-ca-file=ca.crt",  # a chart's kube-scheduler looks this and the next two up
+        "--requestheader-client-ca-file=ca.crt",
+        "--requestheader-allowed-names=front-proxy",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+        "--service-account-key-file=service-accounts.key",
+        "--service-account-signing-key-file=service-accounts.key",
+        f"--service-cluster-ip-range={SERVICE_RANGE}",
+        "--egress-selector-config-file=egress.json",
+        "--enable-aggregator-routing",
+        "--allow-privileged",  # as on kind, for a pod's spec; nothing runs with privileges
+        "--disable-admission-plugins=TaintNodesByCondition",  # only nodelifecycle would lift its taint
+        "--profiling=false",
+        f"--disabled-metrics={DISABLED_METRICS}",
+        *_gates(version),
+    ]
+
+
+def controller_manager(version: Version) -> list[str]:
+    return [
+        "--kubeconfig=kube-controller-manager.kubeconfig",
+        "--controllers=*,-nodelifecycle",  # no node here sends heartbeats
+        "--root-ca-file=ca.crt",
+        "--cluster-signing-cert-file=ca.crt",  # some webhooks get their certificate by a CertificateSigningRequest
+        "--cluster-signing-key-file=ca.key",
+        "--service-account-private-key-file=service-accounts.key",
+        "--flex-volume-plugin-dir=flex-volumes",
+        *_client_of_the_api(version),
+    ]
+
+
+def scheduler(version: Version) -> list[str]:
+    return ["--kubeconfig=kube-scheduler.kubeconfig", *_client_of_the_api(version)]
+
+
+def _client_of_the_api(version: Version) -> list[str]:
+    return ["--secure-port=0", "--leader-elect=false", "--kube-api-qps=1000", "--kube-api-burst=2000", *_gates(version)]
+
+
+def _gates(version: Version) -> list[str]:
+    return [f"--feature-gates={name}={str(on).lower()}" for name, on in version.feature_gates.items()]
+
+
+_CONTROLLERS = {"kube-controller-manager": controller_manager, "kube-scheduler": scheduler}
+_KUBERNETES = ("kube-apiserver", *_CONTROLLERS)
 
 
 class ControlPlane:
@@ -64,8 +188,8 @@ class ControlPlane:
             self._prepare_folder()
         except OSError as error:
             raise CannotTell(f"cannot set up the control plane's temporary folder: {error}") from None
-        self.spawn("etcd", [self.programs["etcd"], *flags.etcd()])
-        self.wait_for_socket("etcd", flags.ETCD_SOCKET)
+        self.spawn("etcd", [self.programs["etcd"], *etcd()])
+        self.wait_for_socket("etcd", ETCD_SOCKET)
         self._spawn_api_server()
         self.api = Api(self.layout.kubeconfig)
 
@@ -138,11 +262,11 @@ class ControlPlane:
         self._port = self._ports.reserve()
         self.server = f"https://{LOOPBACK}:{self._port}"
         self.layout.log("etcd").parent.mkdir()
-        (self.layout.folder / "egress.json").write_text(json.dumps(flags.EGRESS_SELECTOR))
+        (self.layout.folder / "egress.json").write_text(json.dumps(EGRESS_SELECTOR))
         write_credentials(self.layout.folder, self.server)
 
     def _spawn_api_server(self) -> None:
-        self.spawn("kube-apiserver", [self.programs["kube-apiserver"], *flags.api_server(self.version, self._port)])
+        self.spawn("kube-apiserver", [self.programs["kube-apiserver"], *api_server(self.version, self._port)])
 
     def _spawn_controller(self, name: str) -> None:
         self.spawn(name, [self.programs[name], *_CONTROLLERS[name](self.version)])

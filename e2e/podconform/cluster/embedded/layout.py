@@ -1,9 +1,13 @@
-"""The files and names by which the provider, the control plane and the node stand-in find each other."""
+"""The files, names and ports by which the provider, the control plane and the node stand-in find each other."""
 
+import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from podconform.core.objects import Json
+from podconform.common.objects import Json
+
+LOOPBACK = "127.0.0.1"
 
 NODE_NAME = "podconform-embedded"
 # Ranges that are reserved for documentation and tests. They mean something only inside a pod's own network.
@@ -14,6 +18,46 @@ API_SERVICE_ADDRESS = "198.19.0.1"  # the Service `kubernetes` always has the fi
 API_SERVICE_PORT = 443
 # Sockets are named relative to the folder, in which every process runs: a socket's path may have only 107 bytes.
 EGRESS_SOCKET = "egress.sock"
+
+
+class Ports:
+    """Each port stays bound, without listening, until `release`.
+
+    Linux then gives it to nobody else, while a server that sets SO_REUSEADDR (Go's and Python's do) can listen on it.
+    """
+
+    def __init__(self) -> None:
+        self._held: list[socket.socket] = []
+
+    def reserve(self) -> int:
+        holder = socket.socket()
+        self._held.append(holder)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+        port = int(holder.getsockname()[1])
+        if sys.platform != "linux":
+            holder.close()  # macOS would refuse the port to our own server too
+        return port
+
+    def release(self) -> None:
+        while self._held:
+            self._held.pop().close()
+
+
+def connected(client: socket.socket, address: tuple[str, int], timeout: float | None) -> socket.socket:
+    """Connects a socket that someone else made, and closes it if that fails."""
+    try:
+        client.settimeout(timeout)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        client.connect(address)
+    except OSError:
+        client.close()
+        raise
+    return client
+
+
+def dial_loopback(port: int, timeout: float | None = None) -> socket.socket:
+    return connected(socket.socket(), (LOOPBACK, port), timeout)
 
 
 @dataclass(frozen=True)

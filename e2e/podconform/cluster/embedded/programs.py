@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from podconform.core.errors import CannotTell
-from podconform.core.images import Image, ImageReference, split_reference
-from podconform.core.objects import Json
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json
+from podconform.target.model import Image, ImageReference, split_reference
 
 SCHEDULER = "kube-scheduler"
 # An image, with or without its tag, to its programs' names, to the local commands.

@@ -1,26 +1,85 @@
 """The `Cluster` that needs no containers."""
 
+import ipaddress
 import json
 import os
 import platform
 import shlex
 import socket
 import sys
-from collections.abc import Mapping
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
 
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.cluster.embedded.isolation import choose_isolation
-from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME
+from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME, POD_RANGE
+from podconform.cluster.embedded.node.isolated import loaded_by, root_options
+from podconform.cluster.embedded.node.namespace import PodNamespace
 from podconform.cluster.embedded.programs import SCHEDULER, local_commands, reference_to
-from podconform.cluster.tools import tool_version
-from podconform.cluster.waiting import scaled
-from podconform.core.images import Image, ImageReference
-from podconform.core.objects import Json, name_of
-from podconform.core.versions import Version
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, name_of
+from podconform.common.versions import Version
+from podconform.common.waiting import scaled
+from podconform.target.model import Image, ImageReference
+from podconform.tools.cache import tool, tool_version
+from podconform.tools.commands import run
+
+VARIABLE = "PODCONFORM_POD_SANDBOX"
+_HOW_PODS_RUN = "The node is a stand-in: pods run as local processes, with no kubelet or image."
+_REWRITING = "Pods share this machine's network and files, so their ports and paths are rewritten"
+_HOW_TO_ALLOW = (
+    "Namespaces need unprivileged user namespaces: on Ubuntu, run "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; docs/troubleshooting.md has other systems"
+)
 
 _STAND_IN = "node-stand-in"
+
+
+@dataclass(frozen=True)
+class Isolation:
+    bwrap: Path | None  # None for rewriting
+    description: str  # for the report
+
+
+def choose_isolation(folder: Path, progress: Callable[[str], None]) -> Isolation:
+    """`folder` is the control plane's. Raises CannotTell where namespaces were asked for and cannot be had."""
+    wanted = os.environ.get(VARIABLE) or "auto"
+    if wanted not in ("auto", "namespaces", "rewriting"):
+        raise CannotTell(f"{VARIABLE} is {wanted!r}; it must be auto, namespaces or rewriting")
+    if wanted == "rewriting":
+        return _rewriting(f"{VARIABLE} asks for that. Unset it to give them namespaces", progress)
+    try:
+        bwrap = tool("bwrap", progress=progress)
+        _try_a_pod(bwrap, folder)
+    except (CannotTell, OSError) as error:
+        why = f"{str(error).rstrip('.')}. {_HOW_TO_ALLOW}"
+        if wanted == "namespaces":
+            raise CannotTell(f"{VARIABLE} asks for namespaces, but: {why}") from None
+        return _rewriting(why, progress)
+    return Isolation(
+        bwrap, f"{_HOW_PODS_RUN} Each has its own network and file system, in namespaces made by bubblewrap."
+    )
+
+
+def pods_get_namespaces() -> bool:
+    with tempfile.TemporaryDirectory(prefix="podconform-") as folder:
+        return choose_isolation(Path(folder), lambda _: None).bwrap is not None
+
+
+def _rewriting(why: str, progress: Callable[[str], None]) -> Isolation:
+    progress(f"{_REWRITING}: {why}")
+    return Isolation(None, f"{_HOW_PODS_RUN} {_REWRITING}: {why}.")
+
+
+def _try_a_pod(bwrap: Path, folder: Path) -> None:
+    program = [sys.executable, "-IS", "-c", ""]
+    with closing(PodNamespace(str(bwrap), str(ipaddress.IPv4Network(POD_RANGE)[1]))) as namespace:
+        finished = run(namespace.command(root_options([], loaded_by(program), folder), program), check=False)
+    if finished.code:
+        raise OSError(finished.complaint)
 
 
 class EmbeddedCluster(Cluster):

@@ -1,13 +1,16 @@
-"""The container engine: Docker or Podman."""
+"""The container engine, Docker or Podman, and how many clusters it holds."""
 
 import json
 import os
+import platform
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-from podconform.cluster.commands import Finished, run
-from podconform.core.errors import CannotTell
-from podconform.core.objects import Json, dig
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, dig
+from podconform.tools.commands import Finished, run
 
 CHOICE_VARIABLE = "KIND_EXPERIMENTAL_PROVIDER"  # kind's own
 _REMEDIES = {
@@ -21,6 +24,11 @@ _MORE_MEMORY = {
 }
 _GIB = 2**30
 _MEMORY_NEEDED = 2.5 * _GIB  # an engine given 3 GiB reports somewhat less
+
+INOTIFY_LIMIT = Path("/proc/sys/fs/inotify/max_user_instances")
+RAISE_INOTIFY_LIMIT = "sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288"
+# What to allow for one cluster. Its inotify instances are counted together with all others of the same user.
+_CORES, _MEMORY, _INOTIFY_INSTANCES = 2, 3 * 2**30, 128
 
 
 @dataclass(frozen=True)
@@ -128,3 +136,13 @@ def _ask(name: str) -> Engine:
         )
     # Some Docker clients exit with 0, and put the failure in the answer.
     raise CannotTell(" ".join((dig(info, "ServerErrors") or [answer.complaint])[0].split()))
+
+
+def clusters_at_once(engine: Engine, wanted: int, say: Callable[[str], None]) -> int:
+    room = max(1, min(wanted, (engine.cores or os.cpu_count() or 1) // _CORES, engine.memory // _MEMORY))
+    if engine.kernel in ("", platform.release()) and INOTIFY_LIMIT.exists():  # the engine shares our kernel
+        limit = int(INOTIFY_LIMIT.read_text())
+        if (fitting := max(1, limit // _INOTIFY_INSTANCES)) < room:
+            say(f"Clusters run {fitting} at a time, as the inotify limit is {limit}. For more: {RAISE_INOTIFY_LIMIT}")
+            return fitting
+    return room

@@ -1,37 +1,100 @@
 """The `kind` provider: real kubelets, containerd and Services, and the target's real image."""
 
+import math
 import re
 import shlex
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import yaml
 
-from podconform.cluster import port_forward
-from podconform.cluster.api import Api, ApiError
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
-from podconform.cluster.commands import run
-from podconform.cluster.kind import ownership
-from podconform.cluster.kind.capacity import RAISE_INOTIFY_LIMIT
-from podconform.cluster.kind.config import config_for, with_timeouts
-from podconform.cluster.kind.engine import CHOICE_VARIABLE, Engine, require_engine
+from podconform.cluster.kind.engine import CHOICE_VARIABLE, RAISE_INOTIFY_LIMIT, Engine, require_engine
 from podconform.cluster.kind.images import Prepared, prepare
-from podconform.cluster.kind.node import Node, load_images
-from podconform.cluster.kind.program import kind_for
-from podconform.cluster.reaper import Reaper
-from podconform.cluster.tools import tool, tool_version
-from podconform.cluster.waiting import TimedOut, eventually, expect, scaled
-from podconform.core.errors import CannotTell, precondition
-from podconform.core.images import Image, ImageReference
-from podconform.core.objects import Json, dig, is_ready, name_of
-from podconform.core.versions import Version, minor_of, minor_of_image
+from podconform.cluster.kind.node import Node, claim_kept, keep, load_images, new_folder, ticket_name
+from podconform.common.errors import CannotTell, precondition
+from podconform.common.objects import Json, dig, is_ready, merge_values, name_of
+from podconform.common.versions import VERSIONS, Version, minor_of, minor_of_image
+from podconform.common.waiting import TimedOut, eventually, expect, scaled
+from podconform.kube import port_forward
+from podconform.kube.api import Api, ApiError
+from podconform.kube.calls import DISABLED_METRICS
+from podconform.target.model import Image, ImageReference
+from podconform.tools.cache import tool, tool_version
+from podconform.tools.commands import run
+from podconform.tools.reaper import Reaper
+
+# In a checkout this is a link to the file at the root; a wheel holds a copy.
+CONFIG_FILE = Path(__file__).with_name("kind-config.yaml")
+_KUBEADM_SECONDS = {"controlPlaneComponentHealthCheck": 240, "kubeletHealthCheck": 240, "kubernetesAPICall": 60}
+
+_OLDEST = "0.31.0"  # it also runs the node images of earlier releases
+_FOR_PODMAN_6 = "0.33.0"  # earlier ones cannot list its containers
 
 _PYTEST_KIND = (sys.executable, "-Pm", "podconform.cluster.kind.creation")
 # How a node ends when its systemd gets no inotify instance.
 _NO_INOTIFY = re.compile(r"too many open files|could not find a log line that matches", re.IGNORECASE)
+
+
+def config_for(version: Version) -> Json:
+    try:
+        config = yaml.safe_load(CONFIG_FILE.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise CannotTell(f"cannot read {CONFIG_FILE.resolve()}: {' '.join(str(error).split())}") from None
+    if not isinstance(config, dict):
+        raise CannotTell(f"{CONFIG_FILE.resolve()} holds no kind configuration")
+    config = merge_values(config, {"featureGates": version.feature_gates})
+    # Disabling the wrong metric makes the API server panic, and only `embedded` has tried the list.
+    return _with_few_metrics(config) if version.embedded else config
+
+
+def with_timeouts(config: Json, scale: float) -> Json:
+    """Stretch kubeadm's time-outs, in both its API versions: which one is used depends on the kind release."""
+    if scale <= 1:
+        return config
+    timeouts = {name: f"{math.ceil(seconds * scale)}s" for name, seconds in _KUBEADM_SECONDS.items()}
+    api_server = {"timeoutForControlPlane": timeouts["controlPlaneComponentHealthCheck"]}
+    return _patched(
+        config,
+        {"apiVersion": "kubeadm.k8s.io/v1beta3", "kind": "ClusterConfiguration", "apiServer": api_server},
+        {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "InitConfiguration", "timeouts": timeouts},
+    )
+
+
+def _with_few_metrics(config: Json) -> Json:
+    """kind gives these versions kubeadm's v1beta3, whose `extraArgs` is a map, so kind's own arguments stay."""
+    patch = {"apiServer": {"extraArgs": {"disabled-metrics": DISABLED_METRICS}}}
+    return _patched(config, {"apiVersion": "kubeadm.k8s.io/v1beta3", "kind": "ClusterConfiguration", **patch})
+
+
+def _patched(config: Json, *patches: Json) -> Json:
+    present = config.get("kubeadmConfigPatches") or []
+    return config | {"kubeadmConfigPatches": [*present, *map(yaml.safe_dump, patches)]}
+
+
+def release_for(version: Version, engine: Engine) -> str:
+    """A minor that has no node image of ours gets the newest kind that we know."""
+    images = [version.node_image] if version.node_image else [known.node_image for known in VERSIONS]
+    least = _FOR_PODMAN_6 if _is_podman_6(engine) else _OLDEST
+    return max([least, *(image.kind for image in images if image)], key=_numbers)
+
+
+def kind_for(version: Version, engine: Engine, progress: Callable[[str], None]) -> Path:
+    kind = tool("kind", release_for(version, engine), progress)
+    if _is_podman_6(engine) and _numbers(found := tool_version(kind, "kind")) < _numbers(_FOR_PODMAN_6):
+        raise CannotTell(f"Podman 6 needs kind {_FOR_PODMAN_6} or later, but PODCONFORM_KIND names kind {found}")
+    return kind
+
+
+def _is_podman_6(engine: Engine) -> bool:
+    return engine.name == "podman" and _numbers(engine.client_version or engine.version) >= [6]
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.partition("-")[0].split(".") if part.isdecimal()]
 
 
 class KindProvider(Cluster):
@@ -56,7 +119,7 @@ class KindProvider(Cluster):
         self._engine = require_engine()
         self._kind = kind_for(self.version, self._engine, self.options.progress)
         self._kubectl = tool("kubectl", progress=self.options.progress)
-        self._ticket = ownership.ticket_name(self._engine, node_image, config)
+        self._ticket = ticket_name(self._engine, node_image, config)
         self.tools |= {"kind": tool_version(self._kind, "kind"), self._engine.name: self._engine.version}
         try:
             prepared = self._prepare(images)  # first: a build fails sooner, and is quicker with no cluster beside it
@@ -132,7 +195,7 @@ class KindProvider(Cluster):
         self._owned = True
 
     def _reuse(self) -> bool:
-        folder = ownership.claim_kept(self._engine, self._ticket)
+        folder = claim_kept(self._engine, self._ticket)
         if folder is None:
             return False
         self._own(folder)
@@ -146,7 +209,7 @@ class KindProvider(Cluster):
         return True
 
     def _create(self, node_image: str, config: Json) -> None:
-        self._own(ownership.new_folder(self._engine, self.version))
+        self._own(new_folder(self._engine, self.version))
         name, config_file = self._folder.name, self._folder / "kind-config.yaml"
         self.options.progress(f"creating the kind cluster {name}")
         config_file.write_text(yaml.safe_dump(with_timeouts(config, scaled(1))))
@@ -212,7 +275,7 @@ class KindProvider(Cluster):
         self.options.progress(f"  use it:    export KUBECONFIG={shlex.quote(str(self.kubeconfig))}")
         self.options.progress(f"  delete it: {self._deletion_line}")
         try:
-            ownership.keep(self._engine, self._folder, self._ticket)
+            keep(self._engine, self._folder, self._ticket)
         except (CannotTell, OSError) as error:
             self.options.progress(f"  the next run cannot reuse it: {error}")
 

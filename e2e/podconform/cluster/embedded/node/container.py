@@ -1,27 +1,92 @@
 """One container as a local process: started, probed, restarted and stopped."""
 
+import http.client
 import math
 import re
+import socket
+import ssl
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from podconform.cluster.commands import kill_tree
-from podconform.cluster.embedded.node import probes
+from podconform.cluster.embedded.layout import LOOPBACK, dial_loopback
 from podconform.cluster.embedded.node.informer import in_background
 from podconform.cluster.embedded.node.projection import Missing
 from podconform.cluster.embedded.node.status import State, timestamp, waiting
-from podconform.cluster.embedded.ports import dial_loopback
-from podconform.core.objects import Json, dig
+from podconform.cluster.embedded.programs import NotRunnable
+from podconform.common.objects import Json, dig
+from podconform.common.waiting import scaled
+from podconform.tools.commands import kill_tree
+
+Dial = Callable[[int, float], socket.socket]  # by port and time-out
+
+_EAGER_SECONDS = 0.1
+_UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # the kubelet does not verify either
+_UNVERIFIED.check_hostname = False
+_UNVERIFIED.verify_mode = ssl.CERT_NONE
 
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 _LEAST_GRACE_SECONDS = 2  # the kubelet always leaves this much between SIGTERM and SIGKILL
 _LONGEST_BACK_OFF_SECONDS = 10
 _COULD_NOT_START = 128
+
+
+class ProbeState:
+    """A probe's thresholds and timing. Until its first success it is tried more often, to start pods sooner."""
+
+    def __init__(self, probe: Json, started: float, *, passing: bool = False) -> None:
+        self._probe = probe
+        self._eager = not passing
+        self._contrary = 0
+        self.passing = passing
+        self.due: float = started + probe.get("initialDelaySeconds", 0)
+        self.gives_up = self.due + scaled(probe["periodSeconds"] * probe["failureThreshold"])
+
+    def record(self, success: bool, now: float) -> None:
+        self._contrary = 0 if success == self.passing else self._contrary + 1
+        if self._contrary >= self._probe["successThreshold" if success else "failureThreshold"]:
+            self.passing, self._contrary = success, 0
+        self._eager = self._eager and not success and now < self.gives_up
+        self.due = now + (_EAGER_SECONDS if self._eager else self._probe["periodSeconds"])
+
+
+def local_port(probe: Json, container: Json, ports: Mapping[int, int] | None) -> int:
+    """`ports` is None for a pod with its own network. On the host's, an undeclared port may be someone else's."""
+    action = probe.get("httpGet") or probe.get("tcpSocket")
+    if action is None:
+        raise NotRunnable(f"the exec or gRPC probe of {container['name']} needs a kubelet")
+    named = {port.get("name"): port["containerPort"] for port in container.get("ports", [])}
+    number = named.get(action["port"], action["port"])
+    if ports is None and isinstance(number, int):
+        return number
+    if ports is None or number not in ports:
+        raise NotRunnable(f"{container['name']} probes the port {action['port']}, which is no declared containerPort")
+    return ports[number]
+
+
+def succeeds(probe: Json, port: int, dial: Dial = dial_loopback) -> bool:
+    timeout = scaled(probe["timeoutSeconds"])
+    try:
+        if "tcpSocket" in probe:
+            dial(port, timeout).close()
+            return True
+        get = probe["httpGet"]
+        with closing(http.client.HTTPConnection(LOOPBACK, port)) as connection:
+            connection.sock = dial(port, timeout)
+            if get.get("scheme") == "HTTPS":
+                connection.sock = _UNVERIFIED.wrap_socket(connection.sock)
+            headers = {header["name"]: header["value"] for header in get.get("httpHeaders", [])}
+            connection.request("GET", "/" + get.get("path", "").removeprefix("/"), headers=headers)
+            response = connection.getresponse()
+            response.read(10_000)
+            return 200 <= response.status < 400
+    except (OSError, http.client.HTTPException):
+        return False
 
 
 @dataclass(frozen=True)
@@ -52,7 +117,7 @@ class Container:
         ports: Mapping[int, int] | None,
         log: Path,
         on_change: Callable[[], None],
-        dial: probes.Dial = dial_loopback,
+        dial: Dial = dial_loopback,
     ) -> None:
         self.spec = spec
         self.state = State()
@@ -61,7 +126,7 @@ class Container:
         self._policy = pod["spec"]["restartPolicy"]
         self._grace: float = pod["spec"]["terminationGracePeriodSeconds"]
         kinds = [kind for kind in _PROBES if kind in spec]
-        self._probed_ports = {kind: probes.local_port(spec[kind], spec, ports) for kind in kinds}
+        self._probed_ports = {kind: local_port(spec[kind], spec, ports) for kind in kinds}
         self._kill_at = math.inf
         self._begun = False
         self._wake = threading.Event()
@@ -126,7 +191,7 @@ class Container:
 
     def _probe_while_healthy(self, process: subprocess.Popen[bytes]) -> None:
         now = time.monotonic()
-        verdicts = {k: probes.ProbeState(self.spec[k], now, passing=k == "livenessProbe") for k in self._probed_ports}
+        verdicts = {k: ProbeState(self.spec[k], now, passing=k == "livenessProbe") for k in self._probed_ports}
         startup, readiness, liveness = (verdicts.get(kind) for kind in _PROBES)
         if liveness and not (startup or liveness.due > now):
             liveness.due = now + self.spec["livenessProbe"]["periodSeconds"]  # the kubelet's first try is never instant
@@ -141,7 +206,7 @@ class Container:
             self._sleep_until(min((verdict.due for verdict in current.values()), default=math.inf))
             for kind, verdict in current.items():
                 if verdict.due <= time.monotonic():
-                    success = probes.succeeds(self.spec[kind], self._probed_ports[kind], self._dial)
+                    success = succeeds(self.spec[kind], self._probed_ports[kind], self._dial)
                     verdict.record(success, time.monotonic())
 
     def _terminate(self, process: subprocess.Popen[bytes], launch: Launch) -> None:

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from podconform.cluster.api import Api, ApiError
-from podconform.core.objects import Json, name_of
+from podconform.common.objects import Json, name_of
+from podconform.kube.api import Api, ApiError
 
 _RETRY_SECONDS = 0.25
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from podconform.cluster.commands import telling_line
-from podconform.cluster.embedded.layout import SERVICE_RANGE
-from podconform.cluster.embedded.ports import LOOPBACK, connected
+from podconform.cluster.embedded.layout import LOOPBACK, SERVICE_RANGE, connected
+from podconform.tools.commands import telling_line
 
 _SO_ORIGINAL_DST = 80
 

@@ -10,11 +10,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT, EGRESS_SOCKET, service_names
+from podconform.cluster.embedded.layout import (
+    API_SERVICE_ADDRESS,
+    API_SERVICE_PORT,
+    EGRESS_SOCKET,
+    LOOPBACK,
+    dial_loopback,
+    service_names,
+)
 from podconform.cluster.embedded.node.informer import Informer, in_background
 from podconform.cluster.embedded.node.namespace import dialled_address
-from podconform.cluster.embedded.ports import LOOPBACK, dial_loopback
-from podconform.core.objects import Json, dig, labels_of, name_of
+from podconform.common.objects import Json, dig, labels_of, name_of
 
 Address = tuple[str, int]
 # A real cluster goes on routing to a pod that is stopping: kube-proxy updates its rules at most once a second.

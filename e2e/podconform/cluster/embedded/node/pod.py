@@ -6,14 +6,14 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from podconform.cluster.api import ApiError
 from podconform.cluster.embedded.node import status
 from podconform.cluster.embedded.node.container import Container
 from podconform.cluster.embedded.node.isolated import IsolatedSandbox
 from podconform.cluster.embedded.node.projection import Missing, require_no_kubelet
 from podconform.cluster.embedded.node.sandbox import BaseSandbox, Host, PodSandbox, containers_of
 from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
-from podconform.core.objects import Json, is_terminating
+from podconform.common.objects import Json, is_terminating
+from podconform.kube.api import ApiError
 
 _TOKEN_CHECK_SECONDS = 60
 _RETRY_SECONDS = 0.25

@@ -2,32 +2,85 @@
 
 import json
 import os
+import re
 import shutil
 import site
 import socket
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from podconform.cluster.api import Api, ApiError
-from podconform.cluster.embedded.layout import Layout, kubeconfig_for
-from podconform.cluster.embedded.node import scheduler
+import yaml
+
+from podconform.cluster.embedded.layout import LOOPBACK, Layout, Ports, dial_loopback, kubeconfig_for
 from podconform.cluster.embedded.node.container import Launch
 from podconform.cluster.embedded.node.informer import Informer
-from podconform.cluster.embedded.node.mapping import TextMap
 from podconform.cluster.embedded.node.network import Network
-from podconform.cluster.embedded.node.projection import Missing, Projection, expand
-from podconform.cluster.embedded.node.volumes import write_atomically
-from podconform.cluster.embedded.ports import LOOPBACK, Ports, dial_loopback
+from podconform.cluster.embedded.node.projection import Missing, Projection, expand, write_atomically
 from podconform.cluster.embedded.programs import Programs, is_scheduler, resolve
-from podconform.core.objects import Json, name_of
-from podconform.core.workloads import containers_of as containers_of
+from podconform.common.objects import Json, name_of
+from podconform.kube.api import Api, ApiError
+from podconform.pods.workloads import containers_of as containers_of
+
+_ADDRESSES = r"""
+    (?<![\w.-]) (?P<service>[a-z0-9-]+) \. (?P<namespace>[a-z0-9-]+) \.svc (?:\.cluster\.local\.?)? : (?P<at>\d+)\b
+  | (?<![\w.\]:-]) (?<!\w["']) (?P<host> | 0\.0\.0\.0 | \[::1?\] | 127\.0\.0\.1 | localhost ) : (?P<port>\d+)\b
+  | (?<![\w./-]) (?<![\w\]]:) (?P<number>\d+) (?![\w-]|\.\d)
+"""
+
+_DEFAULT_PORT = 10259
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _INHERITED = ("LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONHOME", "PYTHONPATH")  # only what finds and loads a program
+
+
+@dataclass(frozen=True)
+class TextMap:
+    ports: Mapping[int, int]  # containerPort to loopback port
+    paths: Mapping[str, str]  # mountPath to local path
+    forward: Callable[[str, str, int], int]  # a Service's namespace, name and port to a loopback port
+
+    def __call__(self, text: str) -> str:
+        """One pass, so that nothing is mapped twice."""
+        longest_first = sorted(self.paths, key=len, reverse=True)
+        paths = "|".join(map(re.escape, longest_first)) or "(?!)"
+        return re.sub(rf"(?<![\w./-]) (?P<path>{paths}) (?![\w.-]) | {_ADDRESSES}", self._map, text, flags=re.X | re.A)
+
+    def _map(self, match: re.Match[str]) -> str:
+        if match["path"]:
+            return self.paths[match["path"]]
+        if match["service"]:
+            return f"{LOOPBACK}:{self.forward(match['namespace'], match['service'], int(match['at']))}"
+        local = {str(port): str(mapped) for port, mapped in self.ports.items()}.get(match["port"] or match["number"])
+        if local is None:
+            return match[0]
+        if match["number"]:
+            return local
+        return f"{'localhost' if match['host'] == 'localhost' else LOOPBACK}:{local}"
+
+
+def adapt(arguments: list[str], kubeconfig: Path, ports: dict[int, int], folder: Path) -> list[str]:
+    """The last of a repeated flag counts, so defaults go first and overrides last."""
+    adapted = [f"--secure-port={ports.get(_DEFAULT_PORT, 0)}", *arguments, f"--bind-address={LOOPBACK}"]
+    adapted += [f"--{flag}={kubeconfig}" for flag in ("authentication-kubeconfig", "authorization-kubeconfig")]
+    given = _flag_value(arguments, "--config")
+    if given is None:
+        return [*adapted, f"--kubeconfig={kubeconfig}"]
+    try:
+        config = yaml.safe_load(Path(given).read_bytes())
+        config["clientConnection"] = (config.get("clientConnection") or {}) | {"kubeconfig": str(kubeconfig)}
+    except (OSError, yaml.YAMLError, AttributeError, TypeError):
+        return adapted  # kube-scheduler says in its own words what is wrong with the file
+    (folder / "scheduler.json").write_text(json.dumps(config))
+    return [*adapted, f"--config={folder / 'scheduler.json'}"]
+
+
+def _flag_value(arguments: list[str], flag: str) -> str | None:
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    return words[words.index(flag) + 1] if flag in words[:-1] else None
 
 
 @dataclass(frozen=True)
@@ -157,7 +210,7 @@ class PodSandbox(BaseSandbox):
             self._write_kubeconfig(kubeconfig, self._host.server, account)
             env["KUBECONFIG"] = str(kubeconfig)
         if is_scheduler(container):
-            arguments = scheduler.adapt(arguments, kubeconfig, self.ports, home)
+            arguments = adapt(arguments, kubeconfig, self.ports, home)
         return Launch([*program, *arguments], env | {name: text_map(value) for name, value in variables.items()}, home)
 
     def probe_dial(self, port: int, timeout: float) -> socket.socket:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from podconform.cluster.embedded.layout import NODE_ADDRESS
-from podconform.core.objects import Json, dig
-from podconform.core.workloads import is_sidecar as is_sidecar
+from podconform.common.objects import Json, dig
+from podconform.pods.workloads import is_sidecar as is_sidecar
 
 
 def timestamp() -> str:

@@ -1,0 +1,243 @@
+import base64
+import re
+from collections.abc import Iterator
+
+import pytest
+import trustme
+
+from podconform.checks.availability.bad_requests import DirectCaller, bad_requests
+from podconform.cluster.base import Capability
+from podconform.common.errors import Inconclusive, NotRun, NotRunCause, Unsupported
+from podconform.common.objects import Json, name_of, title_of
+from podconform.common.versions import Feature
+from podconform.common.waiting import eventually
+from podconform.deploy.environment import Environment
+from podconform.deploy.examples import Examples, with_overlay
+from podconform.deploy.release import Release
+from podconform.deploy.sandbox import Sandbox
+from podconform.deploy.tls.cert_manager import Renewal, has_cert_manager
+from podconform.deploy.tls.certificates import backends_of
+from podconform.deploy.tls.rotation import Pair, Rotation
+from podconform.engine.admission import Admission
+from podconform.engine.load import burst, steady_load
+from podconform.engine.outages import Outages
+from podconform.engine.result import Findings
+from podconform.kube.api import Api, ApiError
+from podconform.kube.workloads import Restarts, wait_until_evictable
+from podconform.plugin.needs import needs_chart, requires
+from podconform.review.hooks import selects
+from podconform.target import placeholders
+from podconform.target.model import Target, Variant
+
+WARN_UNLESS_RESTRICTED = {"pod-security.kubernetes.io/warn": "restricted"}
+
+_SECRET = "podconform-own-tls"
+
+
+def security_violations(sandbox: Sandbox, pod: Json) -> list[str]:
+    """Pod Security admission's warnings about a pod or template, by the labels of the sandbox."""
+    template = {"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]}
+    body = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "judged"}, "template": template}
+    path = sandbox.api.path("PodTemplate", None, sandbox.namespace)
+    warnings = sandbox.api.request("POST", path, body, query={"dryRun": "All"}).warnings
+    return [found[0].replace('\\"', '"') for text in warnings if (found := re.search(r'would violate.*(?="$)', text))]
+
+
+def without_account(trigger: Json) -> Json:
+    """For a namespace that lacks the target's `manifests`, where a pod that names their account is invalid."""
+    spec = {key: value for key, value in trigger.get("spec", {}).items() if not key.startswith("serviceAccount")}
+    return trigger | {"spec": spec}
+
+
+def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
+    """Why a webhook keeps this pod from being created, if one does."""
+    try:
+        api.create(pod, namespace, dry_run=True)
+    except ApiError as error:
+        if "webhook" in str(error):
+            return str(error)
+        if error.status in (400, 403, 404, 422):
+            raise Inconclusive(f"the target's trigger is not valid in {namespace}: {error}") from None
+        raise
+    return None
+
+
+def install_with_own_secret(environment: Environment) -> Release:
+    release, values, ca = environment.new_release(), environment.target.variants[Variant.OWN_SECRET], trustme.CA()
+    ca_bundle = _encoded(ca.cert_pem.bytes())
+    release.known |= {placeholders.TLS_SECRET_NAME: _SECRET, placeholders.TLS_CA_BUNDLE: ca_bundle}
+    rendered = environment.helm.template(release.name, release.namespace, release.chart_with(values))
+    hostnames = [f"{name_of(obj)}.{release.namespace}.svc" for obj in rendered if obj["kind"] == "Service"]
+    pair = Pair.issued_by(ca, *hostnames)
+    data = {"tls.crt": _encoded(pair.certificate), "tls.key": _encoded(pair.key), "ca.crt": ca_bundle}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": _SECRET}, "type": "kubernetes.io/tls"}
+    environment.api.create(secret | {"data": data}, release.namespace)
+    release.install(values)
+    return release
+
+
+def _encoded(pem: bytes) -> str:
+    return base64.b64encode(pem).decode()
+
+
+@pytest.fixture
+def cert_manager(environment: Environment) -> Iterator[None]:
+    if Capability.DISPOSABLE not in environment.cluster.capabilities and not has_cert_manager(environment):
+        raise NotRun("the cluster has no cert-manager, and is not ours to add one to", NotRunCause.PROVIDER)
+    with environment.cert_manager():
+        yield
+
+
+def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
+    """A pod that the target calls unseen MUST NOT reach the webhook, so that no outage can touch it."""
+    if not target.unseen_pods:
+        raise Unsupported("the target has no `pods.unseen`")
+    admission.mutate(examples.pod("plain"))
+
+    for part in target.unseen_pods:
+        result = admission.submit(admission.held(examples.pod("plain"), part), owns=())
+
+        assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
+
+
+def test_pods_are_restricted(
+    environment: Environment, release: Release, examples: Examples, findings: Findings
+) -> None:
+    """The chart's pods SHOULD meet the Pod Security level `restricted`, so that any namespace can take them."""
+    sandbox = environment.new_sandbox(WARN_UNLESS_RESTRICTED)
+    if not security_violations(sandbox, examples.pod("plain")):
+        raise Inconclusive("the cluster's Pod Security admission is off, or exempts us")
+
+    for workload in release.workloads():
+        for violation in security_violations(sandbox, workload["spec"]["template"]):
+            findings.warn(f"the pods of {title_of(workload)} {violation}")
+
+
+@requires(Feature.DISRUPTION_BUDGETS)
+def test_budgets_allow_a_drain(release: Release) -> None:
+    """While the release is healthy, its budgets MUST allow the eviction of any one of its pods."""
+    assert release.objects("PodDisruptionBudget"), "the chart has no disruption budget"
+
+    for pod in release.pods():
+        wait_until_evictable(release.api, pod)
+
+
+@needs_chart
+def test_survives_bad_requests(
+    environment: Environment, admission: Admission, examples: Examples, findings: Findings
+) -> None:
+    """After a malformed review, a wrong path or an over-size body, the server MUST still serve, with no restart."""
+    release, namespace = admission.release, admission.sandbox.namespace
+    pod = admission.control(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
+    home = environment.api.get("Namespace", namespace)
+    webhook = max(release.webhooks(), key=lambda webhook: selects(webhook, home, pod))
+    caller = DirectCaller(environment.cluster, webhook, backends_of(environment.cluster, webhook)[0])
+    admission.mutate(examples.pod("plain"))
+    caller.require_an_answer(pod, namespace)
+
+    with release.disturbed():
+        restarts = Restarts(release.pods)
+        for request in bad_requests(pod, namespace, caller.version):
+            findings.note(f"{request.title}: {caller.send(request)}")
+            reason = caller.why_not_admitted(pod, namespace)
+            assert not reason, f"after {request.title}, {admission.webhook} did not answer a good review: {reason}"
+        assert not restarts.since_then(), f"these pods restarted: {restarts.since_then()}"
+
+
+@needs_chart
+def test_burst(admission: Admission, findings: Findings) -> None:
+    """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
+    burst(admission, pods=1000, concurrency=50, findings=findings)
+
+
+@requires(Feature.HIGH_AVAILABILITY)
+@needs_chart
+def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
+    """A rolling restart of the webhook MUST miss no pod."""
+    outages = Outages(environment.cluster, admission.release)
+
+    with steady_load(admission, findings):
+        outages.restart_webhook()
+
+
+@requires(Capability.API_RESTART)
+def test_api_server_restart(environment: Environment, admission: Admission) -> None:
+    """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
+    extensions = [extension.across_api_restart(admission) for extension in environment.extensions.values()]
+
+    def advance_extensions() -> None:
+        for steps in extensions:
+            next(steps, None)
+
+    advance_extensions()
+    with Outages(environment.cluster, admission.release).webhook_blind():
+        environment.cluster.restart_api_server()
+        advance_extensions()
+
+    eventually(
+        "the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90, retry_on=(Inconclusive,)
+    )
+    advance_extensions()
+
+
+@requires(Variant.FAIL_CLOSED, Capability.DISPOSABLE)
+def test_no_deadlock_when_failing_closed(environment: Environment, target: Target, examples: Examples) -> None:
+    """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
+    release = environment.install(target.variants[Variant.FAIL_CLOSED])
+    admission, outages = (
+        Admission(environment, release, environment.new_sandbox()),
+        Outages(environment.cluster, release),
+    )
+    admission.mutate(examples.pod("plain"))
+    needed = [("a pod in kube-system", "kube-system", examples.pod("plain"))] + [
+        (f"a pod of {title_of(own)}", release.namespace, examples.pod("plain") | own["spec"]["template"])
+        for own in outages.webhook_workloads
+    ]
+
+    with outages.webhook_down():
+        for trigger in target.mutated_pods:
+            refusal = refusal_of(
+                environment.api, with_overlay(examples.pod("plain"), trigger), admission.sandbox.namespace
+            )
+            assert refusal, "the fail-closed variant admits an ordinary pod with no webhook pod, so it is not closed"
+            for title, namespace, pod in needed:
+                refusal = refusal_of(environment.api, with_overlay(pod, without_account(trigger)), namespace)
+                assert not refusal, f"with no webhook pod, {title} is refused if it is like `pods.mutated`: {refusal}"
+
+
+@requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
+def test_rotation_of_own_secret(environment: Environment, findings: Findings) -> None:
+    """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
+    release = install_with_own_secret(environment)
+    admission, rotation = (
+        Admission(environment, release, environment.new_sandbox()),
+        Rotation(environment.cluster, release),
+    )
+
+    with steady_load(admission, findings):
+        rotation.rotate_through_bad_pairs()
+
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION, Variant.CERT_MANAGER)
+def test_rotation_by_cert_manager(
+    environment: Environment, target: Target, cert_manager: None, findings: Findings
+) -> None:
+    """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
+    release = environment.install(target.variants[Variant.CERT_MANAGER])
+    admission, rotation = (
+        Admission(environment, release, environment.new_sandbox()),
+        Rotation(environment.cluster, release),
+    )
+    renewal = Renewal(release, rotation)
+
+    with steady_load(admission, findings):
+        renewal.renew()
+        renewal.renew()
+        with renewal.stalled():
+            rotation.outlast_bad_pairs()
+
+    if renewal.advice:
+        findings.warn(renewal.advice)
+    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

@@ -1,0 +1,57 @@
+import pytest
+
+from podconform.checks.cert_rotation.self_managed import SelfManaged
+from podconform.common.versions import Feature
+from podconform.deploy.examples import Examples
+from podconform.deploy.tls.rotation import Rotation
+from podconform.engine.admission import Admission
+from podconform.engine.load import steady_load
+from podconform.engine.result import Findings
+from podconform.plugin.needs import requires
+
+
+@pytest.fixture
+def rotation(admission: Admission) -> Rotation:
+    return Rotation(admission.environment.cluster, admission.release)
+
+
+@requires(Feature.CERT_ROTATION)
+def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
+    """A new certificate from the same CA MUST be served with no restart, and pods MUST still be mutated."""
+    admission.mutate(examples.pod("plain"))
+
+    if own := SelfManaged.find(admission, rotation, findings):
+        own.renew(ca=False)
+    else:
+        rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
+
+    admission.mutate(examples.pod("plain"))
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION)
+def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
+    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
+    admission.mutate(examples.pod("plain"))
+
+    if own := SelfManaged.find(admission, rotation, findings):
+        own.renew(ca=True)
+    else:
+        rotation.rotate_ca()
+
+    admission.mutate(examples.pod("plain"))
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+@requires(Feature.CERT_ROTATION)
+def test_bad_pairs_under_load(rotation: Rotation, admission: Admission, findings: Findings) -> None:
+    """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
+    own = SelfManaged.find(admission, rotation, findings)
+
+    with steady_load(admission, findings):
+        if own:
+            own.outlast_bad_pairs()
+        else:
+            rotation.rotate_through_bad_pairs()
+
+    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

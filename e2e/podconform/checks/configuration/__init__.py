@@ -1,0 +1,1 @@
+"""Kubernetes' good practices for admission webhooks, and two faults of charts that show only on another cluster."""

@@ -1,0 +1,1 @@
+"""Native sidecars. One that loses `restartPolicy` is an init container that never ends."""

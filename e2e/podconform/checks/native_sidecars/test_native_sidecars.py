@@ -1,0 +1,82 @@
+from podconform import (
+    Admission,
+    Capability,
+    Examples,
+    Feature,
+    Json,
+    dig,
+    eventually,
+    expect,
+    named,
+    requires,
+    with_overlay,
+)
+from podconform.engine.running import ending_of, unless_held_up
+
+
+def init_containers(pod: Json) -> list[tuple[str, str | None]]:
+    return [(entry["name"], entry.get("restartPolicy")) for entry in pod["spec"].get("initContainers", [])]
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_restart_policy_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook mutates MUST keep its sidecar's `restartPolicy`."""
+    for result in admission.mutate(examples.pod("native-sidecar")):
+        result.assert_intact()
+        assert ("sidecar", "Always") in init_containers(result.stored), result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_restart_policy_kept_on_untouched_pod(admission: Admission, examples: Examples) -> None:
+    """A pod that the webhook sees and leaves MUST keep its sidecar's `restartPolicy`."""
+    for result in admission.pass_through(examples.pod("native-sidecar")):
+        result.assert_intact()
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_order_kept(admission: Admission, examples: Examples) -> None:
+    """Sidecars and init containers MUST keep their order, and each its own `restartPolicy`."""
+    pod = examples.pod("sidecars-among-init-containers")
+    sent = init_containers(pod)  # without a trigger's own, which the target may allow it to move
+
+    for result in admission.mutate(pod):
+        result.assert_intact()
+        assert [entry for entry in init_containers(result.stored) if entry in sent] == sent, result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS)
+def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) -> None:
+    """A sidecar with probes, which no plain init container may have, MUST be admitted with them."""
+    for result in admission.mutate(examples.pod("sidecar-with-probes")):
+        result.assert_intact()
+        assert "startupProbe" in named(result.stored["spec"].get("initContainers"), "sidecar"), result.explanation
+
+
+@requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
+def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -> None:
+    """In a mutated pod, the sidecar MUST be up, and still running, when the app starts."""
+    result = admission.run(pod := examples.pod("sidecar-with-probes"))
+    result.assert_intact()
+
+    with unless_held_up(admission.sandbox, pod, admission.environment.target.mutated_pods[0]):
+        saw = ending_of(admission.sandbox, result.stored, "app").get("message")
+        assert saw == "the sidecar answered", f"the app reports {saw!r}"
+
+
+@requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
+def test_job_completes(admission: Admission, examples: Examples) -> None:
+    """A Job MUST complete while its sidecar would run for ever."""
+    example, trigger = examples.pod("native-sidecar"), admission.environment.target.mutated_pods[0]
+    pod = with_overlay(example, trigger)
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}}
+    template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+
+    def completed() -> None:
+        status = admission.sandbox.refresh(job)["status"]
+        conditions = {entry["type"] for entry in dig(status, "conditions", default=[]) if entry["status"] == "True"}
+        expect("Complete" in conditions, f"with {admission.webhook} in the path, its status is {status}")
+
+    with admission.answering():
+        admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
+        with unless_held_up(admission.sandbox, example, trigger):
+            eventually("the Job to complete", completed, timeout=60)

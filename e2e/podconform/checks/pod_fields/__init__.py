@@ -1,0 +1,1 @@
+"""Every field of the cluster's own Pod schema, so that a new one is covered on the day that it ships."""

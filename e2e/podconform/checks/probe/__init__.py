@@ -1,0 +1,1 @@
+"""`podconform probe`: one webhook at a URL."""

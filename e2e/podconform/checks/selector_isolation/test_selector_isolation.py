@@ -1,0 +1,144 @@
+from collections.abc import Iterable
+
+from podconform.common import selectors
+from podconform.common.errors import Unsupported
+from podconform.common.objects import Json, labels_of, merge_values, name_of, title_of
+from podconform.common.versions import Feature
+from podconform.common.waiting import expect
+from podconform.deploy.environment import Environment
+from podconform.deploy.examples import Examples
+from podconform.deploy.release import Release
+from podconform.engine.admission import Admission
+from podconform.kube.workloads import evict, pods_of
+from podconform.plugin.needs import requires
+from podconform.pods.workloads import WORKLOAD_KINDS
+
+
+class PodOwners:
+    """The pods of one or more releases, by the workload that owns them."""
+
+    def __init__(self, *releases: Release) -> None:
+        self.pods = {
+            title_of(workload): pods_of(release.api, workload)
+            for release in releases
+            for workload in release.workloads()
+        }
+        self.pods |= {title_of(pod): [pod] for release in releases for pod in release.bare_pods()}
+        expect(any(self.pods.values()), "the release has no pods, so there is nothing to select")
+
+    def owners_selected_by(self, obj: Json) -> list[str]:
+        selector = selectors.pod_selector_of(obj)
+        return [
+            owner
+            for owner, pods in self.pods.items()
+            if selector is not None and any(selectors.matches(selector, labels_of(pod)) for pod in pods)
+        ]
+
+    def owners_of(self, pods: Iterable[Json]) -> list[str]:
+        names = set(map(name_of, pods))
+        return [owner for owner, owned in self.pods.items() if names & set(map(name_of, owned))]
+
+    def expect_one_owner(self, obj: Json) -> str:
+        owners = self.owners_selected_by(obj)
+        reached = " and of ".join(owners) or "no workload"
+        expect(len(owners) == 1, f"{title_of(obj)} selects the pods of {reached}, with {obj['spec'].get('selector')}")
+        return owners[0]
+
+
+def test_workloads_select_own_pods(release: Release) -> None:
+    """Every Deployment, StatefulSet and DaemonSet MUST select only its own pods."""
+    pod_owners = PodOwners(release)
+    if not release.workloads():
+        raise Unsupported("the target has only bare pods")
+
+    for workload in release.workloads():
+        owners = pod_owners.owners_selected_by(workload)
+        others = [owner for owner in owners if owner != title_of(workload)]
+        assert not others, f"{title_of(workload)} also selects the pods of {' and of '.join(others)}"
+
+
+def test_services_select_one_workload(release: Release) -> None:
+    """Every Service MUST select the pods of exactly one workload."""
+    pod_owners = PodOwners(release)
+    services = [service for service in release.objects("Service") if service["spec"].get("selector")]
+    if not services:
+        raise Unsupported("the chart has no Service with a selector")
+
+    for service in services:
+        pod_owners.expect_one_owner(service)
+
+
+@requires(Feature.DISRUPTION_BUDGETS)
+def test_budgets_select_one_workload(release: Release) -> None:
+    """Every disruption budget MUST select the pods of exactly one workload, and no two the same."""
+    pod_owners = PodOwners(release)
+
+    covered = [pod_owners.expect_one_owner(budget) for budget in release.objects("PodDisruptionBudget")]
+
+    assert covered, "the chart has no disruption budget"
+    assert len(covered) == len(set(covered)), f"two budgets cover one workload: {covered}"
+
+
+@requires(Feature.AUTOSCALING)
+def test_autoscaler_counts_one_workload(release: Release) -> None:
+    """An autoscaler MUST count only the pods of the workload that it scales."""
+    pod_owners, api = PodOwners(release), release.api
+    autoscalers = release.objects("HorizontalPodAutoscaler")
+    assert autoscalers, "the chart has no autoscaler"
+
+    for autoscaler in autoscalers:
+        scaled = autoscaler["spec"]["scaleTargetRef"]
+        wanted = f"{scaled['kind']} {scaled['name']}"
+        assert wanted in pod_owners.pods, f"{title_of(autoscaler)} scales {wanted}, which the chart does not have"
+        # The autoscaler's controller finds its pods in just this way.
+        scale = api.request("GET", api.path(scaled["kind"], scaled["name"], release.namespace) + "/scale").json()
+        counted = pod_owners.owners_of(api.list("Pod", release.namespace, labels=scale["status"]["selector"]))
+
+        assert counted == [wanted], f"{title_of(autoscaler)} scales {wanted}, and counts the pods of {counted}"
+
+
+def test_exclusions_never_reach_the_webhook(environment: Environment, admission: Admission, examples: Examples) -> None:
+    """A pod with an excluded label, or in an excluded namespace, MUST NOT reach the webhook."""
+    if not environment.target.exclusions:
+        raise Unsupported("the target has no `exclusions`")
+    admission.mutate(examples.pod("plain"))
+
+    for exclusion in environment.target.exclusions:
+        elsewhere = Admission(environment, admission.release, environment.new_sandbox(exclusion.namespace_labels))
+        pod = admission.held(examples.pod("plain"), environment.target.mutated_pods[0])
+        result = elsewhere.submit(merge_values(pod, {"metadata": {"labels": dict(exclusion.pod_labels)}}), owns=())
+
+        labels = f"namespace labels {dict(exclusion.namespace_labels)} and pod labels {dict(exclusion.pod_labels)}"
+        assert not result.calls.made, f"{admission.webhook} was called for a pod with {labels}"
+        assert not result.damage, result.explanation
+
+
+@requires(Feature.DISRUPTION_BUDGETS)
+def test_eviction_charged_to_own_budget(release: Release) -> None:
+    """A real eviction MUST be allowed, and be counted against the budget of that pod's workload alone."""
+    pod_owners = PodOwners(release)
+    budgets = release.objects("PodDisruptionBudget")
+    assert budgets, "the chart has no disruption budget"
+
+    with release.disturbed():
+        for owner, pods in pod_owners.pods.items():
+            own = [title_of(budget) for budget in budgets if pod_owners.owners_selected_by(budget) == [owner]]
+            for pod in [] if owner.startswith("Pod ") else pods[:1]:  # nothing would replace a bare pod
+                charged = evict(release.api, pod)
+                assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
+
+
+@requires(Feature.MULTIPLE_RELEASES)
+def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
+    """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
+    environment.target.require_chart()
+    second = environment.another_release("second", release.namespace)
+    second.install()
+    pod_owners = PodOwners(release, second)
+
+    for one in (release, second):
+        own = list(map(title_of, one.workloads()))
+        for obj in one.objects(*WORKLOAD_KINDS, "Service", "PodDisruptionBudget"):
+            foreign = [owner for owner in pod_owners.owners_selected_by(obj) if owner not in own]
+            assert not foreign, f"{title_of(obj)} of release {one.name} selects the pods of {' and of '.join(foreign)}"
+    environment.uninstall(second)

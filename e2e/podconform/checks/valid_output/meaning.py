@@ -1,0 +1,121 @@
+"""Additions that the API server admits, but that change what the pod's own fields mean."""
+
+import copy
+import re
+from collections.abc import Iterator
+
+from podconform.common.objects import Json, dig
+from podconform.pods.changes import Change, Kind
+from podconform.pods.diff import diff_pods
+from podconform.pods.workloads import containers_of
+
+_WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    rf"(?:(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?/)?(?:{_WORD}/)*(?P<name>{_WORD})"
+    r"(?::(?P<tag>\w[\w.-]{0,127}))?(?:@(?P<digest>[a-z0-9+._-]+:[0-9a-fA-F]{32,}))?",
+    re.ASCII,
+)
+
+_REQUIRED = ("spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+
+
+def spoilt_images(before: Json, after: Json) -> Iterator[str]:
+    """A registry and a path may change, and a tag may give way to a new digest."""
+    rewritten = {container["name"]: container.get("image", "") for container in containers_of(after)}
+    for container in containers_of(before):
+        old, new = container["image"], rewritten.get(container["name"])
+        if new is not None and (own := _REFERENCE.fullmatch(old)) and (flaw := _flaw(own, _REFERENCE.fullmatch(new))):
+            yield f"{old} became {new}, which {flaw}"
+
+
+def _flaw(old: re.Match[str], new: re.Match[str] | None) -> str:
+    if not new:
+        return "is no valid reference"
+    if old["name"] not in new["name"]:  # some mirrors fold the whole path into the name
+        return "lacks its name"
+    if old["digest"] and new["digest"] != old["digest"]:
+        return "lacks its digest"
+    is_newly_pinned = new["digest"] and not old["digest"]
+    if old["tag"] and old["tag"] not in (new["tag"] or "latest") and not is_newly_pinned:
+        return "lacks its tag"
+    return ""
+
+
+def changed_variables(before: Json, after: Json) -> list[Change]:
+    """What differs in the pod's own variables as its containers see them: of two with one name, the last counts."""
+    changes = diff_pods(_with_effective_variables(before), _with_effective_variables(after))
+    return [change for change in changes if "env" in change.field_path and change.kind in (Kind.CHANGED, Kind.REMOVED)]
+
+
+def added_containers(before: Json, after: Json, *kinds: str) -> list[str]:
+    own = {container["name"] for container in containers_of(before)}
+    added = [(kind, container["name"]) for kind in kinds for container in after["spec"].get(kind, [])]
+    return [f"spec.{kind}[{name}]" for kind, name in added if name not in own]
+
+
+def new_network_admins(before: Json, after: Json) -> list[str]:
+    """The containers that may now change the network's routes and firewall, and could not before."""
+    return sorted(_network_admins(after) - _network_admins(before))
+
+
+def root_though_forbidden(before: Json, after: Json) -> list[str]:
+    """The containers that a kubelet now refuses to start."""
+    return sorted(_forbidden_roots(after) - _forbidden_roots(before))
+
+
+def lower_qos_class(before: Json, after: Json) -> list[str]:
+    old, new = (dig(pod, "status", "qosClass") for pod in (before, after))
+    return [f"{old} became {new}"] if old == "Guaranteed" != new else []
+
+
+def wider_terms(before: Json, after: Json) -> list[Json]:
+    """The required node affinity terms that let the pod onto a node which it had ruled out. `{}` is any node."""
+    if not (own := dig(before, *_REQUIRED)):
+        return []
+    if not (terms := dig(after, *_REQUIRED)):
+        return [{}]
+    # A term with no requirement matches no node.
+    return [term for term in terms if _requirements(term) and not any(_is_within(term, other) for other in own)]
+
+
+def _with_effective_variables(pod: Json) -> Json:
+    pod = copy.deepcopy(pod)
+    for container in containers_of(pod):
+        container["env"] = list({variable["name"]: variable for variable in container.get("env", [])}.values())
+    return pod
+
+
+def _network_admins(pod: Json) -> set[str]:
+    def is_admin(context: Json) -> bool:
+        added = {name.upper().removeprefix("CAP_") for name in dig(context, "capabilities", "add", default=[])}
+        return bool(context.get("privileged") or added & {"NET_ADMIN", "ALL"})
+
+    return {container["name"] for container in containers_of(pod) if is_admin(container.get("securityContext", {}))}
+
+
+def _forbidden_roots(pod: Json) -> set[str]:
+    inherited = pod["spec"].get("securityContext", {})
+    contexts = {container["name"]: inherited | container.get("securityContext", {}) for container in containers_of(pod)}
+    return {name for name, context in contexts.items() if context.get("runAsNonRoot") and context.get("runAsUser") == 0}
+
+
+def _requirements(term: Json) -> list[Json]:
+    return [*term.get("matchExpressions", []), *term.get("matchFields", [])]
+
+
+def _is_within(term: Json, other: Json) -> bool:
+    return all(any(_implies(one, wanted) for one in _requirements(term)) for wanted in _requirements(other))
+
+
+def _implies(one: Json, wanted: Json) -> bool:
+    if one["key"] != wanted["key"]:
+        return False
+    values, wanted_values = set(one.get("values", [])), set(wanted.get("values", []))
+    match one["operator"], wanted["operator"]:
+        case "In", "In":
+            return values <= wanted_values
+        case "NotIn", "NotIn":
+            return values >= wanted_values
+        case "In", "Exists":
+            return True
+    return one == wanted

@@ -1,1 +1,0 @@
-"""Drafts a target file from the objects that ship a webhook."""

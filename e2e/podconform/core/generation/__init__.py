@@ -1,1 +1,0 @@
-"""Pods that hold every field of a schema."""

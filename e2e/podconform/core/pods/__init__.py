@@ -1,1 +1,0 @@
-"""Pods as plain data: their schema, their files and their differences."""

@@ -1,1 +1,0 @@
-"""The webhook under test, and the file that describes it."""

@@ -1,0 +1,1 @@
+"""Puts a target on a cluster, and takes it off again."""

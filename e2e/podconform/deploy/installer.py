@@ -1,0 +1,163 @@
+"""Makes the target's source, or a prerequisite's, ready for helm in one cluster."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from podconform.cluster.confinement import namespace_prefix
+from podconform.common.errors import CannotTell
+from podconform.common.manifests import is_object
+from podconform.common.objects import Json, is_terminating, labels_of, title_of
+from podconform.common.waiting import eventually, expect
+from podconform.deploy.discovery import is_new, objects_in, stored_resources
+from podconform.deploy.guest_helm import GuestHelm, await_definition
+from podconform.deploy.release import Release
+from podconform.deploy.sandbox import RUN_LABEL, Sandbox, create_namespace
+from podconform.deploy.sources import (
+    DEFINITION,
+    as_applied,
+    home_of,
+    images_in,
+    namespaces_expected,
+    namespaces_made,
+    pack,
+    render,
+    set_images,
+)
+from podconform.deploy.testbed import Testbed
+from podconform.deploy.tls.stand_ins import StandIns
+from podconform.kube.api import Api, ApiError
+from podconform.target import placeholders
+from podconform.target.model import Chart, ImageReference, Prerequisite, Target
+from podconform.tools.helm import Helm, HelmError
+
+_PACKED = "Objects that come with no chart are applied and deleted by Helm, in place of kubectl."
+
+
+class FixedNamespace:
+    def __init__(self, api: Api, name: str, run_id: str, *, is_ours: bool) -> None:
+        self._api, self._name, self._run_id, self._is_ours = api, name, run_id, is_ours
+        self.baseline: set[str] | None = None  # the uids of what was there before the first release
+
+    def claim(self, release: str) -> str:
+        """Makes it, or takes out what earlier releases left in it. Returns its name."""
+        found = eventually(f"the namespace {self._name} to go", self._find, timeout=90)
+        if found and not self._is_ours and labels_of(found).get(RUN_LABEL) != self._run_id:
+            raise CannotTell(
+                f"{release} installs into the namespace {self._name}, which is in the cluster already and is not"
+                " ours to change; give it another namespace, or use --provider kind"
+            )
+        if not found:
+            # Helm needs the namespace first. With these marks it adopts it, if the source has a Namespace too.
+            owner = {"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": self._name}
+            create_namespace(self._api, self._name, self._run_id, {"app.kubernetes.io/managed-by": "Helm"}, owner)
+        if self.baseline is None:
+            self.baseline = {obj["metadata"]["uid"] for obj in self._objects_in(None, self._name, "kube-system")}
+        elif found:
+            self._empty(self.baseline)
+        return self._name
+
+    def _find(self) -> Json | None:
+        found = self._api.find("Namespace", self._name)
+        expect(not (found and is_terminating(found)), "it is still being deleted")
+        return found
+
+    def _empty(self, baseline: set[str]) -> None:
+        def emptied() -> None:
+            left = [obj for obj in self._objects_in(self._name) if is_new(obj, baseline)]
+            for obj in left:
+                self._api.delete(obj, grace_seconds=0)
+            expect(not left, f"still there: {', '.join(map(title_of, left))}")
+
+        eventually(f"the last release's objects in {self._name} to go", emptied, timeout=90)
+
+    def _objects_in(self, *namespaces: str | None) -> list[Json]:
+        resources = list(stored_resources(self._api))
+        return [obj for namespace in set(namespaces) for obj in objects_in(self._api, resources, namespace)]
+
+
+class Installer:
+    def __init__(self, testbed: Testbed, helm: Helm, stand_ins: StandIns, shipped: Target | Prerequisite) -> None:
+        self._testbed, self._helm, self._stand_ins = testbed, helm, stand_ins
+        self._api, self._known, self._is_ours = testbed.api, testbed.known, testbed.is_disposable
+        self._name, self._source, self._namespace = (
+            testbed.release_name(shipped.name),
+            shipped.source,
+            shipped.namespace,
+        )
+        self._offered = f"{namespace_prefix(testbed.run_id)}{shipped.name}"  # to see whether the source takes it
+
+    @cached_property
+    def objects(self) -> list[Json]:
+        """All that a first install makes, with CRDs and hooks."""
+        testbed, source = self._testbed, self._source
+        if isinstance(source, Chart):
+            return self.render(replace(source, values=placeholders.fill(source.values, self._known)))
+        objects, images = as_applied(render(source)), testbed.target.images
+        references = {
+            name: ImageReference(self._known[f"image.{name}.repository"], self._known[f"image.{name}.tag"])
+            for name in images
+        }
+        by_name = references | {f"${{image.{name}}}": references[name] for name in images}
+        by_name |= {image.replaces or image.repository: references[name] for name, image in images.items()}
+        built = [references[name] for name, image in images.items() if image.build and self._is_ours]
+        set_images(objects, by_name, built)
+        used = images_in(objects)
+        # Or a kubelet would pull the released image, and the verdict would be about that.
+        if built and source == testbed.target.source and not used & set(map(str, built)):
+            raise CannotTell(
+                f"no `build` of `images` stands for an image of the source, which has {', '.join(sorted(used))};"
+                " name the one to replace under the entry's `replaces`"
+            )
+        return objects
+
+    @cached_property
+    def chart(self) -> Chart:
+        """Objects with no chart are packed into one, so that they are confined, tracked and removed like any other."""
+        if isinstance(self._source, Chart):
+            return self._source
+        for definition in (obj for obj in self.objects if obj["kind"] == DEFINITION):
+            self._define(definition)  # apart, as a release's record holds at most 1 MiB
+        self._testbed.simulates(_PACKED)
+        self._folder = TemporaryDirectory(prefix="podconform-")
+        return pack([obj for obj in self.objects if obj["kind"] != DEFINITION], Path(self._folder.name))
+
+    def render(self, chart: Chart) -> list[Json]:
+        flags = "--include-crds", "--skip-tests", f"--kube-version={self._testbed.kubernetes}"
+        try:
+            objects = self._helm.template(self._name, self._namespace or self._offered, chart, *flags)
+        except HelmError:  # it may need to look into the cluster. If it is broken, the install says how
+            return []
+        return list(filter(is_object, objects))
+
+    def new_release(self) -> Release:
+        """Yet to be installed, in a namespace that holds nothing of an earlier one."""
+        testbed, fixed = self._testbed, self._fixed
+        self._stand_ins.provide_for(self.objects)
+        try:
+            namespace = fixed.claim(self._name) if fixed else Sandbox(self._api, testbed.run_id).namespace
+            for other in namespaces_expected(self.objects) - {self._offered} if self._is_ours else ():
+                if not self._api.find("Namespace", other):
+                    create_namespace(self._api, other, testbed.run_id)
+        except ApiError as error:
+            raise CannotTell(f"cannot make a namespace for {self._name}: {error}") from None
+        release = Release(self._api, self._helm, self._name, namespace, self.chart, self._known)
+        release.baseline = fixed.baseline if fixed else None
+        return release
+
+    @cached_property
+    def _fixed(self) -> FixedNamespace | None:
+        name = self._namespace or home_of(self.objects) or self._offered
+        if name == self._offered and name not in namespaces_made(self.objects):
+            return None
+        return FixedNamespace(self._api, name, self._testbed.run_id, is_ours=self._is_ours)
+
+    def _define(self, definition: Json) -> None:
+        try:
+            if isinstance(self._helm, GuestHelm):
+                self._helm.bring(definition)
+            else:
+                await_definition(self._api, self._api.apply(definition))
+        except ApiError as error:
+            raise CannotTell(f"cannot create the {title_of(definition)}: {error}") from None

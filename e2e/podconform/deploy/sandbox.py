@@ -1,0 +1,102 @@
+"""A namespace of our own, and the objects in it, such as the target's `manifests`."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from podconform.cluster.confinement import namespace_prefix
+from podconform.common.errors import CannotTell
+from podconform.common.objects import Json, merge_values, name_of, title_of
+from podconform.common.waiting import TimedOut, eventually
+from podconform.deploy.guest_helm import await_definition
+from podconform.deploy.sources import DEFINITION
+from podconform.kube.api import FIELD_MANAGER, Api, ApiError, kind_of
+
+# On everything that the suite creates, with the run's id as its value.
+RUN_LABEL = "podconform.io/run"
+_NUMBERS = itertools.count(1)
+
+_NO_KIND = "; name the file with its CustomResourceDefinition under `prerequisites` or `manifests`"
+
+
+def create_namespace(
+    api: Api, name: str, run_id: str, labels: Mapping[str, str] | None = None, annotations: Json | None = None
+) -> None:
+    metadata = {"name": name, "labels": {**(labels or {}), RUN_LABEL: run_id}, "annotations": annotations}
+    api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    # A controller would make it a moment later, and until then no pod is admitted.
+    api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
+
+
+class Sandbox:
+    def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None, name_length: int = 0) -> None:
+        self.api = api
+        self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}".ljust(name_length, "x")
+        self._run_id = run_id
+        self._created: list[Json] = []
+        create_namespace(api, self.namespace, run_id, labels)
+
+    def create(self, obj: Json, *, manager: str = FIELD_MANAGER) -> Json:
+        """Create an object here, or in the cluster if its kind has no namespace. `clear` deletes it."""
+        if not self.api.is_namespaced(kind_of(obj)):
+            obj = merge_values(obj, {"metadata": {"labels": {RUN_LABEL: self._run_id}}})
+        created = self.api.create(obj, self.namespace, manager=manager)
+        self._created.append(created)
+        return created
+
+    def refresh(self, obj: Json) -> Json:
+        return self.api.get(kind_of(obj), name_of(obj), self.namespace)
+
+    def clear(self) -> None:
+        """Delete what was created, and any pod. The namespace itself goes with the environment, as that is slow."""
+        while self._created:
+            if (obj := self._created.pop())["kind"] != "Pod":
+                self.api.delete(obj, grace_seconds=0)  # which bypasses the target's webhooks
+        self.delete_pods()
+
+    def delete_pods(self) -> None:
+        # One request for them all would outlast a slow API server's minute, and it then drops the connection.
+        for pod in self.api.list("Pod", self.namespace):
+            self.api.delete(pod, grace_seconds=0)
+
+
+def create_manifests(
+    manifests: Sequence[Json], sandbox: Sandbox, *, namespaced: bool, again: bool = False, all_kinds: bool = False
+) -> None:
+    """Those of one scope. `again` leaves those that exist. Unless `all_kinds` is set, an unknown kind is left out."""
+
+    def create(obj: Json) -> None:
+        try:
+            if sandbox.api.is_namespaced(kind_of(obj)) != namespaced:
+                return
+            if not (again and sandbox.api.find(kind_of(obj), name_of(obj), sandbox.namespace)):
+                created = sandbox.create(obj)
+                if obj["kind"] == DEFINITION:
+                    await_definition(sandbox.api, created)
+        except ApiError as error:
+            if error.status != 404 or all_kinds:
+                raise
+
+    for obj in sorted(manifests, key=lambda obj: obj["kind"] != DEFINITION):
+        try:
+            eventually(title_of(obj), partial(create, obj), timeout=15, retry_if=_may_pass)
+        except (ApiError, TimedOut) as error:
+            hint = _NO_KIND if not _is_known(sandbox, obj) else ""
+            raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}{hint}") from None
+
+
+def is_looked_up(obj: Json) -> bool:
+    """Whether a webhook may fairly need a moment to learn of it. Not so for storage: a claim comes with its pod."""
+    return obj["kind"] not in ("PersistentVolume", "PersistentVolumeClaim", "StorageClass")
+
+
+def _may_pass(error: BaseException) -> bool:
+    """An operator may define the kind once it runs, and a webhook for that kind takes a moment to be reachable."""
+    return isinstance(error, ApiError) and error.status in (404, 500)
+
+
+def _is_known(sandbox: Sandbox, obj: Json) -> bool:
+    try:
+        return bool(sandbox.api.path(kind_of(obj)))
+    except ApiError as error:
+        return error.status != 404

@@ -1,0 +1,1 @@
+"""A release's certificates: who issues them, and how they are rotated."""

@@ -1,0 +1,118 @@
+"""The pods behind a webhook's Service, and the certificates that they serve."""
+
+import http.client
+import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+
+from podconform.cluster.base import Cluster
+from podconform.common import selectors
+from podconform.common.errors import Inconclusive
+from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.common.waiting import expect, scaled
+from podconform.review.client import MAX_ANSWER_BYTES, CallFailed
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One pod behind a webhook's Service."""
+
+    pod: Json
+    port: int
+    hostname: str  # the name that the API server verifies
+
+    def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
+        """A new connection's certificate."""
+        with self.secured(cluster, ca_bundle) as secured:
+            return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+
+    @contextmanager
+    def secured(self, cluster: Cluster, ca_bundle: bytes | None = None) -> Iterator[ssl.SSLSocket]:
+        """A new TLS connection. A bundle verifies it as the API server would. Raises OSError."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if ca_bundle is None:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        else:
+            context.load_verify_locations(cadata=ca_bundle.decode(errors="replace"))
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate of the bundle
+            context.hostname_checks_common_name = False
+        with cluster.connect(self.pod, self.port) as connection:
+            connection.settimeout(scaled(10))
+            with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
+                yield secured
+
+
+def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
+    reference = dig(webhook, "clientConfig", "service")
+    if not reference:
+        raise Inconclusive(f"{webhook['name']} is called by URL, so the pods behind it are unknown")
+    service = cluster.api.find("Service", reference["name"], reference["namespace"]) or {}
+    expect(service, f"{webhook['name']} calls the Service {reference['name']}, which does not exist")
+    ports = [port["targetPort"] for port in service["spec"]["ports"] if port["port"] == reference["port"]]
+    expect(ports, f"Service {name_of(service)} has no port {reference['port']}, which {webhook['name']} is called on")
+    selector = selectors.pod_selector_of(service)
+    backends = [
+        Backend(pod, port, f"{reference['name']}.{reference['namespace']}.svc")
+        for pod in cluster.api.list("Pod", reference["namespace"])
+        if selector and selectors.matches(selector, labels_of(pod)) and not is_terminating(pod)
+        if (port := _number_of(ports[0], pod))
+    ]
+    expect(backends, f"Service {name_of(service)} has no pod behind it")
+    return backends
+
+
+def is_vouched_for(chain: bytes, ca_bundle: bytes) -> bool:
+    """Whether a certificate of the chain is in the bundle, or was signed by a CA that is."""
+    for certificate in x509.load_pem_x509_certificates(chain):
+        for trusted in x509.load_pem_x509_certificates(ca_bundle):
+            if certificate == trusted:
+                return True
+            with suppress(ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+                certificate.verify_directly_issued_by(trusted)
+                if trusted.extensions.get_extension_for_class(x509.BasicConstraints).value.ca:
+                    return True
+    return False
+
+
+def _number_of(port: int | str, pod: Json) -> int | None:
+    if isinstance(port, int):
+        return port
+    declared = [entry for container in pod["spec"]["containers"] for entry in container.get("ports", [])]
+    return next((entry["containerPort"] for entry in declared if entry.get("name") == port), None)
+
+
+class BackendClient:
+    """It keeps its connection, which may be a port-forward that is slow to open."""
+
+    def __init__(self, cluster: Cluster, backend: Backend, path: str) -> None:
+        self._cluster, self._backend, self._path = cluster, backend, path
+        self._stack = ExitStack()
+        self._connection = http.client.HTTPConnection(backend.hostname)  # the name is only for the Host header
+        self._connection.auto_open = 0
+
+    def post(self, body: bytes) -> bytes:
+        """The body of a successful answer. Raises CallFailed."""
+        reused = self._connection.sock is not None
+        try:
+            if not reused:
+                self.close()
+                self._connection.sock = self._stack.enter_context(self._backend.secured(self._cluster))
+            self._connection.request("POST", self._path, body, {"Content-Type": "application/json"})
+            with self._connection.getresponse() as response:
+                answer = response.read(MAX_ANSWER_BYTES)
+        except (OSError, http.client.HTTPException) as error:
+            self.close()
+            if reused:  # a server may close an idle connection at any time
+                return self.post(body)
+            raise CallFailed(str(error) or type(error).__name__) from None
+        if not 200 <= response.status <= 206:
+            raise CallFailed(f"HTTP {response.status}: {answer[:200].decode(errors='replace')}")
+        return answer
+
+    def close(self) -> None:
+        self._connection.close()
+        self._stack.close()

@@ -1,0 +1,1 @@
+"""Sends pods to a subject beside their controls, and says what became of each."""

@@ -1,1 +1,0 @@
-"""Load, outages and bad requests."""

@@ -1,1 +1,0 @@
-"""A live webhook and its chart, held to good practice."""

@@ -1,1 +1,0 @@
-"""A webhook beside a second one, and before its own output."""

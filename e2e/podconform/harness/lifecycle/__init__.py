@@ -1,1 +1,0 @@
-"""What an upgrade, a rollback or an uninstall keeps and removes."""

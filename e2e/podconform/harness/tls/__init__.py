@@ -1,1 +1,0 @@
-"""A webhook's certificates: reading, issuing and replacing them."""

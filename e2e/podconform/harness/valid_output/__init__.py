@@ -1,1 +1,0 @@
-"""Pods that are valid without the webhook, sent with it. The API server judges each."""

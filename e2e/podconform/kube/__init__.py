@@ -1,0 +1,1 @@
+"""The Kubernetes API: its client, kubeconfigs, and the API server's count of webhook calls."""

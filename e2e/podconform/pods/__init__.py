@@ -1,0 +1,1 @@
+"""Pods as plain data: their schema, their differences, and what a webhook may change."""

@@ -1,0 +1,58 @@
+"""What an API server gives every pod, for when there is none to ask."""
+
+from podconform.common.objects import Json
+
+SPEC_DEFAULTS: Json = {
+    "dnsPolicy": "ClusterFirst",
+    "enableServiceLinks": True,
+    "preemptionPolicy": "PreemptLowerPriority",
+    "priority": 0,
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "securityContext": {},
+    "serviceAccountName": "default",
+    "terminationGracePeriodSeconds": 30,
+    "tolerations": [
+        {"key": f"node.kubernetes.io/{taint}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+        for taint in ("not-ready", "unreachable")
+    ],
+}
+_CONTAINER_DEFAULTS = {
+    "imagePullPolicy": "IfNotPresent",
+    "resources": {},
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+}
+_TOKEN = "kube-api-access-pdcnf"
+_TOKEN_MOUNT = {"name": _TOKEN, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": True}
+_TOKEN_VOLUME = {
+    "name": _TOKEN,
+    "projected": {"defaultMode": 0o644, "sources": [{"serviceAccountToken": {"path": "token"}}]},
+}
+
+
+def with_defaults(pod: Json) -> Json:
+    """Webhooks see a pod after defaulting, and may rely on what is always there."""
+    spec = SPEC_DEFAULTS | pod["spec"]
+    for key in spec.keys() & {"containers", "initContainers", "ephemeralContainers"}:
+        spec[key] = [_CONTAINER_DEFAULTS | container for container in spec[key]]
+    return pod | {"metadata": {"creationTimestamp": None} | pod["metadata"], "spec": spec, "status": {}}
+
+
+def with_token(pod: Json) -> Json:
+    """With the ServiceAccount's token mounted, which webhooks that inject an agent look for."""
+    spec = dict(pod["spec"])
+    if spec.get("automountServiceAccountToken") is False:
+        return pod
+    for key in spec.keys() & {"containers", "initContainers"}:
+        spec[key] = [_with_token_mount(container) for container in spec[key]]
+    if spec != pod["spec"]:
+        spec["volumes"] = [*(spec.get("volumes") or []), _TOKEN_VOLUME]
+    return pod | {"spec": spec}
+
+
+def _with_token_mount(container: Json) -> Json:
+    mounts = container.get("volumeMounts") or []
+    if any(mount.get("mountPath") == _TOKEN_MOUNT["mountPath"] for mount in mounts):
+        return container
+    return container | {"volumeMounts": [*mounts, _TOKEN_MOUNT]}

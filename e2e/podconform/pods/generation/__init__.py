@@ -1,0 +1,1 @@
+"""Makes valid pods that carry every field of a schema."""

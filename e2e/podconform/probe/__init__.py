@@ -1,1 +1,0 @@
-"""`podconform probe`: one webhook, called directly."""

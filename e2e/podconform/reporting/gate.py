@@ -1,0 +1,150 @@
+"""The release gate: one decision from several reports, made from their checks' outcomes alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from podconform.common.catalogue import catalogue
+from podconform.common.errors import CannotTell, NotRunCause
+from podconform.common.text import abridged
+from podconform.common.versions import minor_of, versions_of
+from podconform.reporting.report import CheckResult, Outcome, Run, TargetIdentity
+from podconform.reporting.verdict import ONLY_ADVICE, only_advice_passed, tally, totals_of
+
+
+@dataclass
+class StoredReport:
+    """As much as could be read of one file. Keys that it lacks stay empty."""
+
+    source: str
+    runs: list[Run] = field(default_factory=list)
+    target: TargetIdentity = field(default_factory=lambda: TargetIdentity("", ""))
+    suite_version: str = ""
+    check_ids: list[str] = field(default_factory=list)
+    defects: list[str] = field(default_factory=list)
+    left_out: str = ""  # `probe` or `audit`, if that command wrote it
+
+
+@dataclass
+class Decision:
+    required: list[str]
+    accepted: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # runs that do not count, and that nothing depends on
+    failures: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    waived: list[str] = field(default_factory=list)
+
+    @property
+    def exit_code(self) -> int:
+        if self.failures:
+            return 1
+        return 2 if self.refusals else 0
+
+
+_IDENTITY: dict[str, Callable[[StoredReport], str]] = {
+    "targets": lambda report: report.target.name,
+    "target digests": lambda report: report.target.digest,
+    "commits": lambda report: report.target.commit,
+    "suite versions": lambda report: report.suite_version,
+}
+
+
+def required_versions(wanted: str, allow_embedded: bool) -> list[str]:
+    """The minors that a `--require` value names. They need not be in our table: reports outlive it."""
+    if wanted.strip() == "all":
+        return [str(version) for version in versions_of("embedded" if allow_embedded else "kind")]
+    minors = set()
+    for word in wanted.replace(",", " ").split() or [wanted]:
+        if (minor := minor_of(word)) is None:
+            raise CannotTell(f"--require takes Kubernetes versions such as 1.33,1.34, or all; not {word!r}")
+        minors.add(minor)
+    return [f"1.{minor}" for minor in sorted(minors)]
+
+
+def decide(reports: Sequence[StoredReport], required: Sequence[str] | None, allow_embedded: bool) -> Decision:
+    """Without `required`, every minor that the reports hold is required."""
+    left_out = [f"{r.source}: the gate leaves out reports of `{r.left_out}`" for r in reports if r.left_out]
+    runs = [(report.source, run) for report in reports for run in report.runs]
+    decision = Decision(sorted({run.version for _, run in runs}) if required is None else list(required))
+    decision.ignored = left_out
+    decision.failures = [
+        f"{check.id} [{run.label}] in {source}" for source, run in runs for check in run.checks if check.fails_the_run
+    ]
+    decision.waived = [
+        f"{check.id} [{run.label}] in {source}: {check.waived}"
+        for source, run in runs
+        for check in run.checks
+        if check.waived
+    ]
+    # What might hide a failure stops the release, whether or not its version is required.
+    decision.refusals = [defect for report in reports for defect in report.defects]
+    decision.refusals += [*_disagreements([report for report in reports if report.runs]), *_omissions(reports)]
+    if not decision.required and not decision.refusals:
+        decision.refusals.append("there is no run to judge")
+
+    judged = [(run, f"[{run.label}] in {source}", _shortfall(run, allow_embedded)) for source, run in runs]
+    covered = {run.version for run, _, shortfall in judged if not shortfall}
+    for run, where, shortfall in judged:
+        if not shortfall:
+            decision.accepted.append(f"{where}: {_summary(run)}")
+        elif not tally(run.checks)[Outcome.FAILED]:
+            needed = run.version in decision.required and run.version not in covered
+            blocks = needed or any(check.deselected for check in run.checks)
+            (decision.refusals if blocks else decision.ignored).append(f"{where}: {shortfall}")
+    held = {run.version for _, run in runs}
+    decision.refusals += [f"no report has a run on {version}" for version in decision.required if version not in held]
+    return decision
+
+
+def _shortfall(run: Run, allow_embedded: bool) -> str:
+    """Why the run cannot stand for its version; empty when it can."""
+    counts = tally(run.checks)
+    if counts[Outcome.FAILED]:
+        return "a check failed"
+    if run.error and run.error != ONLY_ADVICE:
+        return "set-up failed or was cut short: " + run.error.strip().partition("\n")[0]
+    if deselected := [check.id for check in run.checks if check.deselected]:
+        return f"checks were deselected: {abridged(deselected)}"
+    if run.provider == "embedded" and not allow_embedded:
+        return "an embedded run has no real nodes; use the kind provider, or pass --allow-embedded"
+    if run.provider not in ("kind", "embedded") and not (run.provider == "existing" and run.real_nodes):
+        return "nothing shows that it ran on real nodes"
+    if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
+        named = [f"{check.id} ({check.cause or 'no cause given'})" for check in missed]
+        return f"checks {'could not tell' if all(c.inconclusive for c in missed) else 'did not run'}: {abridged(named)}"
+    if run.error or only_advice_passed(run):
+        return ONLY_ADVICE
+    return "" if counts[Outcome.PASSED] else "no check passed"
+
+
+def _excused(run: Run, check: CheckResult) -> bool:
+    if check.waived:
+        return True
+    if run.provider != "embedded":
+        return False
+    if check.cause is None:  # a report with only the fixed keys
+        return any(known.id == check.id and "kubelet" in known.needs for known in catalogue())
+    return check.cause == NotRunCause.NEEDS_KUBELET
+
+
+def _summary(run: Run) -> str:
+    return totals_of(run.checks).replace("not run", "not run (no kubelet)")
+
+
+def _disagreements(reports: Sequence[StoredReport]) -> Iterator[str]:
+    for what, value_of in _IDENTITY.items():
+        sources = {value_of(report): report.source for report in reports}
+        if len(sources) > 1:
+            named = [f"{value or 'none'} in {source}" for value, source in sources.items()]
+            yield f"the reports are of different {what}: {abridged(named)}"
+
+
+def _omissions(reports: Sequence[StoredReport]) -> Iterator[str]:
+    """The suite lists every check in every run. A report with only the fixed keys makes no such promise."""
+    ours = [report for report in reports if report.suite_version or report.check_ids]
+    expected = {check.id for report in ours for run in report.runs for check in run.checks}
+    expected.update(*(report.check_ids for report in ours))
+    for report in ours:
+        for run in report.runs:
+            never_started = run.error and not run.checks
+            if not never_started and (missing := expected - {check.id for check in run.checks}):
+                yield f"[{run.label}] in {report.source}: checks are missing: {abridged(sorted(missing))}"

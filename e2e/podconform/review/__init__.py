@@ -1,0 +1,1 @@
+"""The AdmissionReview protocol, and how a webhook is registered for it."""

@@ -1,0 +1,237 @@
+"""Posts to one webhook directly, with a limit on the time and the size of each answer."""
+
+import contextlib
+import gzip
+import http.client
+import io
+import re
+import socket
+import ssl
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import psutil
+
+from podconform.common.documents import read_text
+from podconform.common.errors import CannotTell
+from podconform.common.text import one_line
+
+MAX_ANSWER_BYTES = 16 * 2**20
+# Callers keep patched pods and their diffs, and a short patch can make a large pod, so the process is measured.
+# With the program itself and the costliest single answer, this makes 256 MiB.
+MAX_KEPT_BYTES = 80 * 2**20
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "application/json, */*",
+    "Accept-Encoding": "gzip",
+    "User-Agent": "podconform",
+}
+_WORD = r"[\w!#$%&'*+.^`|~-]+"
+_MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
+_NO_LOGIN = "a webhook's URL cannot hold a user name or a password"
+_NAME_MISMATCH = (62, 64)  # OpenSSL's codes for a host name and for an address
+
+
+class CallFailed(Exception):
+    """This call got an error, where another pod may get an answer."""
+
+
+class WebhookClient:
+    """Like the API server it keeps its connection. It follows no redirect and uses no proxy."""
+
+    def __init__(
+        self,
+        url: str,
+        ca: Path | None,
+        timeout: float,
+        *,
+        limit_memory: bool = True,
+        dial: Callable[[], socket.socket] | None = None,
+    ) -> None:
+        """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host."""
+        self._limit_memory, self._dial = limit_memory, dial
+        try:
+            parts = urlsplit(url)
+            self._host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+        except ValueError as error:
+            if "@" in url:  # a password with a slash reads as a port, which the error would quote
+                raise CannotTell(_NO_LOGIN) from None
+            raise CannotTell(f"{url!r} is not a valid URL: {error}") from None
+        if parts.username is not None or (not parts.netloc and "@" in url):
+            raise CannotTell(_NO_LOGIN)
+        if parts.scheme not in ("http", "https") or not self._host or not url.isprintable() or " " in self._host:
+            raise CannotTell(f"{url!r} is not a webhook's URL, such as https://localhost:8443/mutate")
+        if ca and parts.scheme == "http":
+            raise CannotTell(f"--ca needs an https URL, not {url}")
+        self._url, self._ca, self._timeout = url, ca, timeout
+        self._tls = _tls_context(ca) if parts.scheme == "https" else None
+        self._port = port if port is not None else 443 if self._tls else 80
+        self._path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%:@+,;")
+        self._connection = http.client.HTTPConnection(self._host, self._port)
+        self._connection.auto_open = 0
+        self._process = psutil.Process()
+        self._memory_at_start = self._process.memory_info().rss
+
+    def post(self, body: bytes) -> bytes:
+        """The body of a successful answer. Raises CannotTell when further calls would be pointless."""
+        if self._limit_memory and self._process.memory_info().rss - self._memory_at_start > MAX_KEPT_BYTES:
+            limit = f"{MAX_KEPT_BYTES // 2**20} MiB"
+            raise CannotTell(f"the pods and the answers of {self._url} so far take more than the limit of {limit}")
+        reused = self._connection.sock is not None
+        try:
+            response, answer = self._exchange(body)
+        except (CallFailed, CannotTell):
+            self.close()
+            raise
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            self.close()
+            if reused:  # a server may close an idle connection at any time
+                return self.post(body)
+            hint = "" if self._tls else "; does it want https?"
+            raise CallFailed(f"the connection broke, or the answer is not HTTP ({error}){hint}") from None
+        if 300 <= response.status < 400:
+            location = response.headers.get("Location")
+            raise CallFailed(f"HTTP {response.status}, a redirect to {location}; give the final URL")
+        if not 200 <= response.status <= 206:
+            text = " ".join(answer[:200].decode(errors="replace").split())
+            raise CallFailed(f"HTTP {response.status}: {text}" if text else f"HTTP {response.status}")
+        # The API server reads the body whatever its type, but the header must be well formed.
+        if not _MEDIA_TYPE.fullmatch(content_type := response.headers.get("Content-Type", "").strip()):
+            raise CallFailed(f"the answer's Content-Type is malformed: {content_type[:100]}")
+        return answer
+
+    def connect(self) -> None:
+        """Raises CannotTell if the webhook cannot be reached or trusted."""
+        self._connection.sock = self._connection.sock or self._connect()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _exchange(self, body: bytes) -> tuple[http.client.HTTPResponse, bytes]:
+        sock = self._connection.sock = self._connection.sock or self._connect()
+        # A socket's own time-out starts again with each byte, so it would never end an answer that drips.
+        late = threading.Event()
+        watchdog = threading.Timer(self._timeout, _cut_off, (sock, late))
+        watchdog.start()
+        try:
+            self._connection.request("POST", self._path, body, _HEADERS)
+            # Else a server that writes headers and body apart costs 40 ms a call.
+            if hasattr(socket, "TCP_QUICKACK") and sock.family != socket.AF_UNIX:
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            with self._connection.getresponse() as response:
+                answer = _read_body(response)
+        finally:
+            watchdog.cancel()
+            if late.is_set():
+                raise self._too_slow() from None
+        if len(answer) > MAX_ANSWER_BYTES:
+            raise CannotTell(f"the answer of {self._url} is larger than the limit of {MAX_ANSWER_BYTES // 2**20} MiB")
+        return response, answer
+
+    def _connect(self) -> socket.socket:
+        try:
+            sock = self._dial() if self._dial else socket.create_connection((self._host, self._port), self._timeout)
+        except OSError as error:
+            raise CannotTell(f"cannot reach {self._url}: {error.strerror or error}") from None
+        sock.settimeout(self._timeout)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._tls:
+            sock = self._handshake(sock, self._tls)
+        sock.settimeout(None)
+        return sock
+
+    def _handshake(self, plain: socket.socket, tls: ssl.SSLContext) -> socket.socket:
+        forwarded = self._ca is not None and self._host in ("localhost", "127.0.0.1", "::1")
+        try:
+            sock = tls.wrap_socket(plain, server_hostname=self._host)
+        except ssl.SSLCertVerificationError as error:
+            if error.verify_code in _NAME_MISMATCH:
+                tls.check_hostname = False  # the chain is still verified, and the names are judged below
+                return self._connect()
+            trust = f"the CA in {self._ca}" if self._ca else "the system's CAs (give its own with --ca)"
+            raise CannotTell(
+                f"cannot verify the certificate of {self._url} with {trust}: {error.verify_message}"
+            ) from None
+        except TimeoutError:
+            raise self._too_slow() from None
+        except OSError as error:
+            reason = one_line(str(getattr(error, "reason", None) or error))
+            raise CannotTell(f"the TLS handshake with {self._url} failed ({reason}); does it speak https?") from None
+        if tls.check_hostname:
+            return sock
+        names = [str(name[1]) for name in (sock.getpeercert() or {}).get("subjectAltName", ())]
+        if forwarded and any(name.endswith(".svc") for name in names):  # as a port-forward serves it
+            return sock
+        sock.close()
+        if not names:
+            problem = "has no subject alternative name (SAN); the API server ignores the Common Name, and refuses it"
+        elif forwarded:
+            problem = f"is neither for {self._host} nor for a Service"
+        else:
+            problem = f"is not for {self._host}, but for {one_line(', '.join(names))}"
+        raise CannotTell(f"the certificate of {self._url} {problem}")
+
+    def _too_slow(self) -> CannotTell:
+        return CannotTell(
+            f"{self._url} timed out: no whole answer in {self._timeout:g} s; --timeout-scale gives longer"
+        )
+
+
+def _cut_off(sock: socket.socket, late: threading.Event) -> None:
+    late.set()
+    with contextlib.suppress(OSError):
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)  # below TLS, which another thread is reading
+
+
+def _read_body(response: http.client.HTTPResponse) -> bytes:
+    """Up to one byte past the limit. http.client alone takes cut and badly framed bodies, which Go refuses."""
+    lengths = {length.strip() for length in response.headers.get_all("Content-Length", [])}
+    if len(lengths) > 1 or not all(length.isdecimal() for length in lengths):
+        raise CallFailed("the answer's Content-Length is not one number")
+    if [coding.lower() for coding in response.headers.get_all("Transfer-Encoding", ["chunked"])] != ["chunked"]:
+        raise CallFailed("the answer's Transfer-Encoding is not chunked")
+    try:
+        body = _read_chunks(response.fp) if response.chunked else response.read(MAX_ANSWER_BYTES + 1)
+        if len(body) > MAX_ANSWER_BYTES:
+            return body
+        if response.length:
+            raise CallFailed("the answer is shorter than its Content-Length")
+        if response.headers.get("Content-Encoding", "").lower() == "gzip":
+            return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_ANSWER_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:  # not retried: the webhook has had the request
+        raise CallFailed(f"the answer's body cannot be read ({error})") from None
+    return body
+
+
+def _read_chunks(stream: io.BufferedIOBase) -> bytes:
+    body = bytearray()
+    while header := re.fullmatch(rb"([0-9a-fA-F]{1,16})(;.*|[ \t]*)\r\n", stream.readline(4096)):
+        if not (size := int(header[1], 16)):
+            while (trailer := stream.readline(4096)).strip():
+                pass
+            if trailer.endswith(b"\n"):
+                return bytes(body)
+            break
+        body += stream.read(min(size, MAX_ANSWER_BYTES + 1 - len(body)))
+        if len(body) > MAX_ANSWER_BYTES:
+            return bytes(body)
+        if stream.read(2) != b"\r\n":
+            break
+    raise CallFailed("the answer's chunks are cut short or malformed")
+
+
+def _tls_context(ca: Path | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the API server trusts any certificate of a caBundle
+    context.hostname_checks_common_name = False
+    if ca is None:
+        context.load_default_certs()
+        return context
+    try:
+        context.load_verify_locations(cadata=read_text(ca).encode("ascii", "ignore").decode())
+    except (ssl.SSLError, ValueError):
+        raise CannotTell(f"{ca} holds no PEM certificate; a caBundle must be decoded from base64 first") from None
+    return context

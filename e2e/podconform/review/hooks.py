@@ -1,0 +1,170 @@
+"""A webhook's entry in a configuration: which requests it asks for, and the labels that lead a pod to it."""
+
+import base64
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from podconform.common import selectors
+from podconform.common.objects import Json, dig, labels_of, merge_values
+from podconform.pods.workloads import WORKLOADS
+
+CONFIGURATION_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_SUITE_PREFIX = "podconform.io/"
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+_ANY_VALUE = "true"
+_QUOTED = r"""['"]([\w./-]+)['"]"""
+_EQUALS = re.compile(rf"object\.metadata\.(labels|annotations)\[{_QUOTED}\]\s*==\s*{_QUOTED}")
+_CONTAINS = re.compile(rf"{_QUOTED}\s+in\s+object\.metadata\.(labels|annotations)")
+
+
+def intercepts(webhook: Json, operation: str, group: str, resource: str, *, namespaced: bool) -> bool:
+    """`resource` may name a subresource, as `pods/status` does."""
+    parent, _, child = resource.partition("/")
+    names = {resource, f"{parent}/*", f"*/{child}" if child else "*", "*/*"}
+    return any(
+        {operation, "*"} & {*rule["operations"]}
+        and {group, "*"} & {*rule["apiGroups"]}
+        and names & {*rule["resources"]}
+        and rule.get("scope", "*") in ("*", "Namespaced" if namespaced else "Cluster")
+        for rule in webhook.get("rules") or []
+    )
+
+
+def sees_new_pods(webhook: Json) -> bool:
+    return intercepts(webhook, "CREATE", "", "pods", namespaced=True)
+
+
+def fails_closed(webhook: Json) -> bool:
+    return webhook.get("failurePolicy") != "Ignore"
+
+
+def sees_new_workloads(webhook: Json) -> bool:
+    return any(intercepts(webhook, "CREATE", kind.group, kind.plural, namespaced=True) for kind in WORKLOADS)
+
+
+def selects(webhook: Json, namespace: Json, pod: Json) -> bool:
+    """By its two label selectors."""
+    pairs = (("namespaceSelector", namespace), ("objectSelector", pod))
+    return all(selectors.matches(webhook.get(key) or {}, labels_of(obj)) for key, obj in pairs)
+
+
+def review_version(webhook: Json) -> str:
+    """The one that an API server sends it."""
+    return next((str(v) for v in webhook.get("admissionReviewVersions", []) if v in ("v1", "v1beta1")), "v1")
+
+
+def own_conditions(webhook: Json) -> list[Json]:
+    """Its match conditions, without the one that the suite adds for control pods."""
+    return [entry for entry in webhook.get("matchConditions") or [] if not entry["name"].startswith(_SUITE_PREFIX)]
+
+
+def ca_bundle_of(webhook: Json) -> bytes:
+    return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
+
+
+@dataclass(frozen=True)
+class Namespace:
+    name: str
+    labels: Mapping[str, str] | None  # None when they may not be read
+
+
+@dataclass(frozen=True, eq=False)
+class Hook:
+    configuration: str
+    entry: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["name"])
+
+    @property
+    def fails_open(self) -> bool:
+        return self.entry.get("failurePolicy") == "Ignore"
+
+    def __str__(self) -> str:
+        return f"{self.name} (configuration {self.configuration})"
+
+    def serves(self, namespace: Namespace) -> bool | None:
+        """None when that depends on labels which are unknown."""
+        selector = self.entry.get("namespaceSelector") or {}
+        if namespace.labels is None and {key for key, _, _ in _requirements(selector)} - {NAME_LABEL}:
+            return None
+        return selectors.matches(selector, {NAME_LABEL: namespace.name, **(namespace.labels or {})})
+
+    def may_see(self, namespace: Namespace, pod: Json) -> bool:
+        selected = selectors.matches(self.entry.get("objectSelector") or {}, labels_of(pod))
+        return selected and self.serves(namespace) is not False
+
+    def must_see(self, namespace: Namespace, pod: Json) -> bool:
+        """Match conditions are CEL, which only the API server evaluates."""
+        return self.may_see(namespace, pod) and bool(self.serves(namespace)) and not self.entry.get("matchConditions")
+
+
+def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator[Json]:
+    """The pod as it is, then labelled for each webhook, then labelled to meet that one and as few others as it can."""
+    yield pod
+    for hook in hooks:
+        labelled = merge_values(pod, {"metadata": triggers(hook)})
+        if not hook.may_see(namespace, labelled):
+            continue
+        yield labelled
+        for other in hooks:
+            for key, value in _opt_outs(other):
+                opted_out = merge_values(labelled, {"metadata": {"labels": {key: value}}})
+                if other.may_see(namespace, labelled) and hook.may_see(namespace, opted_out):
+                    labelled = opted_out
+        yield labelled
+
+
+def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> list[list[Namespace]]:
+    """Namespaces that the same webhooks serve. Those with few webhooks come first, as they tell webhooks apart."""
+
+    def preference(namespace: Namespace) -> tuple[object, ...]:
+        level = (namespace.labels or {}).get("pod-security.kubernetes.io/enforce")
+        strictness = {"baseline": 1, "restricted": 2}.get(level or "", 0)
+        return strictness, namespace.name.startswith("kube-"), namespace.name != "default", namespace.name
+
+    groups: dict[frozenset[Hook], list[Namespace]] = {}
+    for namespace in sorted(namespaces, key=preference):
+        groups.setdefault(frozenset(hook for hook in hooks if hook.serves(namespace)), []).append(namespace)
+    served = sorted((key for key in groups if key), key=len)
+    return [groups[key] for key in served] or list(groups.values())
+
+
+def triggers(hook: Hook) -> Json:
+    """Labels and annotations that its selector asks for, and those that its conditions plainly do."""
+    metadata: Json = {}
+    for condition in hook.entry.get("matchConditions") or []:
+        expression = condition["expression"]
+        for key, kind in _CONTAINS.findall(expression) if "!" not in expression else []:
+            metadata.setdefault(kind, {})[key] = _ANY_VALUE
+        for kind, key, value in _EQUALS.findall(expression) if "!(" not in expression else []:
+            metadata.setdefault(kind, {})[key] = value
+    if labels := labels_for(hook.entry.get("objectSelector") or {}, metadata.get("labels")):
+        metadata["labels"] = labels
+    return metadata
+
+
+def labels_for(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The labels that are present, with those that the selector asks for."""
+    labels = dict(present or {})
+    for key, operator, values in _requirements(selector):
+        if operator == "In":
+            labels[key] = values[0]
+        elif operator == "Exists":
+            labels.setdefault(key, _ANY_VALUE)
+    return labels
+
+
+def _opt_outs(hook: Hook) -> Iterator[tuple[str, str]]:
+    for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
+        if operator in ("NotIn", "DoesNotExist"):
+            yield key, values[0] if values else _ANY_VALUE
+
+
+def _requirements(selector: Json) -> list[tuple[str, str, list[str]]]:
+    return [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()] + [
+        (entry["key"], entry["operator"], entry.get("values") or []) for entry in selector.get("matchExpressions") or []
+    ]

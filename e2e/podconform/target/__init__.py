@@ -1,0 +1,1 @@
+"""The target file, and its first draft."""

@@ -1,0 +1,124 @@
+"""A target: the webhook under test, its chart, and what it claims."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from podconform.common.errors import Unsupported
+from podconform.common.objects import Json
+from podconform.common.versions import Feature
+
+
+@dataclass(frozen=True)
+class Build:
+    """How to build an image. `--base-image` arrives as the build argument `BASE_IMAGE`."""
+
+    context: Path
+    dockerfile: Path
+    # A hashed lock file. Its wheels, and pip's own, are put in the context's `wheels/`, so the build needs no network.
+    wheels: Path | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    repository: str
+    tag: str | None = None  # of a prebuilt image; a built one is tagged by its content
+    build: Build | None = None
+    # For `embedded`, which has no containers: a program's name in the image, to the local command that stands for it.
+    # The key `entrypoint` serves containers that set no command, and the word `python` is the suite's interpreter.
+    programs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    replaces: str = ""  # its name in a source with no chart, if that is not `repository`
+
+
+@dataclass(frozen=True)
+class ImageReference:
+    repository: str
+    tag: str
+
+    def __str__(self) -> str:
+        return f"{self.repository}:{self.tag}"
+
+
+def split_reference(image: str) -> tuple[str, str]:
+    """The repository, and the tag with any digest."""
+    name, at, digest = image.partition("@")
+    repository, colon, tag = name.rpartition(":")
+    return (repository, tag + at + digest) if colon and "/" not in tag else (name, f"latest{at}{digest}")
+
+
+class Variant(StrEnum):
+    """Values that put the chart in a state which some checks need. Without them those are `unsupported`."""
+
+    FAIL_CLOSED = "fail-closed"
+    DISABLED = "disabled"
+    OWN_SECRET = "own-secret"
+    CERT_MANAGER = "cert-manager"
+    EXTRA_MOUNTS = "extra-mounts"
+
+
+@dataclass(frozen=True)
+class Chart:
+    source: Path | str  # a folder or archive, or a reference that helm pulls
+    values: Json
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class PlainSource:
+    """Objects that are shipped with no chart: a Kustomize folder, or else files."""
+
+    kustomize: Path | None = None
+    files: tuple[Path, ...] = ()
+
+
+Source = Chart | PlainSource
+
+
+@dataclass(frozen=True)
+class Prerequisite:
+    name: str
+    source: Source
+    namespace: str = ""
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A way to keep a pod from the webhook, although it has what triggers it."""
+
+    namespace_labels: Mapping[str, str]
+    pod_labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    files: tuple[Path, ...]  # the target file first, then all that it names
+    chart: Chart  # empty for a target that has `plain`
+    images: Mapping[str, Image]
+    features: frozenset[Feature]
+    owns: tuple[str, ...]
+    namespace_labels: Mapping[str, str]
+    manifests: tuple[Json, ...]
+    # Each is merged into a check's own pod.
+    mutated_pods: tuple[Json, ...]
+    untouched_pods: tuple[Json, ...]
+    unseen_pods: tuple[Json, ...]
+    exclusions: tuple[Exclusion, ...]
+    variants: Mapping[Variant, Json]
+    upgrade_from: Mapping[str, Chart]
+    checks: tuple[Path, ...] = ()  # files and folders of the user's own checks
+    plain: PlainSource | None = None
+    namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
+    prerequisites: tuple[Prerequisite, ...] = ()
+    waivers: Mapping[str, str] = field(default_factory=dict)  # check id to reason
+    has_overridden_values: bool = False  # by the command line, so `files` does not tell them
+
+    @property
+    def source(self) -> Source:
+        return self.plain or self.chart
+
+    def require_chart(self) -> None:
+        if self.plain:
+            shipped = "a Kustomize folder" if self.plain.kustomize else "plain files"
+            raise Unsupported(f"only a chart can meet this, and the target is {shipped}")

@@ -1,0 +1,165 @@
+"""What a source's objects show: the images, the features, and the kinds that something else must define."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from podconform.common.objects import Json, dig
+from podconform.common.selectors import matches
+from podconform.common.versions import Feature
+from podconform.pods.workloads import WORKLOAD_KINDS, pod_spec_of
+from podconform.review.hooks import sees_new_pods
+from podconform.target.model import split_reference
+
+_NAME = {"kubernetes.io/metadata.name": "podconform-test"}  # the API server sets it, so no target file can
+_OTHER_VALUES = ("true", "enabled", "other")
+
+_CERT_MANAGER = "cert-manager.io"
+_STOOD_IN_FOR = ("kube-scheduler", "kube-webhook-certgen")
+# Groups of add-ons whose names look like Kubernetes' own.
+_ADD_ONS = ("autoscaling.k8s.io", "gateway.networking.k8s.io", "snapshot.storage.k8s.io")
+
+
+@dataclass(frozen=True)
+class Labels:
+    namespace: dict[str, str]
+    pod: dict[str, str]
+
+    def reach(self, webhooks: Sequence[Json]) -> bool:
+        return any(
+            matches(webhook.get("namespaceSelector") or {}, self.namespace | _NAME)
+            and matches(webhook.get("objectSelector") or {}, self.pod)
+            for webhook in webhooks
+        )
+
+
+def triggering(webhooks: Sequence[Json]) -> Labels | None:
+    """For the first webhook that any labels can reach."""
+    for webhook in webhooks:
+        labels = Labels(_meeting(webhook.get("namespaceSelector") or {}), _meeting(webhook.get("objectSelector") or {}))
+        if labels.reach([webhook]):
+            return labels
+    return None
+
+
+def excluding(webhooks: Sequence[Json], trigger: Labels) -> list[Labels]:
+    """Each label that keeps a triggering pod from all the webhooks."""
+    found: list[Labels] = []
+    for webhook in webhooks:
+        candidates = [Labels(label, {}) for label in _ruled_out(webhook.get("namespaceSelector") or {})]
+        candidates += [Labels({}, label) for label in _ruled_out(webhook.get("objectSelector") or {})]
+        for extra in candidates:
+            both = Labels(trigger.namespace | extra.namespace, trigger.pod | extra.pod)
+            if extra not in found and not both.reach(webhooks):
+                found.append(extra)
+    return found
+
+
+def _meeting(selector: Json) -> dict[str, str]:
+    labels = {key: str(value) for key, value in (selector.get("matchLabels") or {}).items()}
+    expressions = selector.get("matchExpressions") or []
+    for expression in expressions:
+        if expression["operator"] in ("In", "Exists") and (key := expression["key"]) not in labels:
+            on_key = {"matchExpressions": [other for other in expressions if other["key"] == key]}
+            values = [value for other in on_key["matchExpressions"] for value in other.get("values") or []]
+            labels[key] = next((str(v) for v in (*values, *_OTHER_VALUES) if matches(on_key, {key: v})), "")
+    return {key: value for key, value in labels.items() if key not in _NAME}
+
+
+def _ruled_out(selector: Json) -> Iterator[dict[str, str]]:
+    for expression in selector.get("matchExpressions") or []:
+        if expression["operator"] in ("NotIn", "DoesNotExist") and expression["key"] not in _NAME:
+            yield {expression["key"]: str((expression.get("values") or _OTHER_VALUES)[0])}
+
+
+@dataclass
+class UsedImage:
+    reference: str
+    users: list[str] = field(default_factory=list)
+    programs: list[str] = field(default_factory=list)
+
+
+def pod_webhooks(objects: Sequence[Json]) -> list[Json]:
+    configurations = [obj for obj in objects if obj["kind"] == "MutatingWebhookConfiguration"]
+    return [webhook for obj in configurations for webhook in obj.get("webhooks") or [] if sees_new_pods(webhook)]
+
+
+def fails_closed(objects: Sequence[Json]) -> bool:
+    return {webhook.get("failurePolicy") or "Fail" for webhook in pod_webhooks(objects)} == {"Fail"}
+
+
+def uses_cert_manager(objects: Sequence[Json]) -> bool:
+    return any(obj["kind"] == "Certificate" and _group_of(obj) == _CERT_MANAGER for obj in objects)
+
+
+def images_in(objects: Sequence[Json]) -> dict[str, UsedImage]:
+    """By a name for the target file, without those that the suite has a program for."""
+    by_reference: dict[str, UsedImage] = {}
+    for obj in objects:
+        spec = pod_spec_of(obj)
+        for container in [*(spec.get("containers") or []), *(spec.get("initContainers") or [])]:
+            if (reference := container.get("image")) and not _short_name(str(reference)).endswith(_STOOD_IN_FOR):
+                image = by_reference.setdefault(str(reference), UsedImage(str(reference)))
+                image.users.append(f"{obj['kind']} {dig(obj, 'metadata', 'name')}")
+                image.programs.append(PurePosixPath(str((container.get("command") or ["entrypoint"])[0])).name)
+    named: dict[str, UsedImage] = {}
+    for reference, image in by_reference.items():
+        name = plain_name(_short_name(reference), "image")
+        named[f"{name}-{len(named) + 1}" if name in named else name] = image
+    return named
+
+
+def features_in(objects: Sequence[Json]) -> dict[Feature, str]:
+    """Each with what shows it."""
+    kinds = {obj["kind"] for obj in objects}
+    replicas = [_least_replicas(workload, objects) for workload in _backends(objects)]
+    shown = {
+        Feature.CERT_ROTATION: ("cert-manager renews its certificate", uses_cert_manager(objects)),
+        Feature.HIGH_AVAILABILITY: ("it has several replicas", min(replicas, default=0) > 1),
+        Feature.DISRUPTION_BUDGETS: ("it has a PodDisruptionBudget", "PodDisruptionBudget" in kinds),
+        Feature.AUTOSCALING: ("it has a HorizontalPodAutoscaler", "HorizontalPodAutoscaler" in kinds),
+    }
+    return {feature: why for feature, (why, holds) in shown.items() if holds}
+
+
+def undefined_kinds(objects: Sequence[Json]) -> list[str]:
+    defined = {dig(obj, "spec", "group") for obj in objects if obj["kind"] == "CustomResourceDefinition"}
+
+    def is_missing(group: str) -> bool:
+        is_built_in = ("." not in group or group.endswith(".k8s.io")) and group not in _ADD_ONS
+        return not is_built_in and group not in (*defined, _CERT_MANAGER)
+
+    return sorted({f"{obj['kind']} ({obj['apiVersion']})" for obj in objects if is_missing(_group_of(obj))})
+
+
+def plain_name(text: str, fallback: str) -> str:
+    return re.sub(r"^[^a-z]+", "", re.sub("[^a-z0-9]+", "-", text.lower()))[:40].rstrip("-") or fallback
+
+
+def _short_name(reference: str) -> str:
+    return PurePosixPath(split_reference(reference)[0]).name
+
+
+def _group_of(obj: Json) -> str:
+    return str(obj["apiVersion"]).rpartition("/")[0]
+
+
+def _backends(objects: Sequence[Json]) -> list[Json]:
+    """The workloads behind the webhooks' Services, or all of them where the objects name no Service."""
+    called = {dig(webhook, "clientConfig", "service", "name") for webhook in pod_webhooks(objects)}
+    services = [obj for obj in objects if obj["kind"] == "Service" and dig(obj, "metadata", "name") in called]
+    selectors = [dig(service, "spec", "selector", default={}).items() for service in services]
+    return [
+        obj
+        for obj in objects
+        if obj["kind"] in WORKLOAD_KINDS
+        for labels in [dig(obj, "spec", "template", "metadata", "labels", default={}).items()]
+        if not selectors or any(selector <= labels for selector in selectors)
+    ]
+
+
+def _least_replicas(workload: Json, objects: Sequence[Json]) -> int:
+    scalers = [obj for obj in objects if dig(obj, "spec", "scaleTargetRef", "name") == workload["metadata"]["name"]]
+    least = dig(scalers[0], "spec", "minReplicas") if scalers else dig(workload, "spec", "replicas")
+    return least if isinstance(least, int) else 1

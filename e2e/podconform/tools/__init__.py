@@ -1,0 +1,1 @@
+"""The programs that the suite downloads and runs."""

@@ -1,0 +1,34 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from podconform.common.redaction import redact
+from podconform.deploy.evidence import register_credentials_in
+from podconform.kube.api import ApiError, Reply
+from podconform_fixtures.faults.cases import TARGETS
+
+
+def test_a_credential_in_a_plain_variable_is_masked_and_other_values_stay():
+    env = [{"name": "DB_PASSWORD", "value": "hunter2hunter2"}, {"name": "DB_HOST", "value": "database.example"}]
+
+    register_credentials_in({"spec": {"containers": [{"name": "app", "env": env}]}})
+
+    assert redact("value: hunter2hunter2, value: database.example") == "value: [redacted], value: database.example"
+
+
+def test_a_login_page_in_place_of_the_api_is_a_clear_error():
+    with pytest.raises(ApiError, match="not an API object"):
+        Reply(b"<html>Sign in</html>", []).json()
+
+
+@pytest.mark.cluster
+def test_a_call_that_failed_open_comes_with_the_api_servers_reason(tmp_path):
+    flags = ["--provider=embedded", f"--target={TARGETS / 'dead-webhook.yaml'}", f"--out={tmp_path}"]
+
+    subprocess.run([sys.executable, "-m", "podconform", "run", *flags, "-k", "image-volumes/kept-on-mutated-pod"])
+
+    [run] = json.loads((tmp_path / "conformance.json").read_text())["runs"]
+    [failed] = [check for check in run["checks"] if check["outcome"] == "failed"]
+    assert "Connection refused" in failed["evidence"]["the API server's last failed calls, of any check"]
