@@ -90,16 +90,11 @@ def _dispatch(options: argparse.Namespace) -> int:
         case "probe":
             from podconform.commands.probe import probe
 
-            more = {name: getattr(options, name) for name in ("allow_reorder", "configuration", "k8s", "k")}
-            return probe(
-                options.url, options.ca, options.allow, options.pod, options.timeout_scale, options.out, **more
-            )
+            return probe(options)
         case "audit":
             from podconform.commands.audit import audit
 
-            names = ("context", "out", "direct", "running", "allow", "allow_reorder")
-            more = {name: getattr(options, name) for name in names}
-            return audit(options.kubeconfig, options.namespace, options.pod, options.timeout_scale, **more)
+            return audit(options)
         case "gate":
             from podconform.commands.gate import gate
 
@@ -132,6 +127,8 @@ def _parser() -> _Parser:
     def takes_pods(sub: argparse.ArgumentParser) -> None:
         pods = "pods that trigger the webhook; the generated fields are merged into them"
         sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
+        policy = "a denial whose message holds this text is policy, whatever its status code"
+        sub.add_argument("--denies", action="append", default=[], type=_words, metavar="TEXT", help=policy)
         sub.add_argument("--out", type=_path, metavar="DIR", help="also write the reports there")
         sub.add_argument("--timeout-scale", **TIMEOUT_SCALE)
 
@@ -197,6 +194,12 @@ def _parser() -> _Parser:
 
 def _path(text: str) -> Path:
     return Path(named_path(text))
+
+
+def _words(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the text is empty, so every message would hold it")
+    return text
 
 
 def _count(text: str) -> int:

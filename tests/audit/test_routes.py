@@ -10,8 +10,8 @@ from aiohttp import web
 
 from podconform.audit.direct import Routes
 from podconform.common.errors import CannotTell
-from podconform.engine.senders import DirectSender
 from podconform.kube.api import Api
+from podconform.review import client
 from podconform.review.hooks import Hook
 from podconform.review.protocol import Admitted, Unanswered
 from podconform_fixtures.webhooks.correct import sidecar_injector
@@ -68,8 +68,7 @@ class Cluster:
 
         def ask():
             with closing(Routes(self.api)) as routes:
-                senders = {route.name: DirectSender("", (), route.post) for route in routes.to(hook)}
-                return {name: sender.review(TRIGGER_POD, "n") for name, sender in [*senders.items()] * 2}
+                return {route.name: client.ask(route.post, TRIGGER_POD, "n") for route in routes.to(hook) * 2}
 
         return await asyncio.to_thread(ask)
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from podconform.cluster.api_server_only import SHARED, ApiServerOnly
+from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded import control_plane
 from podconform.cluster.embedded.layout import LOOPBACK, Ports
@@ -26,7 +26,6 @@ def test_the_probe_asks_only_for_programs_that_a_mac_has(monkeypatch):
             raise CannotTell("enough")
 
     monkeypatch.setattr(control_plane, "tool", tool)
-    monkeypatch.delenv(SHARED, raising=False)
 
     with pytest.raises(CannotTell, match="enough"):
         ApiServerOnly(VERSIONS[0], ClusterOptions()).launch()

@@ -12,4 +12,4 @@ def test_pods_are_deleted_one_by_one_so_that_no_request_outlasts_a_slow_api_serv
     sandbox.delete_pods()
 
     api.list.assert_called_once_with("Pod", sandbox.namespace)
-    assert api.delete.call_args_list == [call(pod, grace_seconds=0) for pod in pods]
+    assert api.delete.call_args_list == [call(pod, grace_seconds=0) for pod in reversed(pods)]

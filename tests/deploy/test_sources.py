@@ -1,10 +1,12 @@
 """Targets with no chart, prerequisites, and what a source's objects say about its namespace."""
 
 import shutil
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
 
+from podconform import Trait
 from podconform.common.documents import dump_yaml
 from podconform.common.errors import CannotTell, Unsupported
 from podconform.common.objects import title_of
@@ -12,11 +14,13 @@ from podconform.deploy.discovery import is_new
 from podconform.deploy.installer import Installer
 from podconform.deploy.post_renderer import post_render
 from podconform.deploy.sources import as_applied, home_of, images_in, pack, render, set_images
+from podconform.plugin.plan import make_plan
 from podconform.reporting.identity import identify
 from podconform.review.hooks import review_version
 from podconform.target.file import load_target
 from podconform.target.model import Chart, ImageReference, PlainSource
 from podconform_fixtures.faults.cases import TARGETS
+from support.plans import run_options
 
 CHART = TARGETS / "sidecar-injector/chart"
 
@@ -44,7 +48,7 @@ def test_a_folder_stands_for_its_manifests_and_each_counts_once(project):
 
     assert [file.name for file in target.source.files] == ["webhook.yaml", "server.yaml"]
     with pytest.raises(Unsupported, match="only a chart can meet this, and the target is plain files"):
-        target.require_chart()
+        replace(make_plan(run_options(provider="embedded")), target=target).ensure_met([Trait.CHART], None)
 
 
 def test_a_new_source_drops_what_only_the_base_s_could_use(project):

@@ -14,7 +14,7 @@ from podconform.common.waiting import consistently, expect
 from podconform.engine import load
 from podconform.engine.load import burst, steady_load
 from podconform.engine.result import Findings
-from podconform.kube.api import ApiError
+from podconform.kube.api import ApiError, FailedCall
 from podconform.kube.calls import Calls
 
 PLAIN = {"metadata": {"name": "plain"}, "spec": {"containers": [{"name": "app"}]}}
@@ -65,7 +65,7 @@ class FakeAdmission:
         self.names.append(pod["metadata"]["name"])
         mishap = self._mishap if next(self._numbers) == 4 else None
         if mishap == "refused":
-            raise ApiError(500, "failed calling webhook")
+            raise FailedCall("failed calling webhook", "hook")
         if mishap == "throttled":
             raise ApiError(429, "too many requests")
         changes = {"unmutated": {}, "only-damaged": {"hostname": "other"}}.get(mishap, {"schedulerName": "linstor"})

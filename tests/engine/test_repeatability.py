@@ -8,9 +8,10 @@ import pytest
 from podconform.checks.probe.findings import ProbeCheck
 from podconform.checks.probe.variants import placed
 from podconform.engine.repetition import Repetition
+from podconform.engine.result import Findings
 from podconform.engine.senders import DirectSender
 from podconform.pods.merge import merge_pods
-from podconform.pods.variation import differences, is_order
+from podconform.pods.variation import Variation, differences, is_order
 from podconform_fixtures.webhooks import repeatability as webhooks
 from podconform_fixtures.webhooks.patches import add, answer, denial
 from support.probed_webhooks import TRIGGER_POD, probe_directly
@@ -30,7 +31,7 @@ def _new_process():
 
 def repeated(behaviour, way):
     sender = DirectSender("it", (), lambda body: json.dumps(behaviour(json.loads(body)["request"])).encode())
-    repetition = Repetition(sender.control, sender.admit)
+    repetition = Repetition(sender)
     WAYS[way](repetition)
     return repetition
 
@@ -41,9 +42,9 @@ def repeated(behaviour, way):
 def test_what_varies_by_itself_is_no_failure(name, way):
     repetition = repeated(getattr(webhooks, name), way)
 
-    assert (repetition.failure, repetition.warnings) == ("", {})
+    assert (repetition.judge(findings := Findings()), findings.warnings) == ("", [])
     assert repetition.compared > 10
-    assert "metadata.annotations[example.com/call]" in repetition.random
+    assert "metadata.annotations[example.com/call]" in repetition.variation.shapes
 
 
 @pytest.mark.slow
@@ -77,20 +78,25 @@ def test_random_order_only_warns():
     repetition = repeated(webhooks.shuffles_variables, "again")
 
     assert not repetition.failure
-    assert "spec.initContainers[injected].env" in repetition.warnings["order"]
+    assert "spec.initContainers[injected].env" in repetition.order
 
 
-@pytest.mark.parametrize(("reason", "fails"), [("at most five pods a minute", False), ("panic: nil map", True)])
-def test_a_later_refusal_fails_unless_it_is_meant(reason, fails):
+@pytest.mark.parametrize(("code", "where"), [(403, "warning"), (500, "failure"), (429, "doubt")])
+def test_a_later_refusal_fails_unless_it_is_meant(code, where):
     allowed = iter(range(5))
 
     def tires(request):
-        return denial(request, reason) if next(allowed, None) is None else webhooks.stamping_injector(request)
+        return (
+            denial(request, "too many pods", code)
+            if next(allowed, None) is None
+            else webhooks.stamping_injector(request)
+        )
 
     repetition = repeated(tires, "again")
 
-    assert reason in (repetition.failure if fails else repetition.warnings["denial"])
-    assert bool(repetition.failure) == fails
+    findings = Findings()
+    said = {"failure": repetition.judge(findings), "warning": findings.warnings, "doubt": findings.doubts}
+    assert [name for name, text in said.items() if "too many pods" in str(text)] == [where]
 
 
 @pytest.mark.slow
@@ -142,3 +148,14 @@ def test_a_value_that_keeps_growing_is_not_random():
         return answer(request, [add("/metadata/annotations/calls", ",".join(seen))])
 
     assert "grows with each call" in repeated(remembers, "again").failure
+
+
+def test_a_random_name_excuses_one_entry_and_not_a_second():
+    def with_volumes(*names):
+        return {"metadata": {}, "spec": {"volumes": [{"name": name} for name in names]}}
+
+    def beyond_chance(other):
+        return Variation().beyond_chance(with_volumes("a1"), other, lambda: with_volumes("b2"))
+
+    assert beyond_chance(with_volumes("c3")) == []
+    assert [change.path for change in beyond_chance(with_volumes("a1", "c3"))] == ["spec.volumes[c3]"]

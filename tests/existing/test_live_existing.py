@@ -10,6 +10,7 @@ import pytest
 
 from podconform.cli import main
 from podconform.cluster.base import ClusterOptions
+from podconform.cluster.confinement import RUN_LABEL
 from podconform.cluster.existing import DEFAULT_BASE_IMAGE, ExistingCluster, survey
 from podconform.common.errors import CannotTell
 from podconform.common.objects import name_of
@@ -17,9 +18,9 @@ from podconform.common.waiting import eventually, expect
 from podconform.deploy.environment import Environment
 from podconform.deploy.examples import FIXTURES
 from podconform.deploy.installer import Installer
-from podconform.deploy.sandbox import RUN_LABEL, Sandbox
+from podconform.deploy.sandbox import Sandbox
 from podconform.target.file import load_target
-from podconform.target.model import Chart, Image
+from podconform.target.model import Chart, Image, Prerequisite
 from podconform.tools.helm import Helm
 from support.live_cluster import every_object, kubeconfig_with_role, live_cluster
 
@@ -221,7 +222,12 @@ def test_plain_files_with_a_namespace_of_their_own_leave_the_cluster_as_it_was(c
         assert cluster.api.find("example.com/v1/Widget", "one", "plain-system")
         assert environment.run_id in release.webhooks()[0]["matchConditions"][0]["expression"]
         with pytest.raises(CannotTell, match="namespace default, which is in the cluster already"):
-            Installer(environment, "plain", environment.target.source, "default", {}).new_release()
+            Installer(
+                environment,
+                environment.helm,
+                environment.stand_ins,
+                Prerequisite("plain", environment.target.source, "default"),
+            ).new_release()
     finally:
         environment.stop()
 

@@ -33,7 +33,7 @@ def test_there_are_enough_of_both():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case_names_real_checks_and_makes_a_valid_target(case, tmp_path):
-    known = {f"probe/{check}" for check in ProbeCheck} if case.probe else set(embedded_checks())
+    known = {"probe", *(f"probe/{check}" for check in ProbeCheck)} if case.probe else set(embedded_checks())
 
     known |= set(embedded_checks()) if case.probe == "k8s" else set()
     known = {"audit/fixture.example.com (configuration fixture)"} if case.audit else known

@@ -92,7 +92,7 @@ REFUSALS = {
     "'outcome' appears twice": [GOOD_TEXT.replace('"outcome"', '"outcome": "failed", "outcome"').encode()],
     "could not tell: image-volumes/mounted (inconclusive)": [document(KEPT, mounted("not-run", "inconclusive"))],
     "json: only SHOULDs passed": [ONLY_ADVICE],
-    "only SHOULDs passed, so": [changed_run(ONLY_ADVICE, error="")],  # as 0.1.0 wrote it
+    "only SHOULDs passed, so": [changed_run(ONLY_ADVICE, error="only SHOULDs passed, so")],  # as 0.1.0 wrote it
     "no requirement was shown": [changed_run(minimal(), checks=[{"id": ADVICE.id, "group": "a", "outcome": "passed"}])],
     "no check passed": [minimal("unsupported")],
     "[1.34, kind] in": [minimal()],
@@ -225,9 +225,8 @@ def test_reports_of_other_commands_are_left_out(judge, command):
     assert f"the gate leaves out reports of `{command}`" in said
 
 
-def test_a_run_of_only_advice_has_an_error_for_older_gates():
+def test_a_run_of_only_advice_is_incomplete():
     assert ONLY_ADVICE["verdict"] == "incomplete"
-    assert ONLY_ADVICE["runs"][0]["error"]
 
 
 def test_a_stored_schema_1_report_is_still_understood(judge):

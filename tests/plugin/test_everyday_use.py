@@ -39,7 +39,11 @@ def test_a_whole_id_selects_itself_and_any_other_word_all_that_hold_it(expressio
 def test_list_selects_and_prints_json(capsys):
     assert main(["list", "--json", "-k", "cert-rotation/new-ca"]) == 0
     [check] = json.loads(capsys.readouterr().out)
-    assert (check["id"], check["group"], check["needs"]) == ("cert-rotation/new-ca", "cert-rotation", ["cert-rotation"])
+    assert (check["id"], check["group"], check["needs"]) == (
+        "cert-rotation/new-ca",
+        "cert-rotation",
+        ["cert-rotation", "installed"],
+    )
     assert main(["list", "-k", "no-such-check"]) == main(["list", "-k", "and and"]) == 2
 
 

@@ -8,6 +8,7 @@ import trustme
 from podconform.checks.probe.runner import Probe
 from podconform.checks.probe.variants import ORDINARY_POD
 from podconform.pods.merge import merge_pods
+from podconform.reporting.checklist import checklist
 from podconform.review.client import CallFailed
 from podconform_fixtures.webhooks.certificates import Certificates
 from podconform_fixtures.webhooks.correct import TRIGGER
@@ -18,7 +19,7 @@ from .loopback import running
 TRIGGER_POD = merge_pods(ORDINARY_POD, {"metadata": {"labels": {TRIGGER: "true"}}})
 
 
-def probe_directly(behaviour, owns, pods=(TRIGGER_POD,)):
+def probe_directly(behaviour, owns, pods=(TRIGGER_POD,), denies=()):
     """The findings and their text."""
 
     def post(body):
@@ -27,8 +28,8 @@ def probe_directly(behaviour, owns, pods=(TRIGGER_POD,)):
         except KeyError:
             raise CallFailed("HTTP 500") from None
 
-    findings = Probe("the webhook", post, owns).run({f"pod {n}": pod for n, pod in enumerate(pods, 1)})
-    return findings, "\n".join(findings.lines("the webhook"))
+    findings = Probe("the webhook", post, owns, denies=denies).run({f"pod {n}": pod for n, pod in enumerate(pods, 1)})
+    return findings, "\n".join(checklist(findings.results("the webhook")))
 
 
 def write_certificates(folder, name="127.0.0.1"):

@@ -49,8 +49,8 @@ class TemplateControl:
 class TemplateSender(ApiSender):
     """Through every webhook of a live cluster. Nobody has said what they own."""
 
-    def __init__(self, api: Api, fields: Fields, control: TemplateControl) -> None:
-        super().__init__("", (), api)
+    def __init__(self, api: Api, fields: Fields, control: TemplateControl, denies: Sequence[str]) -> None:
+        super().__init__("", (), api, denies)
         self.fields, self._control = fields, control
         self._controls: dict[str, Json] = {}  # each direct call asks again
 

@@ -19,21 +19,18 @@ from podconform.common.objects import Json, dig
 from podconform.common.waiting import scaled
 from podconform.engine.fields import FieldCoverage
 from podconform.engine.result import AdmissionResult
-from podconform.engine.senders import DirectSender, admitted_pod
+from podconform.engine.senders import Detour, admitted_pod
 from podconform.engine.sweep import FieldSweep
 from podconform.kube.api import Api, ApiError
 from podconform.kube.port_forward import forward
 from podconform.kube.workloads import slices_of
 from podconform.pods.defaults import with_defaults, with_token
 from podconform.pods.diff import diff_pods
-from podconform.review.client import CallFailed, WebhookClient
-from podconform.review.hooks import Hook
+from podconform.review.client import CallFailed, Post, WebhookClient, ask
+from podconform.review.hooks import Hook, review_version
 from podconform.review.protocol import Answer, Unanswered, Violation
 
-Post = Callable[[bytes], bytes]  # raises CallFailed for one pod, and CannotTell when the way is closed
 _NOT_FROM_THE_WEBHOOK = (0, 401, 429, 502, 503, 504)
-
-_VERSIONS = ("v1", "v1beta1")
 
 
 class Route(NamedTuple):
@@ -177,8 +174,7 @@ class DirectObserver:
         def admit(pod: Json) -> Json:
             return self._call(scenario, hook, handed_over(sender.control(pod)))
 
-        def send(pod: Json) -> AdmissionResult:
-            return sender.result(pod, sender.control(pod), admit(pod))
+        direct = Detour(sender, sender.control, admit)
 
         def is_mutated(result: AdmissionResult) -> bool:
             return bool(diff_pods(handed_over(result.control), result.stored))
@@ -188,10 +184,10 @@ class DirectObserver:
             given = handed_over(sender.control(pod))
             if not (hook.may_see(scenario.namespace, given) and self._reach(hook, given)):
                 return None
-            first = send(pod)
-            sweep = FieldSweep(sender.fields, scenario.pod, sender.control, admit, scenario.finish, sender.result)
+            first = direct.send(pod)
+            sweep = FieldSweep(direct, scenario.pod, scenario.finish)
             swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario))
-            results = [first, *scenario.crowded(send), *swept.results]
+            results = [first, *scenario.crowded(direct), *swept.results]
         except (ApiError, CannotTell) as error:
             self._remarks.append(f"The direct calls to {hook.name} stopped, for {scenario.title}: {error}")
             return None
@@ -208,7 +204,7 @@ class DirectObserver:
             return pod
         if (key := (hook, json.dumps(pod))) not in self._answers:
             self._answers[key] = _review(hook, self._used[hook], pod)
-        return admitted_pod(self._answers[key])
+        return admitted_pod(hook.name, self._answers[key])
 
     def _reach(self, hook: Hook, pod: Json) -> bool:
         """Each route is tried once, with this pod."""
@@ -232,5 +228,4 @@ class DirectObserver:
 
 
 def _review(hook: Hook, route: Route, pod: Json) -> Answer:
-    version = next((known for known in hook.entry["admissionReviewVersions"] if known in _VERSIONS), "v1")
-    return DirectSender(hook.name, (), route.post, version).review(pod, pod["metadata"]["namespace"])
+    return ask(route.post, pod, pod["metadata"]["namespace"], review_version(hook.entry))

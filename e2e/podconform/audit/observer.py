@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from podconform.audit.control import TemplateControl, TemplateSender
 from podconform.audit.damage import LossFinder
@@ -12,10 +13,12 @@ from podconform.audit.verdicts import Observation, names
 from podconform.common.objects import Json
 from podconform.common.text import abridged
 from podconform.engine.fields import ClusterFields, FieldCoverage, too_few_fields
-from podconform.engine.result import AdmissionResult
+from podconform.engine.result import AdmissionResult, Findings
+from podconform.engine.senders import Sender
 from podconform.engine.server_defaults import with_other_values
-from podconform.engine.sweep import Refusals, is_about_the_pod
-from podconform.kube.api import Api, ApiError
+from podconform.engine.sweep import FieldSweep, Refusals
+from podconform.engine.trial import Fate, Trial, Trials, is_about_the_pod, judge, trial
+from podconform.kube.api import Api, ApiError, Denial
 from podconform.kube.calls import Calls, parse_calls, read_metrics
 from podconform.pods.changes import Kind
 from podconform.pods.generation.bisection import Batch, Bisected
@@ -39,21 +42,15 @@ class Scenario:
     control: TemplateControl
     finish: Callable[[Json], Json] = within_policy  # the last step in making each pod
 
-    def crowded(self, send: Callable[[Json], AdmissionResult]) -> list[AdmissionResult]:
+    def crowded(self, sender: Sender) -> list[AdmissionResult]:
         """For the pods with several entries in their lists, unless they are refused, as by a quota."""
-        results = []
-        for pod in (crowded(self.pod), pod_with_shared_keys(self.pod)):
-            try:
-                results.append(send(self.finish(pod)))
-            except ApiError as error:
-                if not is_about_the_pod(error):
-                    raise
-        return results
+        pods = crowded(self.pod), pod_with_shared_keys(self.pod)
+        return [result for _, result in trial(sender, [("", sender.case(self.finish(pod))) for pod in pods]).admitted]
 
 
 class Observer:
-    def __init__(self, api: Api, hooks: Sequence[Hook], owns: Sequence[str] = ()) -> None:
-        self._api, self._hooks = api, hooks
+    def __init__(self, api: Api, hooks: Sequence[Hook], owns: Sequence[str] = (), denies: Sequence[str] = ()) -> None:
+        self._api, self._hooks, self._denies = api, hooks, denies
         self._fields = ClusterFields(api)
         self._built_in = BuiltInPlugins(api)
         self.finder = LossFinder(owns)
@@ -71,7 +68,7 @@ class Observer:
     def sender(self, scenario: Scenario) -> TemplateSender:
         """The same one until another scenario begins, as it remembers its controls."""
         if not self._current or self._current[0] is not scenario:
-            self._current = scenario, TemplateSender(self._api, self._fields, scenario.control)
+            self._current = scenario, TemplateSender(self._api, self._fields, scenario.control, self._denies)
         return self._current[1]
 
     def batches(self, scenario: Scenario) -> list[Batch]:
@@ -110,14 +107,14 @@ class Observer:
         namespace = scenario.namespace.name
         batches = self._batches.get(namespace) or with_other_values(sender, scenario.pod)
         is_mutated = self._built_in.is_mutated_by_others
-        sweep = sender.sweep(scenario.pod, scenario.finish).run(is_mutated if is_mutated(first) else None, batches)
-        rejected = sweep.refused | sweep.denied
-        by_policy = {reason: groups for reason, groups in rejected.items() if self._is_policy(reason)}
+        sweep = FieldSweep(sender, scenario.pod, scenario.finish).run(
+            is_mutated if is_mutated(first) else None, batches
+        )
+        by_policy = {reason: groups for reason, groups in sweep.rejected.items() if self._is_policy(reason)}
         if namespace not in self._batches:
             self._learn(namespace, sweep.valid, by_policy)
-        self.notes += self._fields.describe_denials({r: g for r, g in sweep.denied.items() if r not in by_policy})
 
-        admitted = [first, *scenario.crowded(sender.send), *sweep.results]
+        admitted = [first, *scenario.crowded(sender), *sweep.results]
         # Once more, with no refusal among them, so that the metrics can be compared with their number.
         self._calls_since_last()
         results = [sender.result(r.sent, r.control, sender.admit(r.sent)) for r in admitted]
@@ -130,11 +127,9 @@ class Observer:
         if shortfall := too_few_fields(coverage.share, coverage, ENOUGH):
             seen.gaps |= dict.fromkeys(seen.answered, f"in {namespace}, {shortfall}")
             seen.answered = frozenset()
-        for reason in sorted(sweep.refused.keys() - by_policy.keys()):
-            refusal = self._fields.describe({reason: sweep.refused[reason]})[0]
-            # Where fields are lost, that explains why others make a pod invalid.
-            for hook in self._named_in(reason) or (() if seen.losses else seen.called):
-                seen.doubts.setdefault(hook, f"valid pods were refused, with {refusal}")
+        for each in sweep.trials(self._fields.pod_with):
+            if each.reason not in by_policy:
+                self._judge_refusal(each, seen)
         for hook in set(scenario.control.watchers) & seen.called if coverage.gated_off else ():
             gated = abridged(coverage.gated_off, _MAX_PATHS)
             seen.doubts.setdefault(hook, f"it sees the controls too, so it, and no feature gate, may have lost {gated}")
@@ -143,6 +138,18 @@ class Observer:
             paths = abridged(sorted(set(changed)), _MAX_PATHS)
             self.notes.append(f"Values changed with {names(seen.called)} in the path: {paths}.")
         return seen
+
+    def _judge_refusal(self, refusal: Trial[Any], seen: Observation) -> None:
+        """Only a crash is the webhook's failure for certain: a live cluster's network may lose a call."""
+        findings = Findings()
+        # Where fields are lost, that explains why others make a pod invalid.
+        for hook in self._named_in(refusal.reason) or (() if seen.losses else seen.called):
+            failure = judge(Trials([refusal]), findings, hook.name)
+            if failure and refusal.fate == Fate.UNANSWERED and isinstance(refusal.error, Denial):
+                seen.crashes.setdefault(hook, failure)
+            elif doubt := failure or "".join(findings.doubts[-1:]):
+                seen.doubts.setdefault(hook, " ".join(doubt.split()))
+        self.notes += [" ".join(warning.split()) for warning in findings.warnings]
 
     def _who_answered(
         self, scenario: Scenario, results: list[AdmissionResult], calls: dict[Hook, Calls] | None

@@ -12,6 +12,7 @@ from podconform.audit.verdicts import Observation, Summary, judge
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
 from podconform.common.text import abridged
+from podconform.deploy.subject import Registered
 from podconform.engine.practices import review_rule, review_webhook
 from podconform.kube.api import Api, ApiError
 from podconform.review.hooks import Hook, Namespace, namespace_groups, sees_new_pods, variants
@@ -24,7 +25,13 @@ _TRIES = 5  # namespaces with the same webhooks, to find one that takes a contro
 
 class Audit:
     def __init__(
-        self, api: Api, namespace: str | None, home: str, owns: Sequence[str] = (), routes: Routes | None = None
+        self,
+        api: Api,
+        namespace: str | None,
+        home: str,
+        owns: Sequence[str] = (),
+        routes: Routes | None = None,
+        denies: Sequence[str] = (),
     ) -> None:
         """`home` is the kubeconfig's own namespace, for a user who may not list the others.
 
@@ -38,7 +45,7 @@ class Audit:
         self._groups = [[self._read(namespace)]] if namespace else self._find_namespaces(hooks, home)
         self._elsewhere = [hook for hook in hooks if namespace and hook.serves(self._groups[0][0]) is False]
         self._hooks = [hook for hook in hooks if hook not in self._elsewhere]
-        self._observer = Observer(api, self._hooks, owns)
+        self._observer = Observer(api, self._hooks, owns, denies)
         self._direct = DirectObserver(self._observer, self._hooks, routes) if routes else None
         self._observations: list[Observation] = []
         self._tried: set[object] = set()
@@ -133,10 +140,13 @@ class Audit:
         return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts)
 
     def _list_hooks(self) -> list[Hook]:
-        configurations = self._list("MutatingWebhookConfiguration")
-        if configurations is None:
+        try:
+            return Registered(self._api).hooks()
+        except ApiError as error:
+            if error.status != 403:
+                raise
             self._doubts.append("This user may not list mutatingwebhookconfigurations, so no webhook can be named.")
-        return [Hook(name_of(obj), entry) for obj in configurations or [] for entry in obj.get("webhooks") or []]
+            return []
 
     def _find_namespaces(self, hooks: list[Hook], home: str) -> list[list[Namespace]]:
         listed = self._list("Namespace")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from podconform.common.text import one_line
 from podconform.pods.advice import brief_advice
 from podconform.pods.changes import Change, explain
-from podconform.reporting.checklist import checklist, exit_code_of, result_of
+from podconform.reporting.checklist import exit_code_of, result_of
 from podconform.reporting.report import CheckResult, Outcome
 from podconform.review.hooks import Hook
 from podconform.review.practices import Finding, Level
 
-_KEEPS_FIELDS = "It MUST NOT lose a pod's fields."
+_KEEPS_FIELDS = "It MUST NOT lose a pod's fields, or crash on one."
 _BEST_PRACTICES = "Its settings MUST NOT be able to stop it or the cluster."
 _CLUSTER = "Every webhook and policy that may change a new pod MUST be among those that were tested."
 
@@ -26,6 +26,7 @@ class Observation:
     answered: frozenset[Hook] = frozenset()  # those shown to have answered for every pod
     mutated: bool = False  # whether enough of the fields travelled on pods that some webhook changed
     losses: list[Change] = field(default_factory=list)
+    crashes: dict[Hook, str] = field(default_factory=dict)
     doubts: dict[Hook, str] = field(default_factory=dict)  # each rules a pass out
     gaps: dict[Hook, str] = field(default_factory=dict)  # why this proves nothing of a webhook; another may
 
@@ -43,14 +44,16 @@ class Verdicts:
     damage: list[Damage]
     passed: dict[Hook, str]  # with a caveat, if there is one
     unproven: dict[Hook, str]
+    crashed: dict[Hook, str] = field(default_factory=dict)
 
 
 def judge(hooks: Sequence[Hook], observations: Sequence[Observation]) -> Verdicts:
     clean = [seen for seen in observations if not seen.losses]
     damage = _attribute([seen for seen in observations if seen.losses], clean)
     accused = {hook for entry in damage for hook in entry.candidates}
-    verdicts = Verdicts(damage, {}, {})
-    for hook in (hook for hook in hooks if hook not in accused):
+    crashed = {hook: why for seen in observations for hook, why in seen.crashes.items() if hook not in accused}
+    verdicts = Verdicts(damage, {}, {}, crashed)
+    for hook in (hook for hook in hooks if hook not in accused and hook not in crashed):
         doubts = [seen.doubts[hook] for seen in observations if hook in seen.doubts]
         proofs = [seen for seen in clean if hook in seen.answered and seen.mutated]
         if doubts or not proofs:
@@ -110,6 +113,7 @@ class Summary:
 
     def results(self) -> list[CheckResult]:
         results = [_damaged(damage) for damage in self.verdicts.damage if damage.candidates]
+        results += [result_of(f"audit/{hook}", _KEEPS_FIELDS, why) for hook, why in self.verdicts.crashed.items()]
         for hook, why in self.verdicts.unproven.items():
             results.append(result_of(f"audit/{hook}", _KEEPS_FIELDS, doubt=one_line(why, 1000)))
         for hook, caveat in self.verdicts.passed.items():
@@ -123,9 +127,6 @@ class Summary:
     @property
     def exit_code(self) -> int:
         return exit_code_of(self.results())
-
-    def lines(self) -> list[str]:
-        return checklist(self.results())
 
     def _cluster(self) -> CheckResult:
         doubts = [one_line(doubt, 1000) for doubt in dict.fromkeys(self.doubts)]

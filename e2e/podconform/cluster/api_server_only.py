@@ -1,25 +1,14 @@
 """The `Cluster` of `probe --k8s`: etcd and kube-apiserver, with no controller, scheduler or node."""
 
-import os
 import socket
 from collections.abc import Mapping
-from pathlib import Path
 
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.cluster.embedded.layout import Layout
-from podconform.common.errors import NotRun, NotRunCause
+from podconform.common.errors import NotRun
 from podconform.common.objects import Json
 from podconform.common.versions import Version
-from podconform.kube.api import Api
 from podconform.target.model import Image, ImageReference
-
-# The folder of a running ControlPlane, which probes may then use one after another. The tests and the faults set it.
-SHARED = "PODCONFORM_SHARED_API_SERVER"
-
-
-def no_chart() -> NotRun:
-    return NotRun("needs a chart, its pods or a node; see `podconform run`", NotRunCause.PROVIDER)
 
 
 class ApiServerOnly(Cluster):
@@ -33,16 +22,15 @@ class ApiServerOnly(Cluster):
 
     def launch(self) -> None:
         """Let the API server start while the caller does other work."""
-        if not self._plane and not os.environ.get(SHARED):
+        if not self._plane:
             self._plane = ControlPlane(self.version, self.options.progress, controllers=False)
             self._plane.launch()
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         self.launch()
-        if self._plane:
-            self._plane.wait_until_serving()
-        self.kubeconfig = (self._plane.layout if self._plane else Layout(Path(os.environ[SHARED]))).kubeconfig
-        self.api = Api(self.kubeconfig)
+        assert self._plane
+        self._plane.wait_until_serving()
+        self.kubeconfig, self.api = self._plane.layout.kubeconfig, self._plane.api
         return self.add_images(images)
 
     def stop(self) -> None:
@@ -58,4 +46,4 @@ class ApiServerOnly(Cluster):
         return ""
 
     def connect(self, pod: Json, port: int) -> socket.socket:
-        raise no_chart()
+        raise NotRun.no_chart()

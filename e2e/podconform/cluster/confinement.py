@@ -6,6 +6,8 @@ from podconform.common import selectors
 from podconform.common.objects import Json, dig, merge_values, name_of, title_of
 from podconform.review.hooks import CONFIGURATION_KINDS, sees_new_pods
 
+# On everything that the suite creates, with the run's id as its value.
+RUN_LABEL = "podconform.io/run"
 _POLICIES = ("MutatingAdmissionPolicy", "ValidatingAdmissionPolicy")
 
 

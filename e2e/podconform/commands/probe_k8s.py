@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rich.console import Console
 
+from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.environment import ProbeEnvironment
 from podconform.checks.probe.plugin import ProbePlan, ProbePlugin
-from podconform.checks.probe.subject import Subject
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.commands.run import run_checks
@@ -23,14 +23,14 @@ _OWN_CHECKS = CHECKS_FOLDER / "probe/probe.py"
 
 
 def probe_behind_api_server(
-    subject: Subject, k8s: str, selection: str | None, out: Path | None, timeout_scale: float, flags: list[str]
+    endpoint: Endpoint, k8s: str, selection: str | None, out: Path | None, timeout_scale: float, flags: list[str]
 ) -> int:
     """`flags` repeat the command, apart from --k8s and -k."""
     version, *others = select_versions(k8s, "embedded")
     if others:
         raise CannotTell(f"probe takes one version for --k8s, such as {version}")
     set_timeout_scale(timeout_scale)
-    with contextlib.closing(subject.client()) as client:
+    with contextlib.closing(endpoint.client()) as client:
         client.connect()  # nothing is downloaded or started for a webhook that cannot be reached
 
     console = Console()
@@ -39,7 +39,7 @@ def probe_behind_api_server(
     with tempfile.TemporaryDirectory(prefix="podconform-") as scratch, contextlib.ExitStack() as stack:
         stack.callback(cluster.stop)
         cluster.launch()
-        environment = ProbeEnvironment(cluster, subject)
+        environment = ProbeEnvironment(cluster, endpoint)
         plan = ProbePlan(
             provider=ApiServerOnly,
             capabilities=cluster.capabilities,
@@ -52,7 +52,7 @@ def probe_behind_api_server(
             prepared=environment,
         )
         options = Namespace(k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale)
-        code = run_checks(options, plan, [ProbePlugin(plan, subject)], [_OWN_CHECKS])
+        code = run_checks(options, plan, [ProbePlugin(plan, endpoint)], [_OWN_CHECKS])
     if out:
         print_text(console, f"Reports are in {out}")
     return code

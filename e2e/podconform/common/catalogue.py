@@ -70,16 +70,19 @@ def catalogue() -> tuple[Check, ...]:
     files = [file for folder in FOLDERS for file in folder.rglob("test_*.py")]
     checks: list[Check] = []
     for file in sorted(files, key=lambda file: GROUPS.index(_dashed(file.stem))):
-        for node in ast.parse(file.read_bytes()).body:
+        body = ast.parse(file.read_bytes()).body
+        marks = [node.value for node in body if isinstance(node, ast.Assign) and "pytestmark" in ast.unparse(node)]
+        for node in body:
             if isinstance(node, ast.FunctionDef) and node.name.startswith("test_"):
-                needs = tuple(
-                    _dashed(need.attr) for need in _arguments(node, "requires") if isinstance(need, ast.Attribute)
-                )
+                needed = _arguments([*node.decorator_list, *marks], "requires")
+                needs = tuple(_dashed(need.attr) for need in needed if isinstance(need, ast.Attribute))
                 check = Check(
                     check_id(file, node.name), _dashed(file.stem), requirement_in(ast.get_docstring(node)), needs
                 )
                 ids = [known.id for known in checks]
-                places = [ids.index(ast.literal_eval(other)) + 1 for other in _arguments(node, "runs_after")]
+                places = [
+                    ids.index(ast.literal_eval(other)) + 1 for other in _arguments(node.decorator_list, "runs_after")
+                ]
                 checks.insert(max(places, default=len(checks)), check)
     return tuple(checks)
 
@@ -89,8 +92,8 @@ def requirement_in(docstring: str | None) -> str:
     return " ".join((docstring or "").split("\n\n")[0].split())
 
 
-def _arguments(function: ast.FunctionDef, decorator: str) -> list[ast.expr]:
-    calls = [d for d in function.decorator_list if isinstance(d, ast.Call) and ast.unparse(d.func) == decorator]
+def _arguments(marks: list[ast.expr], decorator: str) -> list[ast.expr]:
+    calls = [d for d in marks if isinstance(d, ast.Call) and ast.unparse(d.func) == decorator]
     return [argument for call in calls for argument in call.args]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import Self
 
 
 class CannotTell(Exception):
@@ -49,3 +50,7 @@ class NotRun(Exception):
     def __init__(self, reason: str, cause: NotRunCause) -> None:
         super().__init__(reason)
         self.cause = cause
+
+    @classmethod
+    def no_chart(cls) -> Self:
+        return cls("needs a chart, its pods or a node; see `podconform run`", NotRunCause.PROVIDER)

@@ -1,16 +1,41 @@
 """Label selectors, as the API server reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from podconform.common.objects import Json, dig
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+_ANY_VALUES = ("true", "enabled", "other")
 
 
 def matches(selector: Json, labels: Mapping[str, str]) -> bool:
     """An empty selector matches everything."""
+    return all(_holds(requirement, labels) for requirement in requirements_of(selector))
+
+
+def requirements_of(selector: Json) -> list[Json]:
+    """All of it, as match expressions."""
     wanted = selector.get("matchLabels") or {}
-    return all(labels.get(key) == value for key, value in wanted.items()) and all(
-        _holds(expression, labels) for expression in selector.get("matchExpressions") or []
-    )
+    exact = [{"key": key, "operator": "In", "values": [value]} for key, value in wanted.items()]
+    return [*exact, *(selector.get("matchExpressions") or [])]
+
+
+def labels_meeting(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The labels that are present, with those that the selector asks for."""
+    labels, requirements = dict(present or {}), requirements_of(selector)
+    for key in dict.fromkeys(each["key"] for each in requirements if each["operator"] in ("In", "Exists")):
+        on_key = [each for each in requirements if each["key"] == key]
+        named = [value for each in on_key for value in each.get("values") or []]
+        tried = [*([labels[key]] if key in labels else []), *named, *_ANY_VALUES]
+        labels[key] = str(next((value for value in tried if all(_holds(each, {key: value}) for each in on_key)), ""))
+    return labels
+
+
+def labels_ruled_out(selector: Json) -> Iterator[dict[str, str]]:
+    """Single labels that the selector does not let through."""
+    for each in requirements_of(selector):
+        if each["operator"] in ("NotIn", "DoesNotExist"):
+            yield {each["key"]: str((each.get("values") or _ANY_VALUES)[0])}
 
 
 def pod_selector_of(obj: Json) -> Json | None:

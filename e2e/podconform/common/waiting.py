@@ -20,6 +20,7 @@ from tenacity import (
 )
 
 from podconform.common.text import one_line
+from podconform.common.timeouts import Timeout
 
 LONG_SECONDS = 10.0
 
@@ -119,7 +120,7 @@ def eventually(
     what: str,
     attempt: Callable[[], T],
     *,
-    timeout: float = 30,
+    timeout: float = Timeout.DEFAULT,
     in_a_row: int = 1,
     retry_on: tuple[type[Exception], ...] = (),
     retry_if: Callable[[BaseException], bool] = lambda _: False,

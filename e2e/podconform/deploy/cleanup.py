@@ -1,15 +1,34 @@
-"""Removes what the suite put in a cluster that outlives the run."""
+"""The one way to remove what the suite put in a cluster."""
 
 from collections.abc import Iterable
 
-from podconform.common.objects import Json, labels_of, name_of, title_of
+from podconform.cluster.confinement import RUN_LABEL
+from podconform.common.objects import Json, dig, labels_of, name_of, title_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
-from podconform.deploy.sandbox import RUN_LABEL
-from podconform.kube.api import Api, ApiError, kind_of
+from podconform.deploy.sources import DEFINITION
+from podconform.kube.api import Api, ApiError, has_status, kind_of
 from podconform.tools.helm import Helm
 
 _OWN_KINDS = ("MutatingWebhookConfiguration", "Node", "PersistentVolume", "StorageClass", "Namespace")
 _BORROWED = ("default", "kube-system")  # a source may install there, in a cluster that is ours
+
+
+def remove(api: Api, objects: Iterable[Json], *, wait: bool = True) -> None:
+    """The last first. A delete with no grace period bypasses the target's webhooks, so none can block it."""
+    objects = list(objects)
+    for obj in reversed(objects):
+        api.delete(obj, grace_seconds=0)
+
+    def gone() -> None:
+        for obj in objects:
+            found = api.find(kind_of(obj), name_of(obj), dig(obj, "metadata", "namespace"))
+            if found and found["kind"] == DEFINITION:
+                _drop_finalizers(api, found)
+            expect(not found, f"still there: {title_of(obj)}")
+
+    if wait:
+        eventually("the suite's objects to go", gone, timeout=Timeout.DRAIN, retry_if=has_status(404))
 
 
 def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: str | None = None) -> None:
@@ -25,18 +44,15 @@ def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: st
     for release in dict.fromkeys((labels_of(record)["name"], record["metadata"]["namespace"]) for record in records):
         helm.uninstall(*release)
     kinds = [*_OWN_KINDS, *{kind_of(obj) for obj in manifests}]
+    remove(api, [obj for kind in reversed(kinds) for obj in _listed(api, kind, ours)])
 
-    def remaining() -> list[Json]:
-        return [obj for kind in kinds for obj in _listed(api, kind, ours)]
 
-    for obj in remaining():
-        api.delete(obj)
-
-    def gone() -> None:
-        left = [title_of(obj) for obj in remaining()]
-        expect(not left, f"still there: {', '.join(left)}")
-
-    eventually("the suite's objects to go", gone, timeout=180)
+def _drop_finalizers(api: Api, definition: Json) -> None:
+    """Of its custom resources, as the operator that would do so is gone."""
+    spec = definition["spec"]
+    for version in [version["name"] for version in spec["versions"] if version["served"]][:1]:
+        for obj in api.list(f"{spec['group']}/{version}/{spec['names']['kind']}"):
+            api.patch(obj, {"metadata": {"finalizers": None}})
 
 
 def _listed(api: Api, kind: str, labels: str) -> list[Json]:

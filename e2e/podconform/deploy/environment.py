@@ -2,28 +2,32 @@
 
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from podconform.cluster.base import Cluster
+from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.catalogue import EXTENSIONS
 from podconform.common.errors import CannotTell, Inconclusive, precondition
-from podconform.common.objects import Json, dig, title_of
-from podconform.common.waiting import eventually, expect
-from podconform.deploy.cleanup import remove_leftovers
+from podconform.common.objects import Json, title_of
+from podconform.common.waiting import eventually
+from podconform.deploy.bypass import Bypass
+from podconform.deploy.cleanup import remove, remove_leftovers
 from podconform.deploy.evidence import as_text, collect_evidence
 from podconform.deploy.guest_helm import GuestHelm
 from podconform.deploy.install_watch import watching
 from podconform.deploy.installer import Installer
 from podconform.deploy.release import Release
-from podconform.deploy.sandbox import RUN_LABEL, Sandbox, create_manifests
+from podconform.deploy.sandbox import Sandbox, create_manifests
+from podconform.deploy.subject import Subject
 from podconform.deploy.testbed import Testbed
 from podconform.deploy.tls.cert_manager import has_real
 from podconform.deploy.tls.cert_manager_stand_in import definitions
-from podconform.deploy.tls.certificates import BackendClient, backends_of
+from podconform.deploy.tls.certificates import backends_of
 from podconform.deploy.tls.stand_ins import StandIns
 from podconform.kube.api import CONTROL_MANAGER, ApiError
-from podconform.kube.calls import count_calls
+from podconform.review.hooks import path_of
 from podconform.target import placeholders
 from podconform.target.model import Chart, Image, Prerequisite, Target
 from podconform.tools.cache import tool
@@ -99,9 +103,11 @@ class Environment(Testbed):
     @contextmanager
     def calling(self, webhook: Json) -> Iterator[Callable[[bytes], bytes]]:
         """A function that posts a review straight to one of the webhook's pods. It raises CallFailed."""
-        path = dig(webhook, "clientConfig", "service", "path", default="/")
-        with closing(BackendClient(self.cluster, backends_of(self.cluster, webhook)[0], path)) as client:
-            yield client.post
+        with backends_of(self.cluster, webhook)[0].posting(self.cluster, path_of(webhook)) as post:
+            yield post
+
+    def subject(self, *, for_rotation: bool = False) -> Subject:
+        return self.shared_release(for_rotation=for_rotation)
 
     def shared_release(self, *, for_rotation: bool = False) -> Release:
         """The target as its file describes it, installed again only if a check changed it."""
@@ -132,8 +138,8 @@ class Environment(Testbed):
     def new_release(self) -> Release:
         """A release yet to be installed, in a clean namespace. All others go: the metrics cannot tell them apart."""
         self.uninstall_all()
-        while self._strays:
-            self.api.delete(self._strays.pop())
+        remove(self.api, self._strays, wait=False)
+        self._strays.clear()
         self.releases.append(release := self.installer.new_release())
         release.when_ready = self._complete_manifests
         return release
@@ -145,15 +151,10 @@ class Environment(Testbed):
 
     def keep_webhooks_from(self, pod: Json, namespace: str) -> None:
         """Waits until this pod, if `CONTROL_MANAGER` creates it, bypasses the target: it may mutate every pod."""
-
-        def bypassed() -> None:
-            names = [name for release in self.releases if release.webhooks() for name in release.add_bypass_condition()]
-            before = count_calls(self.api, names)
-            self.api.create(pod, namespace, dry_run=True, manager=CONTROL_MANAGER)
-            expect(not (count_calls(self.api, names) - before).made, "the target's webhook was called for it")
-
-        with precondition():
-            eventually(f"the suite's {title_of(pod)} to bypass the webhook", bypassed, retry_on=(ApiError,))
+        send = partial(self.api.create, pod, namespace, dry_run=True, manager=CONTROL_MANAGER)
+        for bypass in (Bypass(release) for release in self.releases if release.webhooks()):
+            with precondition():
+                eventually(f"the suite's {title_of(pod)}", partial(bypass.shown, send), retry_on=(ApiError,))
 
     def uninstall(self, release: Release) -> None:
         if self.is_disposable:
@@ -173,8 +174,7 @@ class Environment(Testbed):
                 yield
         finally:
             self.uninstall_all()  # helm cannot remove a release whose kinds are gone
-            for definition in definitions():
-                self.api.delete(definition)
+            remove(self.api, definitions(), wait=False)
 
     def uninstall_all(self) -> None:
         for release in self.releases[::-1]:

@@ -10,7 +10,8 @@ from podconform.cluster import confinement
 from podconform.cluster.base import Cluster
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig, name_of, title_of
-from podconform.common.waiting import eventually, expect
+from podconform.common.waiting import eventually
+from podconform.deploy.cleanup import remove
 from podconform.kube.api import Api, ApiError, has_status, kind_of
 from podconform.target.model import Chart
 from podconform.tools.helm import Helm, HelmError, objects_in
@@ -45,14 +46,7 @@ class GuestHelm(Helm):
     def remove_brought(self, release: tuple[str, str] | None = None) -> None:
         """Of one release, or of all. Helm leaves behind CRDs, hooks and whatever a chart marks to be kept."""
         going = {path: obj for path, (obj, owner) in self._brought.items() if release in (None, owner)}
-        for obj in going.values():
-            self._api.delete(obj)
-
-        def gone() -> None:
-            left = [title_of(obj) for obj in going.values() if self._exists(obj)]
-            expect(not left, f"still there: {', '.join(left)}")
-
-        eventually("the chart's cluster-wide objects to go", gone, timeout=60)
+        remove(self._api, going.values())
         self._brought = {path: entry for path, entry in self._brought.items() if path not in going}
 
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:

@@ -5,15 +5,17 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from podconform.cluster.confinement import namespace_prefix
+from podconform.cluster.confinement import RUN_LABEL, namespace_prefix
 from podconform.common.errors import CannotTell
 from podconform.common.manifests import is_object
 from podconform.common.objects import Json, is_terminating, labels_of, title_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
+from podconform.deploy.cleanup import remove
 from podconform.deploy.discovery import is_new, objects_in, stored_resources
 from podconform.deploy.guest_helm import GuestHelm, await_definition
 from podconform.deploy.release import Release
-from podconform.deploy.sandbox import RUN_LABEL, Sandbox, create_namespace
+from podconform.deploy.sandbox import Sandbox, create_namespace
 from podconform.deploy.sources import (
     DEFINITION,
     as_applied,
@@ -42,7 +44,7 @@ class FixedNamespace:
 
     def claim(self, release: str) -> str:
         """Makes it, or takes out what earlier releases left in it. Returns its name."""
-        found = eventually(f"the namespace {self._name} to go", self._find, timeout=90)
+        found = eventually(f"the namespace {self._name} to go", self._find, timeout=Timeout.ROLLOUT)
         if found and not self._is_ours and labels_of(found).get(RUN_LABEL) != self._run_id:
             raise CannotTell(
                 f"{release} installs into the namespace {self._name}, which is in the cluster already and is not"
@@ -66,11 +68,10 @@ class FixedNamespace:
     def _empty(self, baseline: set[str]) -> None:
         def emptied() -> None:
             left = [obj for obj in self._objects_in(self._name) if is_new(obj, baseline)]
-            for obj in left:
-                self._api.delete(obj, grace_seconds=0)
+            remove(self._api, left, wait=False)
             expect(not left, f"still there: {', '.join(map(title_of, left))}")
 
-        eventually(f"the last release's objects in {self._name} to go", emptied, timeout=90)
+        eventually(f"the last release's objects in {self._name} to go", emptied, timeout=Timeout.ROLLOUT)
 
     def _objects_in(self, *namespaces: str | None) -> list[Json]:
         resources = list(stored_resources(self._api))

@@ -5,34 +5,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from podconform.common.errors import Unsupported
-from podconform.common.objects import Json, dig, merge_values, name_of, title_of
-from podconform.common.waiting import eventually, expect
+from podconform.common.objects import Json, dig, merge_values, name_of
+from podconform.deploy.cleanup import remove
 from podconform.deploy.discovery import is_kept, is_listed, is_made_by_helm, policy_uids
 from podconform.deploy.guest_helm import GuestHelm
 from podconform.deploy.sources import DEFINITION
-from podconform.kube.api import CONTROL_MANAGER, Api, has_status, kind_of
+from podconform.deploy.subject import Subject
+from podconform.kube.api import Api, kind_of
 from podconform.kube.workloads import pods_of, wait_for_endpoints, wait_until_pod_ready, wait_until_rolled_out
 from podconform.pods.workloads import WORKLOAD_KINDS
-from podconform.review.hooks import CONFIGURATION_KINDS, sees_new_pods, sees_new_workloads
+from podconform.review.hooks import CONFIGURATION_KINDS
 from podconform.target import placeholders
 from podconform.target.model import Chart
 from podconform.tools.helm import Helm
 
-# A request from CONTROL_MANAGER bypasses the target's webhooks, so a control pod is the very same pod.
-# A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
-CONTROL_CONDITION = {
-    "name": "podconform.io/not-a-control",
-    "expression": "request.operation == 'CONNECT' || !has(request.options)"
-    f" || !(has(request.options.fieldManager) && request.options.fieldManager == '{CONTROL_MANAGER}')"
-    " && !(has(request.options.gracePeriodSeconds) && request.options.gracePeriodSeconds == 0"
-    " && has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Background')",
-}
 
-
-class Release:
-    skips_dry_runs: bool | None = None  # whether its webhook changes only real pods; None until `Admission` has tried
-
+class Release(Subject):
     def __init__(self, api: Api, helm: Helm, name: str, namespace: str, chart: Chart, known: Mapping[str, str]) -> None:
         self.api, self.helm = api, helm
         self.name, self.namespace = name, namespace
@@ -41,7 +29,7 @@ class Release:
         # Whether the next check may reuse it. Call `mark_dirty` before changing it by hand.
         self.pristine = False
         self.only_rotated = False  # as installed but for its certificate, so another rotation may reuse it
-        self.was_awaited = False  # whether its webhook has had time to answer since helm last changed it
+        self.was_awaited = False
         self.kept: list[Json] = []  # what any of its revisions told Helm never to delete
         self.uids_before_install: set[str] | None = None  # unknown in a shared cluster, where others add objects too
         self.baseline: set[str] | None = None  # in a namespace that the source fixes: the uids of what was there first
@@ -86,17 +74,7 @@ class Release:
         self.mark_dirty()
         slow = [obj for obj in self.__dict__.get("manifest", []) if obj["kind"] in ("Namespace", DEFINITION)]
         self.helm.uninstall(self.name, self.namespace)
-        for obj in self.kept:
-            self.api.delete(obj)
-
-        def gone() -> None:
-            for obj in (*self.kept, *slow):
-                found = self.api.find(kind_of(obj), name_of(obj), dig(obj, "metadata", "namespace"))
-                if found and found["kind"] == DEFINITION:
-                    self._drop_finalizers(found)
-                expect(not found, f"{title_of(obj)} is still there")
-
-        eventually("the release's last objects to be deleted", gone, timeout=90, retry_if=has_status(404))
+        remove(self.api, [*self.kept, *slow])
 
     @cached_property
     def manifest(self) -> list[Json]:
@@ -141,13 +119,6 @@ class Release:
             or any(_service_of(webhook) in services for webhook in configuration.get("webhooks", []))
         ]
 
-    def all_webhooks(self) -> list[Json]:
-        return [hook for configuration in self.configurations() for hook in configuration.get("webhooks", [])]
-
-    def webhooks(self) -> list[Json]:
-        """The webhooks that ask for new pods."""
-        return [webhook for webhook in self.all_webhooks() if sees_new_pods(webhook)]
-
     def wait_until_ready(self) -> None:
         for workload in self.workloads():
             wait_until_rolled_out(self.api, workload)
@@ -155,37 +126,6 @@ class Release:
             wait_until_pod_ready(self.api, pod)
         for service in (obj for obj in self.manifest if obj["kind"] == "Service"):
             wait_for_endpoints(self.api, name_of(service), dig(service, "metadata", "namespace") or self.namespace)
-
-    def add_bypass_condition(self, *, name_all: bool = False) -> list[str]:
-        """Add the one match condition that controls need. Returns the names of the webhooks for new pods, or of all."""
-
-        def registered() -> list[Json]:
-            webhooks = self.all_webhooks()
-            wanted = any(sees_new_pods(webhook) or sees_new_workloads(webhook) for webhook in webhooks)
-            expect(wanted, "the release has no mutating webhook for new pods")
-            return webhooks
-
-        webhooks = eventually("a webhook", registered, timeout=15)
-        if not (names := [webhook["name"] for webhook in webhooks if name_all or sees_new_pods(webhook)]):
-            raise Unsupported("the webhook's rules match workloads and no new pod; see `other-requests`")
-        for configuration in self.configurations():
-            lacking = [
-                {"name": webhook["name"], "matchConditions": [CONTROL_CONDITION]}
-                for webhook in configuration.get("webhooks", [])
-                if CONTROL_CONDITION not in webhook.get("matchConditions", [])
-            ]
-            if lacking:
-                order = [{"name": webhook["name"]} for webhook in configuration["webhooks"]]
-                change = {"$setElementOrder/webhooks": order, "webhooks": lacking}
-                self.api.patch(configuration, change, style="strategic-merge")
-        return names
-
-    def _drop_finalizers(self, definition: Json) -> None:
-        """Of its custom resources, as the operator that would do so is gone."""
-        spec = definition["spec"]
-        for version in [version["name"] for version in spec["versions"] if version["served"]][:1]:
-            for obj in self.api.list(f"{spec['group']}/{version}/{spec['names']['kind']}"):
-                self.api.patch(obj, {"metadata": {"finalizers": None}})
 
     def _settle(self) -> None:
         self.__dict__.pop("manifest", None)

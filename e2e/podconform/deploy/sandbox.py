@@ -4,16 +4,16 @@ import itertools
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from podconform.cluster.confinement import namespace_prefix
+from podconform.cluster.confinement import RUN_LABEL, namespace_prefix
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, merge_values, name_of, title_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually
+from podconform.deploy.cleanup import remove
 from podconform.deploy.guest_helm import await_definition
 from podconform.deploy.sources import DEFINITION
 from podconform.kube.api import FIELD_MANAGER, Api, ApiError, kind_of
 
-# On everything that the suite creates, with the run's id as its value.
-RUN_LABEL = "podconform.io/run"
 _NUMBERS = itertools.count(1)
 
 _NO_KIND = "; name the file with its CustomResourceDefinition under `prerequisites` or `manifests`"
@@ -49,15 +49,13 @@ class Sandbox:
 
     def clear(self) -> None:
         """Delete what was created, and any pod. The namespace itself goes with the environment, as that is slow."""
-        while self._created:
-            if (obj := self._created.pop())["kind"] != "Pod":
-                self.api.delete(obj, grace_seconds=0)  # which bypasses the target's webhooks
+        remove(self.api, [obj for obj in self._created if obj["kind"] != "Pod"], wait=False)
+        self._created.clear()
         self.delete_pods()
 
     def delete_pods(self) -> None:
         # One request for them all would outlast a slow API server's minute, and it then drops the connection.
-        for pod in self.api.list("Pod", self.namespace):
-            self.api.delete(pod, grace_seconds=0)
+        remove(self.api, self.api.list("Pod", self.namespace), wait=False)
 
 
 def create_manifests(
@@ -79,7 +77,7 @@ def create_manifests(
 
     for obj in sorted(manifests, key=lambda obj: obj["kind"] != DEFINITION):
         try:
-            eventually(title_of(obj), partial(create, obj), timeout=15, retry_if=_may_pass)
+            eventually(title_of(obj), partial(create, obj), timeout=Timeout.CONTROLLER, retry_if=_may_pass)
         except (ApiError, TimedOut) as error:
             hint = _NO_KIND if not _is_known(sandbox, obj) else ""
             raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}{hint}") from None

@@ -1,57 +1,68 @@
 """Sends pods through the API server, each beside its control, and proves whether the webhook was called."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
 import allure
 
-from podconform.cluster.base import Capability
-from podconform.common.errors import Inconclusive, Unsupported, precondition
-from podconform.common.objects import Json, dig, is_written_by_a_program, labels_of, merge_values
+from podconform.common.errors import Inconclusive, NotRun, Unsupported
+from podconform.common.objects import Json, dig, labels_of, merge_values
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect
+from podconform.deploy.bypass import Bypass
 from podconform.deploy.environment import Environment
 from podconform.deploy.examples import is_gated, schedulable, unschedulable, with_overlay
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox, is_looked_up
-from podconform.engine.bypass import BypassGuard
+from podconform.deploy.subject import Subject
 from podconform.engine.result import AdmissionResult
-from podconform.engine.senders import BypassSender, RealPodSender, skips_dry_runs
-from podconform.kube.api import CONTROL_MANAGER, ApiError
+from podconform.engine.senders import BypassSender, RealPodSender
+from podconform.engine.trial import HOW_TO_DECLARE, Fate, Trials, fate_of, is_declared, trial
+from podconform.kube.api import ApiError
 from podconform.kube.calls import Calls
 from podconform.pods.diff import diff_pods
 
-__all__ = ["Admission", "AdmissionResult"]
+
+class NotAdmitted(AssertionError):
+    """A pod that had to be admitted was not, whatever the reason."""
+
+    def __init__(self, webhook: str, error: ApiError, fate: Fate) -> None:
+        super().__init__(f"a valid pod was refused with {webhook} in the path: {error}")
+        self.error, self.fate = error, fate
 
 
 class Admission:
     """Admission of pods in one sandbox, by one release."""
 
-    def __init__(self, environment: Environment, release: Release, sandbox: Sandbox) -> None:
-        self.environment, self.release, self.sandbox = environment, release, sandbox
+    def __init__(self, environment: Environment, release: Subject, sandbox: Sandbox) -> None:
+        self.environment, self.subject, self.sandbox = environment, release, sandbox
         self._api, self._target = environment.api, environment.target
-        self._is_ours = Capability.DISPOSABLE in environment.cluster.capabilities
-        webhooks = release.add_bypass_condition()
-        self.sender = BypassSender(webhooks, self._target.owns, self._api)
+        self.sender = BypassSender(Bypass(release), self._target.owns, self._target.denies)
         self.webhook = self.sender.webhook
-        self._last_count: Calls | None = None
         if not release.was_awaited:
             self.await_webhook()
         if self._target.mutated_pods and not release.skips_dry_runs and any(map(is_looked_up, self._target.manifests)):
             self._await_manifests()
         if release.skips_dry_runs is None and self._target.mutated_pods:
-            release.skips_dry_runs, self._last_count = skips_dry_runs(self.sender, self._marker()), None
+            release.skips_dry_runs = self.sender.skips_dry_runs(self._marker())
         if release.skips_dry_runs:
-            self.sender = RealPodSender(webhooks, self._target.owns, self._api, is_ours=self._is_ours)
-        if any(is_written_by_a_program(obj, "webhooks") for obj in release.configurations()):
-            self.sender.guard = BypassGuard(release, self.count)
+            self.sender = RealPodSender(self.sender, is_ours=environment.is_disposable)
+
+    @property
+    def release(self) -> Release:
+        if not isinstance(self.subject, Release):
+            raise NotRun.no_chart()
+        return self.subject
 
     def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [self.expect_mutated(self.submit(self.held(pod, part))) for part in self._target.mutated_pods]
+        return [self.expect_mutated(self._tested(self.held(pod, part))) for part in self._target.mutated_pods]
 
     def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        result = self.expect_mutated(self.submit(with_overlay(pod, self._target.mutated_pods[0])))
+        result = self.expect_mutated(self._tested(with_overlay(pod, self._target.mutated_pods[0])))
         selector = dig(result.stored, "spec", "nodeSelector", default={})
         if selector and not any(selector.items() <= labels_of(node).items() for node in self._api.list("Node")):
             raise Inconclusive(f"the mutated pod cannot run here, as no node has the labels {selector}")
@@ -60,64 +71,65 @@ class Admission:
     def pass_through(self, pod: Json) -> list[AdmissionResult]:
         """The pod in each form that the webhook sees and leaves. It owns nothing there: any change is damage."""
         if self._target.untouched_pods:
-            results = [self.submit(self.held(pod, part), owns=()) for part in self._target.untouched_pods]
+            results = [self._tested(self.held(pod, part), owns=()) for part in self._target.untouched_pods]
         else:
-            results = [self.submit(self.held(pod, {}))]
+            results = [self._tested(self.held(pod, {}))]
             if not results[0].calls.made or (results[0].changes and not results[0].damage):
                 raise Unsupported("the target has no pod that the webhook sees and leaves (`pods.untouched`)")
         for result in results:
             self.expect_answered(result.calls)
         return results
 
+    def triggered(self) -> list[AdmissionResult]:
+        """Dry runs of a plain pod with each trigger, to make variants of. Fails unless the webhook changes each."""
+        results = [self.submit(self.plain(part), dry_run=True) for part in self._target.mutated_pods]
+        return [result if result.changes else self.expect_mutated(result) for result in results]
+
     def untouched_pods(self) -> list[Json]:
         """Plain pods for a dry run, with no trigger. The webhook may still mutate them, or not see them."""
-        plain = self.environment.examples.pod("plain")
-        return [self._in_sandbox(with_overlay(plain, part)) for part in self._target.untouched_pods or ({},)]
+        return [self.plain(part) for part in self._target.untouched_pods or ({},)]
+
+    def trial(self, pods: Iterable[tuple[str, Json]]) -> Trials[AdmissionResult]:
+        """Dry runs of many pods, each after the words that name it. A pod states its own namespace."""
+        return trial(self.sender, [(name, self.sender.case(pod)) for name, pod in pods])
 
     def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> AdmissionResult:
-        """Store the pod exactly as it is given."""
-        with allure.step("Submit a pod and its control"):
-            control = self.control(pod)
+        """Store the pod exactly as it is given. Fails unless it is admitted; raises ApiError if it is invalid."""
+
+        def case() -> Callable[[], AdmissionResult]:
+            control = self.sender.control(self._in_sandbox(pod))
             self._expect_intact(pod, control)
-            before = self._last_count or self.count()
-            stored = self.store(pod, dry_run=dry_run)
-            calls = self.count() - before
+            return lambda: self.sender.result(pod, control, self._create(pod, dry_run))
+
+        with allure.step("Submit a pod and its control"):
+            trials = trial(self.sender, [("the pod", case)])
+        sent = trials[0]
+        if sent.error:
+            raise sent.error if sent.fate == Fate.LEFT_OUT else NotAdmitted(self.webhook, sent.error, sent.fate)
+        if not sent.result:
+            raise AssertionError(f"{self.webhook} did not answer: {trials.calls}")
+        control, stored = sent.result.control, sent.result.stored
         if is_gated(pod) and not is_gated(stored):
             control = schedulable(control)  # the gate is ours; `pod-fields` reports a webhook that drops gates
             if not dry_run:
                 self._api.delete(stored, grace_seconds=0)  # or it would run
-        return AdmissionResult(self.webhook, control, stored, calls, self._target.owns if owns is None else owns, pod)
+        return replace(
+            sent.result, control=control, calls=trials.calls, owns=self.sender.owns if owns is None else owns
+        )
 
     def store(self, pod: Json, *, dry_run: bool = False) -> Json:
+        """As `submit`, with no control. It may be a workload too."""
         try:
-            if not dry_run:
-                return self.sandbox.create(pod)
-            if pod["kind"] == "Pod":
-                return self.sender.admit(self._in_sandbox(pod))
-            return self._api.create(pod, self.sandbox.namespace, dry_run=True)
+            return self._create(pod, dry_run)
         except ApiError as error:
-            if not error.status:  # the API server did not answer, which is not the webhook's doing
-                raise
-            raise AssertionError(f"a valid pod was refused with {self.webhook} in the path: {error}") from None
+            raise NotAdmitted(self.webhook, error, fate_of(error, self.sender.denies)) from None
 
     def control(self, pod: Json) -> Json:
         """A dry run of the pod that is shown not to have reached the webhook. Raises ApiError if it is invalid."""
-
-        def bypassed() -> Json:
-            before = self._last_count or self.count()
-            try:
-                return self._api.create(pod, self.sandbox.namespace, dry_run=True, manager=CONTROL_MANAGER)
-            finally:
-                if (self.count() - before).made:
-                    self.release.add_bypass_condition()  # an upgrade or an operator may have undone it
-                    raise AssertionError(f"{self.webhook} was called for it")
-
-        with precondition():
-            return eventually("a control pod to bypass the webhook", bypassed, timeout=10)
+        return self.sender.past_the_webhook(partial(self.sender.control, self._in_sandbox(pod)))[0]
 
     def count(self) -> Calls:
-        self._last_count = self.sender.count()
-        return self._last_count
+        return self.sender.count()
 
     @contextmanager
     def answering(self) -> Iterator[None]:
@@ -130,6 +142,13 @@ class Admission:
         expect(calls.made, f"{self.webhook} was never called, so nothing shows what it does to this pod")
         expect(calls.answered == calls.made and not calls.failed_open, f"{self.webhook} did not answer: {calls}")
 
+    def expect_mutated(self, result: AdmissionResult) -> AdmissionResult:
+        self.expect_answered(result.calls)
+        if not result.is_mutated:
+            missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
+            raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
+        return result
+
     def await_webhook(self) -> None:
         """Ready pods take a moment to be reachable. If they never are, each check fails with its own proof."""
 
@@ -138,15 +157,27 @@ class Admission:
                 self._api.create(self._marker(), dry_run=True)
 
         with suppress(TimedOut):
-            eventually("the webhook to answer", answers, timeout=10, in_a_row=3, retry_on=(ApiError,))
-        self.release.was_awaited, self.release.skips_dry_runs = True, None
+            eventually("the webhook to answer", answers, timeout=Timeout.ADMISSION, in_a_row=3, retry_on=(ApiError,))
+        self.subject.was_awaited, self.subject.skips_dry_runs = True, None
 
-    def expect_mutated(self, result: AdmissionResult) -> AdmissionResult:
-        self.expect_answered(result.calls)
-        if not result.is_mutated:
-            missed = f"{self.webhook} changed nothing that it owns in a pod that should trigger it"
-            raise AssertionError(f"{result.explanation}\n{missed}" if result.damage else missed)
-        return result
+    def held(self, pod: Json, trigger: Json) -> Json:
+        """The pod with one of the target's pods merged in, and kept from running."""
+        return unschedulable(with_overlay(pod, trigger), self._target.owns)
+
+    def plain(self, trigger: Json) -> Json:
+        """For a dry run: a plain pod in the sandbox, with one of the target's pods merged in."""
+        return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), trigger))
+
+    def _tested(self, pod: Json, owns: tuple[str, ...] | None = None) -> AdmissionResult:
+        """As `submit`, for the one pod that a check is about. If that is denied, nothing is shown either way."""
+        try:
+            return self.submit(pod, owns=owns)
+        except NotAdmitted as refusal:
+            if refusal.fate not in (Fate.DENIED, Fate.UNEXPLAINED):
+                raise
+            if is_declared(refusal.error, self.sender.denies):
+                raise Unsupported(f"the check's pod is denied on purpose: {refusal.error}") from None
+            raise Inconclusive(f"the check's pod is not tested: {refusal.error}\n{HOW_TO_DECLARE}") from None
 
     def _await_manifests(self) -> None:
         """The webhook's cache takes a moment to learn of the objects that were made with the sandbox."""
@@ -158,15 +189,20 @@ class Admission:
                 expect(not (self.count() - before).made, "the webhook sees the pod, and leaves it")
 
         with suppress(TimedOut):
-            eventually("the webhook to see the manifests", acts, timeout=5, in_a_row=4, retry_on=(ApiError,))
-        self._last_count = None
+            eventually(
+                "the webhook to see the manifests", acts, timeout=Timeout.CACHE, in_a_row=4, retry_on=(ApiError,)
+            )
 
     def _marker(self) -> Json:
-        return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), self._target.mutated_pods[0]))
+        return self.plain(self._target.mutated_pods[0])
 
-    def held(self, pod: Json, trigger: Json) -> Json:
-        """The pod with one of the target's pods merged in, and kept from running."""
-        return unschedulable(with_overlay(pod, trigger), self._target.owns)
+    def _create(self, obj: Json, dry_run: bool) -> Json:
+        self.sender.bypass.last_count = None
+        if not dry_run:
+            return self.sandbox.create(obj)
+        if obj["kind"] == "Pod":
+            return self.sender.admit(self._in_sandbox(obj))
+        return self._api.create(obj, self.sandbox.namespace, dry_run=True)
 
     def _in_sandbox(self, pod: Json) -> Json:
         return merge_values(pod, {"metadata": {"namespace": self.sandbox.namespace}})
@@ -175,4 +211,4 @@ class Admission:
         """The API server itself drops a field whose gate is off, and then the webhook is not put to the test."""
         if lost := [change.path for change in diff_pods(sent, control) if change.kind == "removed"]:
             reason = f"with no webhook in the path, the cluster drops {', '.join(lost)}"
-            raise Inconclusive(reason) if self._is_ours else Unsupported(reason)
+            raise Inconclusive(reason) if self.environment.is_disposable else Unsupported(reason)

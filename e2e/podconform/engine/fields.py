@@ -60,8 +60,8 @@ class Fields:
             f"{one_line(', '.join(self.paths_of(groups)), 600)}: {one_line(why)}" for why, groups in refused.items()
         ]
 
-    def describe_denials(self, denied: Mapping[str, list[Batch]]) -> list[str]:
-        return [f"Not tested, as they are denied on purpose: {line}" for line in self.describe(denied)]
+    def pod_with(self, groups: Iterable[Batch]) -> str:
+        return f"a pod with {', '.join(self.paths_of(groups))}"
 
 
 class ClusterFields(Fields):

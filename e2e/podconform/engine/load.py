@@ -11,10 +11,11 @@ import allure
 
 from podconform.common.errors import Inconclusive, precondition
 from podconform.common.objects import Json, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect, scaled
 from podconform.engine.admission import Admission
 from podconform.engine.result import Findings
-from podconform.kube.api import ApiError
+from podconform.kube.api import ApiError, Denial
 from podconform.kube.workloads import expect_none_stopping
 from podconform.pods.diff import diff_pods
 from podconform.pods.ownership import unowned
@@ -55,7 +56,7 @@ class Load:
         try:
             pod = self._send(number, dry_run=self._dry_run)
         except ApiError as error:
-            if error.status in (0, 429) and "webhook" not in str(error):  # the API server's own trouble
+            if error.status in (0, 429) and not isinstance(error, Denial):  # the API server's own trouble
                 self._unanswered.append(error)
                 return
             self.missed.append(f"pod {number} was refused: {error}")
@@ -70,7 +71,11 @@ class Load:
     def wait_for_more(self, count: int) -> None:
         wanted = self.sent + count
         try:
-            eventually("the load's pods", lambda: expect(self.sent >= wanted, f"it stopped at {self.sent}"), timeout=60)
+            eventually(
+                "the load's pods",
+                lambda: expect(self.sent >= wanted, f"it stopped at {self.sent}"),
+                timeout=Timeout.WORK,
+            )
         except TimedOut as error:
             self.expect_none_missed()
             raise Inconclusive(str(error)) from None
@@ -144,7 +149,9 @@ def steady_load(admission: Admission, findings: Findings | None = None) -> Itera
     """
     release = admission.release
     with precondition():  # a call that is lost as an earlier check's pod ends must not be blamed on this event
-        eventually("old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=90)
+        eventually(
+            "old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=Timeout.ROLLOUT
+        )
     load, numbers, done = Load(admission), itertools.count(), threading.Event()
 
     def keep_creating() -> None:

@@ -9,6 +9,7 @@ import allure
 from podconform.cluster.base import Cluster
 from podconform.common.errors import Inconclusive, Unsupported
 from podconform.common.objects import Json, dig, name_of, title_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.release import Release
 from podconform.deploy.tls.certificates import backends_of
@@ -88,4 +89,4 @@ class Outages:
             left = [name_of(pod) for pod in self._api.list("Pod", namespace) if pod["metadata"]["uid"] in old]
             expect(not left, f"still there: {', '.join(left)}")
 
-        eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=180)
+        eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=Timeout.DRAIN)

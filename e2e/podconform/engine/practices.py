@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from podconform.common.objects import Json, dig, labels_of
-from podconform.engine.witness import Witness
+from podconform.engine.conditions import Witness
 from podconform.kube.api import Api, ApiError
 from podconform.kube.workloads import endpoints_of
 from podconform.review.hooks import ca_bundle_of, own_conditions

@@ -6,19 +6,21 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 from podconform.common.objects import Json, dig, merge_values
 from podconform.common.text import abridged, one_line
 from podconform.common.waiting import consistently
-from podconform.engine.sweep import Send, is_about_the_pod, is_on_purpose
+from podconform.engine.result import Findings
+from podconform.engine.senders import Sender
+from podconform.engine.trial import Trial, Trials, fate_of, is_about_the_pod, judge
 from podconform.kube.api import ApiError
 from podconform.pods.changes import Change, Kind, describe
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.collisions import colliding_pods
 from podconform.pods.merge import merge_pods
-from podconform.pods.variation import differences, grows, is_order, place_of, random_places
+from podconform.pods.variation import Variation, differences, grows, is_order
 
 Setting = tuple[str, str]  # `labels` or `annotations`, and a key
 
@@ -144,17 +146,15 @@ class _Watched:
     was_studied: bool = False
 
 
-@dataclass
 class Repetition:
-    """`control` and `admit` are a sender's. Only the first failure is kept, as one leak shows in many answers."""
+    """Only the first failure is kept, as one leak shows in many answers."""
 
-    control: Send
-    admit: Send
-    failure: str = ""
-    warnings: dict[str, str] = field(default_factory=dict)  # by their subject
-    random: set[str] = field(default_factory=set)
-    compared: int = 0
-    _earliest: dict[str, Json] = field(default_factory=dict)  # by the pod
+    def __init__(self, sender: Sender) -> None:
+        self._sender, self.control, self.admit = sender, sender.control, sender.admit
+        self.failure, self.order = "", ""  # the second is a warning
+        self.variation, self.compared = Variation(), 0
+        self._refusals = Trials[Json]()  # of pods that had been admitted
+        self._earliest: dict[str, Json] = {}  # by the pod
 
     def begin(self, triggers: Sequence[Json]) -> None:
         """For a webhook that has seen no pod yet: a setting that it keeps for good shows only against these answers."""
@@ -170,10 +170,9 @@ class Repetition:
                 continue
             answers = [answer for _ in range(_TIMES) if (answer := self._ask(watched, "sent again"))]
             for answer in answers:
-                changes = self._compare(watched, answer)
-                if uneven := [change for change in changes if change.kind != Kind.CHANGED]:
+                if uneven := [change for change in self._compare(watched, answer) if change.kind != Kind.CHANGED]:
                     self._fail(f"Sent again, {words} got another answer:", uneven)
-                self.random |= set(map(place_of, changes))
+            self.variation.learn(watched.first, [watched.first, *answers])
             if grows(answers):
                 self._fail(f"The answer for {words} grows with each call:", differences(answers[0], answers[-1]))
 
@@ -208,10 +207,15 @@ class Repetition:
                 for answer in filter(None, answers):
                     self._judge(watched, answer, "Sent at the same time as other pods", pool)
 
-    @property
-    def note(self) -> str:
-        random = f" These vary by themselves: {one_line(abridged(sorted(self.random), 6), 600)}." if self.random else ""
-        return f"Answers compared: {self.compared}.{random}"
+    def judge(self, findings: Findings) -> str:
+        """Returns the failure, or nothing, and adds all else to `findings`."""
+        places = one_line(abridged(sorted(self.variation.shapes), 6), 600)
+        findings.note(
+            f"Answers compared: {self.compared}." + (f" These vary by themselves: {places}." if places else "")
+        )
+        if self.order:
+            findings.warn(self.order)
+        return judge(self._refusals, findings, self._sender.webhook) or self.failure
 
     def _others_for(self, watched: _Watched, elsewhere: str) -> Iterator[tuple[str, Json]]:
         pod = watched.pod
@@ -239,7 +243,7 @@ class Repetition:
         if not first or not second:
             return None
         watched.first = self._earliest.pop(repr(pod), first)
-        self.random |= random_places(watched.first, [first, second])
+        self.variation.learn(watched.first, [first, second])
         return watched
 
     def _pass_by(self, words: str, pod: Json) -> bool:
@@ -257,11 +261,8 @@ class Repetition:
         except ApiError as error:
             if not is_about_the_pod(error):
                 raise
-            said = f"{watched.words} that had been admitted was refused when {when}: {one_line(str(error), 600)}"
-            if is_on_purpose(str(error)):
-                self.warnings.setdefault("denial", f"Not tested, as {said}")
-            else:
-                self._fail(said[0].upper() + said[1:], [])
+            name = f"{watched.words} that had been admitted, {when}"
+            self._refusals.append(Trial(name, fate_of(error, self._sender.denies), str(error)))
             return None
         self._expect_no_mark(watched.words, watched.pod, answer)
         return answer
@@ -278,14 +279,14 @@ class Repetition:
         changes = differences(watched.first, answer)
         if moved := [change for change in changes if is_order(change)]:
             heading = "The same pod gets these in another order from one call to the next; sort them:"
-            self.warnings.setdefault("order", "\n".join([heading, *describe(moved)]))
+            self.order = self.order or "\n".join([heading, *describe(moved)])
         return [change for change in changes if not is_order(change)]
 
     def _judge(self, watched: _Watched, answer: Json, when: str, pool: ThreadPoolExecutor | None = None) -> None:
         changes = self._compare(watched, answer)
-        if not self.failure and not watched.was_studied and {place_of(c) for c in changes} - self.random:
+        if not self.failure and not watched.was_studied and self.variation.unexplained(changes):
             self._study(watched, pool)
-        if unexplained := [change for change in changes if place_of(change) not in self.random]:
+        if unexplained := self.variation.unexplained(changes):
             self._fail(f"{when}, {watched.words} got another answer than before:", unexplained)
 
     def _study(self, watched: _Watched, pool: ThreadPoolExecutor | None) -> None:
@@ -301,7 +302,7 @@ class Repetition:
         consistently(ask, seconds=_A_TICK)
         if pool:
             list(pool.map(ask, range(_TIMES)))
-        self.random |= random_places(watched.first, answers[1:])
+        self.variation.learn(watched.first, answers[1:])
         watched.was_studied = True
 
     def _fail(self, heading: str, changes: list[Change]) -> None:

@@ -1,10 +1,9 @@
-"""What became of one pod, whichever way it was sent."""
+"""What became of one admitted pod, and what a check has to say beside its outcome."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from podconform.common.objects import Json
-from podconform.common.waiting import expect
 from podconform.kube.calls import Calls
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Change, explain
@@ -17,6 +16,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     evidence: dict[str, str] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # each makes the check inconclusive, unless it fails
 
     def warn(self, advice: str) -> None:
         """Advice that is not a MUST: it is reported, and the check still passes."""
@@ -62,11 +62,5 @@ class AdmissionResult:
 
     def assert_intact(self) -> None:
         """Fails if the webhook changed a field that it does not own."""
-        expect(not self.damage, self.explanation)
-
-
-class Trial(AdmissionResult):
-    """A result of a webhook that has no name and owns nothing."""
-
-    def __init__(self, sent: Json, control: Json, stored: Json) -> None:
-        super().__init__("", control, stored, Calls(), (), sent)
+        if self.damage:
+            raise AssertionError(self.explanation)

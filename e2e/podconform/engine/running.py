@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from podconform.common.errors import Inconclusive, Unsupported
 from podconform.common.objects import Json, dig, name_of, title_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.deploy.sandbox import Sandbox
 from podconform.deploy.stalls import Cause, Stall, stalls_of
@@ -120,4 +121,4 @@ def ending_of(sandbox: Sandbox, pod: Json, container: str) -> Json:
         )
         return dict(states[container]["terminated"])
 
-    return eventually(f"container {container} of {name_of(pod)} to end", ended, timeout=60)
+    return eventually(f"container {container} of {name_of(pod)} to end", ended, timeout=Timeout.WORK)

@@ -7,7 +7,7 @@ from typing import Any
 from podconform.common.documents import Location
 from podconform.common.objects import Json
 from podconform.engine.senders import Sender
-from podconform.engine.sweep import is_about_the_pod
+from podconform.engine.trial import is_about_the_pod
 from podconform.kube.api import ApiError
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.bisection import Batch

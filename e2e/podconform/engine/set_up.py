@@ -17,15 +17,16 @@ from podconform.common.objects import Json, labels_of, merge_values
 from podconform.common.selectors import matches
 from podconform.common.text import abridged
 from podconform.common.waiting import TimedOut, eventually, expect
+from podconform.deploy.bypass import Bypass
 from podconform.deploy.environment import Environment
 from podconform.deploy.evidence import as_text
 from podconform.deploy.examples import with_overlay
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox
-from podconform.engine.admission import Admission
+from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.result import AdmissionResult
-from podconform.engine.sweep import is_on_purpose
-from podconform.kube.api import CONTROL_MANAGER, ApiError
+from podconform.engine.trial import Fate, fate_of
+from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial
 from podconform.pods.advice import pointers_for
 from podconform.pods.changes import Change, Kind, explain
 from podconform.pods.merge import merge_pods
@@ -100,7 +101,7 @@ def _flat(value: Any, at: Keys = ()) -> Iterator[tuple[Keys, str]]:
 def try_triggers(environment: Environment, release: Release) -> Iterator[str]:
     """Raises CannotTell for a mistake, and yields a warning for a webhook that is broken."""
     try:
-        release.add_bypass_condition()
+        Bypass(release)
     except Unsupported:  # it is for workloads alone
         return
     except TimedOut:
@@ -175,18 +176,17 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
             )
         except AssertionError as refusal:
             answers.append(refusal)
-            expect("denied the request" not in str(refusal), "it is denied")
+            expect(not _denial_in(refusal), "it is denied")
         else:
-            expect(result.changes or result.calls.failed_open, "nothing in it has changed")
+            expect(result.changes, "nothing in it has changed")
 
     with suppress(TimedOut):
         eventually(f"the webhook to change {key}", changed, timeout=_CACHE_SECONDS)
     if isinstance(answer := answers[-1], AssertionError):
-        _, denied, reason = str(answer).partition("denied the request")
-        if denied and (is_on_purpose(str(answer)) or _LACKS_AN_OBJECT.search(reason)):
-            raise CannotTell(
-                f"{admission.webhook} denies {key}{reason}\nGive the pod what the webhook asks for. {_NEEDS}"
-            )
+        denial = _denial_in(answer)
+        if denial and (fate_of(denial) != Fate.UNANSWERED or _LACKS_AN_OBJECT.search(denial.reason)):
+            advice = f"Give the pod what the webhook asks for. {_NEEDS}"
+            raise CannotTell(f"{admission.webhook} denies {key}: {denial.reason}\n{advice}")
         raise answer
     if not answer.calls.made:
         conditions = [
@@ -201,6 +201,10 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
             f"Give the pod the label, annotation or field that the webhook looks for. {_NEEDS}"
         )
     return answer
+
+
+def _denial_in(refusal: AssertionError) -> Denial | None:
+    return refusal.error if isinstance(refusal, NotAdmitted) and isinstance(refusal.error, Denial) else None
 
 
 def _lost(changes: list[Change]) -> list[str]:

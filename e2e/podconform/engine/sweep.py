@@ -1,33 +1,25 @@
 """Every field of a Pod, merged into one pod after another and sent as dry runs. All three commands sweep this way."""
 
-import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from podconform.common.objects import Json
-from podconform.engine.fields import Fields
-from podconform.engine.result import AdmissionResult, Trial
+from podconform.engine.result import AdmissionResult
+from podconform.engine.senders import Send, Sender
+from podconform.engine.trial import Fate, Trial, fate_of, is_about_the_pod, is_declared
 from podconform.kube.api import ApiError
 from podconform.pods.generation.bisection import Batch, Bisected, drop_rejected
 from podconform.pods.generation.pods import build_pod
 from podconform.pods.generation.samples import Sample, without_invented
 
-Send = Callable[[Json], Json]  # a dry run; raises ApiError
 IsEngaged = Callable[[AdmissionResult], bool]  # whether the webhook did to this pod what the sweep is about
 Refusals = dict[str, list[Batch]]  # by the reason given
 
 ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
 _INVENTED_ATTEMPTS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
 _PODS_KEPT = 32  # above the number of batches, or each would be sent again at every step
-_TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
-_DENIAL = re.compile(r"denied the request: (.*\w.*)", re.DOTALL)
-_ACCIDENT = re.compile(
-    r"unknown field|unrecogni[sz]ed|unmarshal|decod|deseriali[sz]|pars(?:e|ing)|panic|nil pointer|exception|traceback"
-    r"|\w+error\b|internal (?:server )?error|not found|not exist|no such|no reason"
-    r"|(?:failed|unable) to (?:resolve|retrieve|fetch|convert|render)",
-    re.IGNORECASE,
-)
 _NAMES_STORAGE = {"persistentVolumeClaim", "volumeClaimTemplate"}
 _LEFT_ALONE = "left alone"
 
@@ -36,40 +28,35 @@ _LEFT_ALONE = "left alone"
 class Sweep:
     results: list[AdmissionResult]
     valid: Bisected  # with no webhook in the path
-    refused: Refusals  # only with the webhook in the path, and not by its choice
-    denied: Refusals  # by a webhook, on purpose: these fields are listed and left out
+    rejected: Refusals  # only with the webhook in the path
+    fates: dict[str, Trial[Any]]  # of those, by the reason given
     suppresses_mutation: list[Batch]  # with these, the pod was not engaged
+
+    def trials(self, name: Callable[[list[Batch]], str]) -> list[Trial[Any]]:
+        """Those that the webhook kept out. `name` has the words for a pod with some fields."""
+        return [replace(self.fates[reason], name=name(groups)) for reason, groups in self.rejected.items()]
 
 
 class FieldSweep:
     """Finds the pods that carry as many fields on one base pod as the cluster and its webhooks will take."""
 
-    def __init__(
-        self,
-        fields: Fields,
-        base: Json,
-        control: Send,
-        admit: Send,
-        finish: Send = lambda pod: pod,
-        result: Callable[[Json, Json, Json], AdmissionResult] = Trial,
-    ) -> None:
-        self._fields, self._base, self._finish, self._new_result = fields, base, finish, result
-        self._control, self._admit = control, admit
+    def __init__(self, sender: Sender, base: Json, finish: Send = lambda pod: pod) -> None:
+        self._sender, self._base, self._finish = sender, base, finish
+        self._control, self._admit = sender.control, sender.admit
         self._refusals: dict[tuple[Send, tuple[Sample, ...]], str] = {}
+        self._errors: dict[str, ApiError] = {}  # by their words
         # Only the last few pods are kept, as a webhook can make each very large.
         self._pod, self._answer = lru_cache(_PODS_KEPT)(self._build), lru_cache(2 * _PODS_KEPT)(self._send)
 
     def run(self, is_engaged: IsEngaged | None = None, batches: Iterable[Batch] | None = None) -> Sweep:
-        valid = self.valid(self._fields.batches if batches is None else batches)
+        valid = self.valid(self._sender.fields.batches if batches is None else batches)
         admitted = self.admitted(valid.kept)
         engaged = self._engaged(admitted.kept, is_engaged)
-        denied = {
-            why: groups
-            for why, groups in admitted.removed.items()
-            if is_on_purpose(why, groups) and not any(map(self._is_refused_for_invented, groups))
+        fates = {
+            reason: Trial[Any]("", self._fate(reason, groups), reason, error=self._errors[reason])
+            for reason, groups in admitted.removed.items()
         }
-        refused = {why: groups for why, groups in admitted.removed.items() if why not in denied}
-        return Sweep(self._results(engaged), valid, refused, denied, engaged.removed[_LEFT_ALONE])
+        return Sweep(self._results(engaged), valid, admitted.removed, fates, engaged.removed[_LEFT_ALONE])
 
     def valid(self, candidates: Iterable[Batch]) -> Bisected:
         """Without what the cluster refuses with no webhook in the path."""
@@ -92,7 +79,17 @@ class FieldSweep:
         if self._refusal(self._control, batch) or self._refusal(self._admit, batch):
             return None
         control, stored = (self._answer(send, tuple(batch)) for send in (self._control, self._admit))
-        return self._new_result(self._pod(tuple(batch)), control, stored) if control and stored else None
+        return self._sender.result(self._pod(tuple(batch)), control, stored) if control and stored else None
+
+    def _fate(self, reason: str, groups: list[Batch]) -> Fate:
+        """A pod may come before its claim or class, so to deny it for one is no policy unless the user says so."""
+        error, denies = self._errors[reason], self._sender.denies
+        if (fate := fate_of(error, denies)) not in (Fate.DENIED, Fate.UNEXPLAINED):
+            return fate
+        names_storage = any(_NAMES_STORAGE.intersection(sample.path) for group in groups for sample in group)
+        if (names_storage and not is_declared(error, denies)) or any(map(self._is_refused_for_invented, groups)):
+            return Fate.REFUSED
+        return fate
 
     def _engaged(self, admitted: list[Batch], is_engaged: IsEngaged | None) -> Bisected:
         def left_alone(batch: Batch) -> str:
@@ -124,27 +121,9 @@ class FieldSweep:
         except ApiError as error:
             if not is_about_the_pod(error):
                 raise
-            self._refusals[send, batch] = str(error) or f"HTTP {error.status}"
+            self._refusals[send, batch] = reason = str(error) or f"HTTP {error.status}"
+            self._errors[reason] = error.with_traceback(None)  # whose frames would keep the pod
             return None
 
     def _build(self, batch: tuple[Sample, ...]) -> Json:
-        return self._finish(build_pod(self._fields.schema, batch, self._base))
-
-
-def is_about_the_pod(error: ApiError) -> bool:
-    """Only then is it worth asking again with fewer fields."""
-    if "denied the request" in str(error):  # a webhook chooses its own status
-        return True
-    return error.status in (400, 403, 404, 422) or (error.status == 500 and not _TIMED_OUT.search(str(error)))
-
-
-def is_on_purpose(refusal: str, groups: Iterable[Batch] = ()) -> bool:
-    """Whether a webhook denied a pod and gave a reason that reads as a policy, not as a crash or a failed look-up.
-
-    A pod may come before its claim or class, so to deny it for one is never a policy.
-    """
-    denial = _DENIAL.search(refusal)
-    samples = (sample for group in groups for sample in group)
-    if any(_NAMES_STORAGE.intersection(sample.path) for sample in samples):
-        return False
-    return bool(denial and not _ACCIDENT.search(denial[1]))
+        return self._finish(build_pod(self._sender.fields.schema, batch, self._base))

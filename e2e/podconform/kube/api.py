@@ -1,6 +1,7 @@
 """The Kubernetes API as raw JSON."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,15 @@ import urllib3
 from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
 from podconform.common.objects import Json, dig, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import scaled
 from podconform.kube.kubeconfig import read_kubeconfig
 
 FIELD_MANAGER = "podconform"
 CONTROL_MANAGER = "podconform-control"
+# The API server's own words. Nothing else in its answer says that a webhook is the cause.
+_DENIAL = re.compile(r'admission webhook "([^"]+)" denied the request:? (.*)', re.DOTALL)
+_FAILED_CALL = re.compile(r'Internal error occurred: failed calling webhook "([^"]+)"')
 _GROUP_VERSIONS = {
     "v1": "ConfigMap Endpoints Event Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate Secret "
     "Service ServiceAccount",
@@ -44,6 +49,22 @@ class ApiError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Denial(ApiError):
+    """A webhook answered, and did not allow the request. The status is its own, or 400 if it gave none."""
+
+    def __init__(self, status: int, message: str, webhook: str, reason: str) -> None:
+        super().__init__(status, message)
+        self.webhook, self.reason = webhook, reason
+
+
+class FailedCall(ApiError):
+    """A webhook gave no answer that the API server could use, under `failurePolicy: Fail`."""
+
+    def __init__(self, message: str, webhook: str) -> None:
+        super().__init__(500, message)
+        self.webhook = webhook
 
 
 @dataclass(frozen=True)
@@ -81,7 +102,7 @@ class Api:
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
         accept: str = "application/json, */*",
-        timeout: float = 45,
+        timeout: float = Timeout.REQUEST,
     ) -> Reply:
         response = self._open(method, path, body, query, {"Content-Type": content_type, "Accept": accept}, timeout)
         try:
@@ -91,7 +112,7 @@ class Api:
 
     def websocket(self, path: str, protocol: str) -> WebSocket:
         try:
-            return self._connection.websocket(path, protocol, scaled(30))
+            return self._connection.websocket(path, protocol, scaled(Timeout.DEFAULT))
         except WebSocketBadStatusException as error:
             raise _refusal(error.status_code, error.resp_body or b"") from None
         except (OSError, WebSocketException, urllib3.exceptions.HTTPError) as error:
@@ -194,7 +215,7 @@ class Api:
                 path + (f"?{parameters}" if parameters else ""),
                 body=None if body is None else json.dumps(body).encode(),
                 headers=headers,
-                timeout=urllib3.Timeout(connect=scaled(10), read=timeout and scaled(timeout)),
+                timeout=urllib3.Timeout(connect=scaled(Timeout.CALL), read=timeout and scaled(timeout)),
                 preload_content=False,
             )
             if response.status >= 400:
@@ -215,9 +236,14 @@ def has_status(status: int) -> Callable[[BaseException], bool]:
 
 def _refusal(status: int, body: bytes) -> ApiError:
     try:
-        return ApiError(status, json.loads(body)["message"])
+        message = str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
         return ApiError(status, f"HTTP {status}: {body[:2000].decode(errors='replace').strip()}")
+    if denial := _DENIAL.match(message):
+        return Denial(status, message, denial[1], denial[2])
+    if failed := _FAILED_CALL.match(message):
+        return FailedCall(message, failed[1])
+    return ApiError(status, message)
 
 
 def pages(api: Api, kind: str, namespace: str | None = None) -> Iterator[list[Json]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from podconform.common.errors import precondition
 from podconform.common.objects import Json, dig, is_ready, is_terminating, labels_of, name_of, title_of
 from podconform.common.selectors import matches, pod_selector_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
 from podconform.kube.api import Api, ApiError, kind_of
 from podconform.pods.workloads import container_statuses
@@ -65,7 +66,7 @@ def wait_until_rolled_out(api: Api, workload: Json) -> None:
         expect(len(pods) == wanted and all(map(is_ready, pods)), _why_not(current, pods))
 
     try:
-        eventually(f"{title_of(workload)} to be ready", rolled_out, timeout=90)
+        eventually(f"{title_of(workload)} to be ready", rolled_out, timeout=Timeout.ROLLOUT)
     except NeverReady as reason:
         raise AssertionError(f"{title_of(workload)} cannot become ready: {reason}") from None
 
@@ -76,7 +77,7 @@ def wait_until_pod_ready(api: Api, pod: Json) -> None:
         expect(is_ready(current), _why_not(current, [current]))
 
     try:
-        eventually(f"{title_of(pod)} to be ready", ready, timeout=90)
+        eventually(f"{title_of(pod)} to be ready", ready, timeout=Timeout.ROLLOUT)
     except NeverReady as reason:
         raise AssertionError(f"{title_of(pod)} cannot become ready: {reason}") from None
 
@@ -125,7 +126,7 @@ def wait_for_endpoints(api: Api, name: str, namespace: str) -> None:
         missing = [pod for pod in ready if matches(selector, labels_of(pod)) and pod["metadata"]["uid"] not in uids]
         expect(not missing, f"the cluster does not list {', '.join(map(name_of, missing))}")
 
-    eventually(f"the endpoints of the Service {name}", listed, timeout=90)
+    eventually(f"the endpoints of the Service {name}", listed, timeout=Timeout.ROLLOUT)
 
 
 def _can_serve(pod: Json) -> bool:
@@ -141,7 +142,7 @@ def evict(api: Api, pod: Json) -> list[str]:
         _request_eviction(api, pod, dry_run=False)
 
     # 429 also means that the budget's controller is not done counting. 500 is the answer to overlapping budgets.
-    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=10, retry_if=_is_refusal)
+    eventually(f"the eviction of {name_of(pod)}", allowed, timeout=Timeout.ADMISSION, retry_if=_is_refusal)
 
     # The charge is cleared within moments, so it is read from the budgets' history, up to a mark of our own.
     mark = {"podconform.io/evicted": name_of(pod)}
@@ -162,7 +163,9 @@ def wait_until_evictable(api: Api, pod: Json) -> None:
         _request_eviction(api, pod, dry_run=True)
 
     # A refusal may only mean that the budget's controller is not done counting.
-    eventually(f"the budgets to let a drain evict {name_of(pod)}", evict, timeout=10, retry_on=(ApiError,))
+    eventually(
+        f"the budgets to let a drain evict {name_of(pod)}", evict, timeout=Timeout.ADMISSION, retry_on=(ApiError,)
+    )
 
 
 def _is_refusal(error: BaseException) -> bool:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import pytest
 
 from podconform.cluster.api_server_only import ApiServerOnly
+from podconform.common.errors import NotRun
 from podconform.common.versions import Version
 from podconform.common.waiting import announcing_waits, waiting_for
 from podconform.deploy.environment import Environment
 from podconform.deploy.examples import Examples
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox
+from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission
 from podconform.engine.result import Findings
 from podconform.engine.set_up import set_up
@@ -62,9 +64,16 @@ def examples(environment: Environment) -> Examples:
 
 
 @pytest.fixture
-def release(environment: Environment, request: pytest.FixtureRequest) -> Release:
+def subject(environment: Environment, request: pytest.FixtureRequest) -> Subject:
+    return environment.subject(for_rotation="rotation" in request.fixturenames)
+
+
+@pytest.fixture
+def release(subject: Subject) -> Release:
     """The target as installed from its file, and ready."""
-    return environment.shared_release(for_rotation="rotation" in request.fixturenames)
+    if not isinstance(subject, Release):
+        raise NotRun.no_chart()
+    return subject
 
 
 @pytest.fixture
@@ -73,8 +82,8 @@ def sandbox(environment: Environment) -> Sandbox:
 
 
 @pytest.fixture
-def admission(environment: Environment, release: Release, sandbox: Sandbox) -> Admission:
-    return Admission(environment, release, sandbox)
+def admission(environment: Environment, subject: Subject, sandbox: Sandbox) -> Admission:
+    return Admission(environment, subject, sandbox)
 
 
 @pytest.fixture

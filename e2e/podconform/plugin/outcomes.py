@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from typing import Any
 
 import pytest
-from _pytest.skipping import xfailed_key
 
 from podconform.common.catalogue import requirement_in
 from podconform.common.errors import CannotTell, Inconclusive, NotRun, NotRunCause, Unsupported
 from podconform.common.redaction import redact, redacted
 from podconform.common.waiting import waiting_for
+from podconform.engine.result import Findings
 from podconform.plugin import allure_results
 from podconform.plugin.collection import id_of, version_of
 from podconform.plugin.fixtures import ENVIRONMENTS
-from podconform.plugin.needs import ensure_met
 from podconform.plugin.plan import PLAN
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.reporting.report import CheckResult, Outcome
@@ -31,7 +30,7 @@ _EXPECTED = (*_ASSERTIONS, *_SKIPS, CannotTell, Inconclusive, NotRun, Unsupporte
 @pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
 def pytest_runtest_setup(item: pytest.Item) -> None:
     needs = [need for marker in item.iter_markers("requires") for need in marker.args]
-    ensure_met(needs, version_of(item), item.config.stash[PLAN])
+    item.config.stash[PLAN].ensure_met(needs, version_of(item))
     function = getattr(item, "function", None)
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise Inconclusive("a check cannot be `async`")
@@ -41,8 +40,14 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     with waiting_for(id_of(item)), _no_assertion_lost_in_a_thread():
         yield
-    if item.stash.get(xfailed_key, None):
+    if (findings := _findings_of(item)) and findings.doubts:
+        raise Inconclusive("\n".join(dict.fromkeys(findings.doubts)))
+    if any(any(mark.args or [mark.kwargs.get("condition", True)]) for mark in item.iter_markers("xfail")):
         raise Inconclusive("it passed, but is marked xfail; remove the mark")
+
+
+def _findings_of(item: pytest.Item) -> Findings | None:
+    return (getattr(item, "funcargs", None) or {}).get("findings")
 
 
 @contextmanager
@@ -110,7 +115,7 @@ def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool
     check_id = id_of(item)
     result = CheckResult(check_id, check_id.split("/")[0], Outcome.PASSED)
     result.requirement = requirement_in(inspect.getdoc(getattr(item, "function", None)))
-    if findings := (getattr(item, "funcargs", None) or {}).get("findings"):
+    if findings := _findings_of(item):
         result.warnings, result.notes, result.evidence = findings.warnings, findings.notes, dict(findings.evidence)
     if error is None:
         return result

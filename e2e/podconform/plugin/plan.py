@@ -3,7 +3,7 @@
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,16 +15,31 @@ from podconform.cluster.existing import ExistingCluster, expect_prebuilt, survey
 from podconform.cluster.kind.engine import find_engine
 from podconform.cluster.kind.provider import KindProvider
 from podconform.common.documents import read_documents
-from podconform.common.errors import CannotTell
+from podconform.common.errors import CannotTell, NotRun, NotRunCause, Unsupported
 from podconform.common.objects import Json, dig
-from podconform.common.versions import DEFAULT_VERSION, Version, minor_of, select_versions, versions_for_node_image
+from podconform.common.versions import (
+    DEFAULT_VERSION,
+    GATES,
+    Feature,
+    Version,
+    minor_of,
+    select_versions,
+    versions_for_node_image,
+)
 from podconform.deploy.environment import Environment
+from podconform.plugin.needs import Need, Trait
 from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
 from podconform.target.file import load_target, locate
-from podconform.target.model import Image, Target
+from podconform.target.model import Image, Target, Variant
 from podconform.target.overrides import Overrides
 
 _PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider, "existing": ExistingCluster}
+_LACKS = {
+    Capability.KUBELET: "has no kubelet",
+    Capability.API_RESTART: "cannot restart the API server",
+    Capability.BUILT_IMAGES: "cannot build or load images",
+    Capability.DISPOSABLE: "may not change a cluster that is not ours",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,23 @@ class Plan:
     def environment(self, version: Version, progress: Callable[[str], None]) -> Environment:
         cluster = self.provider(version, replace(self.cluster_options, progress=progress))
         return Environment(cluster, self.target, self.kube_scheduler)
+
+    def ensure_met(self, needs: Sequence[Need], version: Version) -> None:
+        """Raises Unsupported or NotRun. Unsupported comes first, as no other provider would change it."""
+        for need in needs:
+            if isinstance(need, Feature) and need in GATES and version.minor < GATES[need].since:
+                raise Unsupported(f"Kubernetes {version} has no {need.replace('-', ' ')}")
+            if isinstance(need, Feature) and need not in self.target.features:
+                raise Unsupported(f"the target does not claim {need}")
+            if isinstance(need, Variant) and need not in self.target.variants:
+                raise Unsupported(f"the target has no {need} variant")
+            if need == Trait.CHART and (plain := self.target.plain):
+                shipped = "a Kustomize folder" if plain.kustomize else "plain files"
+                raise Unsupported(f"only a chart can meet this, and the target is {shipped}")
+        for need in needs:
+            if isinstance(need, Capability) and need not in self.capabilities:
+                cause = NotRunCause.NEEDS_KUBELET if need == Capability.KUBELET else NotRunCause.PROVIDER
+                raise NotRun(f"the {self.provider.provider} provider {_LACKS[need]}", cause)
 
     def command_to_repeat(self, version: Version, check_id: str) -> str:
         words = ["--k8s", str(version), "--provider", self.provider.provider, *self.flags]

@@ -26,8 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)  # before Allure reads its options
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "requires(*needs): the features, variants and capabilities that a check needs")
-    config.addinivalue_line("markers", "needs_chart: `probe --k8s` leaves this check out")
+    config.addinivalue_line(
+        "markers", "requires(*needs): what a check needs of the version, the subject and the provider"
+    )
     config.addinivalue_line("markers", "runs_after(id): the check that this one follows")
     # Each of these would be a pass, or a lost check, with only a warning.
     for warning in ("PytestReturnNotNoneWarning", "PytestCollectionWarning"):

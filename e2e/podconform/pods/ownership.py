@@ -117,6 +117,13 @@ def _parts(change: Change) -> Iterator[Change]:
         yield change
 
 
+def owned(pointers: Sequence[str], lists: Sequence[str]) -> tuple[str, ...]:
+    """What `--allow` and `--allow-reorder` come to. Raises CannotTell for a bad pointer."""
+    for pointer in pointers:
+        parse_pointer(pointer)
+    return (*pointers, *map(reorder, lists))
+
+
 def reorder(pointer: str) -> Reorder:
     """Raises CannotTell unless the pointer names a list of a pod."""
     steps = parse_pointer(pointer)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,27 +12,45 @@ from podconform.common.objects import Json
 from podconform.pods.changes import Change, Kind, Place
 from podconform.pods.diff import diff_pods
 
+_MOST_ASKS = 64  # Go walks a map of two keys in the same order seven times in eight
 _TIME = re.compile(
     r"\d{10,19}(\.\d+)?|\d{4}-?\d\d-?\d\d([T _-]?\d\d[:.-]?\d\d([:.-]?\d\d)?(\.\d+)?)?|\d\d:\d\d(:\d\d)?(\.\d+)?"
 )
 
 
-def without_stamps(changes: Iterable[Change], stamps: Iterable[Change]) -> list[Change]:
-    """`stamps` is how two answers for one pod differ. Each excuses one change like it."""
-    left = Counter(map(_likeness, stamps))
-    kept = []
-    for change in changes:
-        left[_likeness(change)] -= 1
-        if left[_likeness(change)] < 0:
-            kept.append(change)
-    return kept
+class Variation:
+    """The places where a webhook's answers for one pod vary by themselves, as learnt from those answers."""
 
+    def __init__(self) -> None:
+        self.shapes: dict[str, set[str]] = defaultdict(set)  # by the place
+        self._steady: set[str] = set()
 
-def _likeness(change: Change) -> tuple[object, ...]:
-    if change.kind != Kind.CHANGED:
-        return change.kind, change.field_path  # an entry's name may be what is random
-    # A value that gains one more time on each call gains a separator too.
-    return change.path, re.sub(r"[\w+/=.-]", "", str(change.after))
+    def learn(self, first: Json, in_a_row: Sequence[Json]) -> None:
+        """From answers that came one after another. The places are named as in `first`."""
+        found = [{_place_of(change): change for change in differences(first, answer)} for answer in in_a_row]
+        for place in {place for changes in found for place in changes}:
+            there = [changes.get(place) for changes in found]
+            if len({change and repr(change.after) for change in there}) > 1:
+                self.shapes[place] |= {_shape(change.after) for change in there if change}
+
+    def unexplained(self, changes: Iterable[Change]) -> list[Change]:
+        def is_chance(change: Change) -> bool:
+            shapes = self.shapes.get(_place_of(change), set())
+            return len(shapes) > 1 or _shape(change.after) in shapes
+
+        return [change for change in changes if not is_chance(change)]
+
+    def beyond_chance(self, first: Json, other: Json, ask_again: Callable[[], Json]) -> list[Change]:
+        """How `other` differs from `first`, except as more answers like `first` do. It asks only while that helps."""
+        changes = differences(first, other)
+        for _ in range(_MOST_ASKS):
+            changes = self.unexplained(changes)
+            if {_place_of(c) for c in changes if c.kind in (Kind.CHANGED, Kind.REORDERED)} <= self._steady:
+                break
+            self.learn(first, [first, ask_again()])
+        changes = self.unexplained(changes)
+        self._steady.update(map(_place_of, changes))
+        return changes
 
 
 def differences(first: Json, later: Json) -> list[Change]:
@@ -59,23 +77,22 @@ def is_order(change: Change) -> bool:
     return change.kind == Kind.REORDERED
 
 
-def place_of(change: Change) -> str:
-    """The same for one difference in many answers, even if it adds an entry with a random name."""
-    return ".".join(change.field_path) if change.kind == Kind.ADDED else change.path
-
-
-def random_places(first: Json, in_a_row: Sequence[Json]) -> set[str]:
-    """Where answers that came one after another differ from each other. The places are named as in `first`."""
-    found = [{place_of(change): repr(change.after) for change in differences(first, answer)} for answer in in_a_row]
-    return {place for values in found for place in values if len({other.get(place) for other in found}) > 1}
-
-
 def grows(in_a_row: Sequence[Json]) -> bool:
     """Whether answers never shrink and mostly get longer, as when each call appends to something that it keeps."""
     sizes = [
         len(json.dumps(answer.get("spec")) + json.dumps(answer["metadata"].get("annotations"))) for answer in in_a_row
     ]
     return sizes == sorted(sizes) and len(set(sizes)) > max(len(sizes) // 2, 4)
+
+
+def _place_of(change: Change) -> str:
+    """The same for one difference in many answers, even if it adds an entry with a random name."""
+    return ".".join(change.field_path) if change.kind == Kind.ADDED else change.path
+
+
+def _shape(value: object) -> str:
+    """A value that gains one more id on each call gains a separator too, so it is not excused as random."""
+    return re.sub(r"[\w+/=.-]", "", str(value))
 
 
 def _renamed(old: Change, new: Change) -> Iterator[Change]:

@@ -21,7 +21,7 @@ from podconform.reporting.github import render_markdown
 from podconform.reporting.overview import diff_side, reason, waiver_of
 from podconform.reporting.report import REPORT_FILE, SCHEMA, CheckResult, Outcome, Report, Run
 from podconform.reporting.stale import ALLURE_FOLDER, remove_reports
-from podconform.reporting.verdict import ONLY_ADVICE, doubt_of, verdict, was_lost
+from podconform.reporting.verdict import doubt_of, verdict, was_lost
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -130,10 +130,7 @@ def render_json(report: Report) -> str:
     document: Json = {"schema": SCHEMA, "verdict": verdict(report), **dataclasses.asdict(report)}
     # Lets the gate notice a run that has lost some of its checks.
     document["check_ids"] = list(dict.fromkeys(check.id for check in report.results))
-    for run, entry in zip(report.runs, document["runs"], strict=True):
-        # An older gate takes any pass for proof, but refuses a run with an error or with deselected checks.
-        if doubt_of(run) == ONLY_ADVICE and not any(check.deselected for check in run.checks):
-            entry["error"] = ONLY_ADVICE
+    for entry in document["runs"]:
         for check in entry["checks"]:
             if not check["waived"]:
                 del check["waived"]

@@ -100,7 +100,7 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     counts = tally(run.checks)
     if counts[Outcome.FAILED]:
         return "a check failed"
-    if run.error and run.error != ONLY_ADVICE:
+    if run.error:
         return "set-up failed or was cut short: " + run.error.strip().partition("\n")[0]
     if deselected := [check.id for check in run.checks if check.deselected]:
         return f"checks were deselected: {abridged(deselected)}"
@@ -111,7 +111,7 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
         named = [f"{check.id} ({check.cause or 'no cause given'})" for check in missed]
         return f"checks {'could not tell' if all(c.inconclusive for c in missed) else 'did not run'}: {abridged(named)}"
-    if run.error or only_advice_passed(run):
+    if only_advice_passed(run):
         return ONLY_ADVICE
     return "" if counts[Outcome.PASSED] else "no check passed"
 

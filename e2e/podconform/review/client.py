@@ -4,10 +4,12 @@ import contextlib
 import gzip
 import http.client
 import io
+import json
 import re
 import socket
 import ssl
 import threading
+import uuid
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +19,11 @@ import psutil
 
 from podconform.common.documents import read_text
 from podconform.common.errors import CannotTell
+from podconform.common.objects import Json
 from podconform.common.text import one_line
+from podconform.review.protocol import Answer, Unanswered, read_answer, review_of
+
+Post = Callable[[bytes], bytes]  # raises CallFailed for one review, and CannotTell when the way is closed
 
 MAX_ANSWER_BYTES = 16 * 2**20
 # Callers keep patched pods and their diffs, and a short patch can make a large pod, so the process is measured.
@@ -50,6 +56,7 @@ class WebhookClient:
         *,
         limit_memory: bool = True,
         dial: Callable[[], socket.socket] | None = None,
+        verify: bool = True,
     ) -> None:
         """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host."""
         self._limit_memory, self._dial = limit_memory, dial
@@ -67,7 +74,7 @@ class WebhookClient:
         if ca and parts.scheme == "http":
             raise CannotTell(f"--ca needs an https URL, not {url}")
         self._url, self._ca, self._timeout = url, ca, timeout
-        self._tls = _tls_context(ca) if parts.scheme == "https" else None
+        self._tls = _tls_context(ca, verify) if parts.scheme == "https" else None
         self._port = port if port is not None else 443 if self._tls else 80
         self._path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%:@+,;")
         self._connection = http.client.HTTPConnection(self._host, self._port)
@@ -137,7 +144,8 @@ class WebhookClient:
         except OSError as error:
             raise CannotTell(f"cannot reach {self._url}: {error.strerror or error}") from None
         sock.settimeout(self._timeout)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._tls:
             sock = self._handshake(sock, self._tls)
         sock.settimeout(None)
@@ -160,7 +168,7 @@ class WebhookClient:
         except OSError as error:
             reason = one_line(str(getattr(error, "reason", None) or error))
             raise CannotTell(f"the TLS handshake with {self._url} failed ({reason}); does it speak https?") from None
-        if tls.check_hostname:
+        if tls.check_hostname or tls.verify_mode == ssl.CERT_NONE:
             return sock
         names = [str(name[1]) for name in (sock.getpeercert() or {}).get("subjectAltName", ())]
         if forwarded and any(name.endswith(".svc") for name in names):  # as a port-forward serves it
@@ -178,6 +186,15 @@ class WebhookClient:
         return CannotTell(
             f"{self._url} timed out: no whole answer in {self._timeout:g} s; --timeout-scale gives longer"
         )
+
+
+def ask(post: Post, pod: Json, namespace: str, version: str = "v1") -> Answer:
+    """The webhook's answer for the pod exactly as it is given."""
+    uid = str(uuid.uuid4())
+    try:
+        return read_answer(post(json.dumps(review_of(pod, namespace, uid, version)).encode()), pod, uid, version)
+    except CallFailed as error:
+        return Unanswered(str(error))
 
 
 def _cut_off(sock: socket.socket, late: threading.Event) -> None:
@@ -223,8 +240,11 @@ def _read_chunks(stream: io.BufferedIOBase) -> bytes:
     raise CallFailed("the answer's chunks are cut short or malformed")
 
 
-def _tls_context(ca: Path | None) -> ssl.SSLContext:
+def _tls_context(ca: Path | None, verify: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the API server trusts any certificate of a caBundle
     context.hostname_checks_common_name = False
     if ca is None:

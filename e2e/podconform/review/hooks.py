@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from podconform.common import selectors
 from podconform.common.objects import Json, dig, labels_of, merge_values
+from podconform.common.selectors import NAME_LABEL, labels_meeting, labels_ruled_out, matches, requirements_of
 from podconform.pods.workloads import WORKLOADS
 
-CONFIGURATION_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+MUTATING = "MutatingWebhookConfiguration"
+CONFIGURATION_KINDS = (MUTATING, "ValidatingWebhookConfiguration")
 _SUITE_PREFIX = "podconform.io/"
 
-NAME_LABEL = "kubernetes.io/metadata.name"
 _ANY_VALUE = "true"
 _QUOTED = r"""['"]([\w./-]+)['"]"""
 _EQUALS = re.compile(rf"object\.metadata\.(labels|annotations)\[{_QUOTED}\]\s*==\s*{_QUOTED}")
@@ -47,7 +47,7 @@ def sees_new_workloads(webhook: Json) -> bool:
 def selects(webhook: Json, namespace: Json, pod: Json) -> bool:
     """By its two label selectors."""
     pairs = (("namespaceSelector", namespace), ("objectSelector", pod))
-    return all(selectors.matches(webhook.get(key) or {}, labels_of(obj)) for key, obj in pairs)
+    return all(matches(webhook.get(key) or {}, labels_of(obj)) for key, obj in pairs)
 
 
 def review_version(webhook: Json) -> str:
@@ -58,6 +58,12 @@ def review_version(webhook: Json) -> str:
 def own_conditions(webhook: Json) -> list[Json]:
     """Its match conditions, without the one that the suite adds for control pods."""
     return [entry for entry in webhook.get("matchConditions") or [] if not entry["name"].startswith(_SUITE_PREFIX)]
+
+
+def path_of(webhook: Json) -> str:
+    if url := dig(webhook, "clientConfig", "url"):
+        return "/" + "".join(url.split("/", 3)[3:])  # it may be no valid URL, which urlsplit would refuse
+    return str(dig(webhook, "clientConfig", "service", "path") or "/")
 
 
 def ca_bundle_of(webhook: Json) -> bytes:
@@ -89,12 +95,12 @@ class Hook:
     def serves(self, namespace: Namespace) -> bool | None:
         """None when that depends on labels which are unknown."""
         selector = self.entry.get("namespaceSelector") or {}
-        if namespace.labels is None and {key for key, _, _ in _requirements(selector)} - {NAME_LABEL}:
+        if namespace.labels is None and {each["key"] for each in requirements_of(selector)} - {NAME_LABEL}:
             return None
-        return selectors.matches(selector, {NAME_LABEL: namespace.name, **(namespace.labels or {})})
+        return matches(selector, {NAME_LABEL: namespace.name, **(namespace.labels or {})})
 
     def may_see(self, namespace: Namespace, pod: Json) -> bool:
-        selected = selectors.matches(self.entry.get("objectSelector") or {}, labels_of(pod))
+        selected = matches(self.entry.get("objectSelector") or {}, labels_of(pod))
         return selected and self.serves(namespace) is not False
 
     def must_see(self, namespace: Namespace, pod: Json) -> bool:
@@ -111,8 +117,8 @@ def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator
             continue
         yield labelled
         for other in hooks:
-            for key, value in _opt_outs(other):
-                opted_out = merge_values(labelled, {"metadata": {"labels": {key: value}}})
+            for label in labels_ruled_out(other.entry.get("objectSelector") or {}):
+                opted_out = merge_values(labelled, {"metadata": {"labels": label}})
                 if other.may_see(namespace, labelled) and hook.may_see(namespace, opted_out):
                     labelled = opted_out
         yield labelled
@@ -134,7 +140,10 @@ def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> 
 
 
 def triggers(hook: Hook) -> Json:
-    """Labels and annotations that its selector asks for, and those that its conditions plainly do."""
+    """The labels that its selector asks for, and a guess at those that its conditions do.
+
+    No verdict rests on the guess: only an API server evaluates conditions, and its metrics show whom it called.
+    """
     metadata: Json = {}
     for condition in hook.entry.get("matchConditions") or []:
         expression = condition["expression"]
@@ -142,29 +151,6 @@ def triggers(hook: Hook) -> Json:
             metadata.setdefault(kind, {})[key] = _ANY_VALUE
         for kind, key, value in _EQUALS.findall(expression) if "!(" not in expression else []:
             metadata.setdefault(kind, {})[key] = value
-    if labels := labels_for(hook.entry.get("objectSelector") or {}, metadata.get("labels")):
+    if labels := labels_meeting(hook.entry.get("objectSelector") or {}, metadata.get("labels")):
         metadata["labels"] = labels
     return metadata
-
-
-def labels_for(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The labels that are present, with those that the selector asks for."""
-    labels = dict(present or {})
-    for key, operator, values in _requirements(selector):
-        if operator == "In":
-            labels[key] = values[0]
-        elif operator == "Exists":
-            labels.setdefault(key, _ANY_VALUE)
-    return labels
-
-
-def _opt_outs(hook: Hook) -> Iterator[tuple[str, str]]:
-    for key, operator, values in _requirements(hook.entry.get("objectSelector") or {}):
-        if operator in ("NotIn", "DoesNotExist"):
-            yield key, values[0] if values else _ANY_VALUE
-
-
-def _requirements(selector: Json) -> list[tuple[str, str, list[str]]]:
-    return [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()] + [
-        (entry["key"], entry["operator"], entry.get("values") or []) for entry in selector.get("matchExpressions") or []
-    ]

@@ -49,6 +49,7 @@ class Admitted:
 @dataclass(frozen=True)
 class Denied:
     reason: str
+    code: int = 400  # as the API server shows it
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def read_answer(body: bytes, pod: Json, uid: str, version: str = "v1") -> Answer
                 return Violation("response.patchType is missing, but there is a patch")
         if not response.get("allowed"):
             reason = dig(response, "status", "message") or dig(response, "status", "reason") or "no reason given"
-            return Denied(reason[:2000])
+            return Denied(reason[:2000], max(400, dig(response, "status", "code", default=0)))
         if not patch or (operations := _operations_in(patch)) in (None, []):
             return Admitted(pod)
         if version == "v1" and patch_type != "JSONPatch":

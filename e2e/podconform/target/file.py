@@ -77,6 +77,7 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
         },
         checks=tuple(dict.fromkeys(data["checks"])),
         waivers=data.get("waivers", {}),
+        denies=tuple(data.get("denies", [])),
         has_overridden_values=overrides.has_values,
         plain=source if isinstance(source, PlainSource) else None,
         namespace=data.get("namespace", ""),

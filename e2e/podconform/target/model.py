@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from podconform.common.errors import Unsupported
 from podconform.common.objects import Json
 from podconform.common.versions import Feature
 
@@ -112,13 +111,9 @@ class Target:
     namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
     prerequisites: tuple[Prerequisite, ...] = ()
     waivers: Mapping[str, str] = field(default_factory=dict)  # check id to reason
+    denies: tuple[str, ...] = ()  # a denial whose message holds one of these is policy
     has_overridden_values: bool = False  # by the command line, so `files` does not tell them
 
     @property
     def source(self) -> Source:
         return self.plain or self.chart
-
-    def require_chart(self) -> None:
-        if self.plain:
-            shipped = "a Kustomize folder" if self.plain.kustomize else "plain files"
-            raise Unsupported(f"only a chart can meet this, and the target is {shipped}")

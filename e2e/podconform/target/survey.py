@@ -1,19 +1,18 @@
 """What a source's objects show: the images, the features, and the kinds that something else must define."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from podconform.common.objects import Json, dig
-from podconform.common.selectors import matches
+from podconform.common.selectors import labels_meeting, labels_ruled_out, matches
 from podconform.common.versions import Feature
 from podconform.pods.workloads import WORKLOAD_KINDS, pod_spec_of
 from podconform.review.hooks import sees_new_pods
 from podconform.target.model import split_reference
 
 _NAME = {"kubernetes.io/metadata.name": "podconform-test"}  # the API server sets it, so no target file can
-_OTHER_VALUES = ("true", "enabled", "other")
 
 _CERT_MANAGER = "cert-manager.io"
 _STOOD_IN_FOR = ("kube-scheduler", "kube-webhook-certgen")
@@ -57,20 +56,11 @@ def excluding(webhooks: Sequence[Json], trigger: Labels) -> list[Labels]:
 
 
 def _meeting(selector: Json) -> dict[str, str]:
-    labels = {key: str(value) for key, value in (selector.get("matchLabels") or {}).items()}
-    expressions = selector.get("matchExpressions") or []
-    for expression in expressions:
-        if expression["operator"] in ("In", "Exists") and (key := expression["key"]) not in labels:
-            on_key = {"matchExpressions": [other for other in expressions if other["key"] == key]}
-            values = [value for other in on_key["matchExpressions"] for value in other.get("values") or []]
-            labels[key] = next((str(v) for v in (*values, *_OTHER_VALUES) if matches(on_key, {key: v})), "")
-    return {key: value for key, value in labels.items() if key not in _NAME}
+    return {key: value for key, value in labels_meeting(selector).items() if key not in _NAME}
 
 
-def _ruled_out(selector: Json) -> Iterator[dict[str, str]]:
-    for expression in selector.get("matchExpressions") or []:
-        if expression["operator"] in ("NotIn", "DoesNotExist") and expression["key"] not in _NAME:
-            yield {expression["key"]: str((expression.get("values") or _OTHER_VALUES)[0])}
+def _ruled_out(selector: Json) -> list[dict[str, str]]:
+    return [label for label in labels_ruled_out(selector) if label.keys() != _NAME.keys()]
 
 
 @dataclass

@@ -13,6 +13,7 @@ import psutil
 
 from podconform.common.errors import CannotTell
 from podconform.common.redaction import redact
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import CHECK_SECONDS, check_meanwhile, scaled, waiting_for
 
 
@@ -37,7 +38,7 @@ def telling_line(output: str) -> str:
 def run(
     command: Sequence[str | Path],
     *,
-    timeout: float = 60,
+    timeout: float = Timeout.COMMAND,
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     check: bool = True,

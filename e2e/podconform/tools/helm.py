@@ -7,6 +7,7 @@ from pathlib import Path
 from podconform.common.documents import dump_yaml, load_yaml
 from podconform.common.objects import Json
 from podconform.common.redaction import redact, register_values
+from podconform.common.timeouts import Timeout
 from podconform.target.model import Chart
 from podconform.tools.cache import tool, tool_version
 from podconform.tools.commands import run
@@ -65,7 +66,7 @@ class Helm:
         return self._run(*arguments, stdin=dump_yaml(chart.values))
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
-        done = run([self._program, *arguments], timeout=180, env=self._environment, stdin=stdin, check=False)
+        done = run([self._program, *arguments], timeout=Timeout.HELM, env=self._environment, stdin=stdin, check=False)
         if done.code:
             said = redact(done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:"))
             raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")

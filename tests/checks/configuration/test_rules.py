@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from podconform.deploy.release import CONTROL_CONDITION
+from podconform.deploy.bypass import CONTROL_CONDITION
 from podconform.review.practices import (
     Level,
     Reach,

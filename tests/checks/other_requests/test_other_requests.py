@@ -2,7 +2,6 @@
 
 import pytest
 
-from podconform.checks.other_requests.requests import is_policy
 from podconform.common.text import reasons_under
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.crowd import TWINS, pods_with_shared_keys
@@ -68,29 +67,6 @@ def test_each_pod_gains_several_items_in_its_list():
 
     assert [change.after["protocol"] for change in ports] == ["TCP", "UDP", "SCTP"]
     assert "with items that share a key in spec.initContainers.env" in pods
-
-
-@pytest.mark.parametrize(
-    ("reason", "meant"),
-    [
-        ("missing required label: team", True),
-        ("missing resource limits", True),
-        ("invalid image tag: latest", True),
-        ("replicas must not be empty", True),
-        ("images must come from the internal registry", True),
-        ("internal error", False),
-        ("empty request body", False),
-        ("missing object", False),
-        ("object is missing", False),
-        ("invalid AdmissionReview", False),
-        ("unsupported resource: configmaps", False),
-        ("unknown operation DELETE", False),
-        ("operation DELETE is unsupported", False),
-        ("invalid character 'x' looking for beginning of value", False),
-    ],
-)
-def test_a_policy_is_told_from_a_request_that_was_not_foreseen(reason, meant):
-    assert is_policy(f'admission webhook "a" denied the request: {reason}') == meant
 
 
 def test_a_refusal_that_quotes_a_whole_template_keeps_its_verdict():

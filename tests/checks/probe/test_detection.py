@@ -29,6 +29,12 @@ FAULTS = {
     "merges-mounts-by-name": ("fields", "- spec.containers[app].volumeMounts[/crowd-m-0] "),
     "loses-pull-policies": ("fields", "- spec.volumes[sample-image].image.pullPolicy "),
     "loses-probe-scheme": ("fields", ".httpGet.scheme "),
+    "denies-claims": ("fields", "spec.volumes.persistentVolumeClaim, "),
+    "strict-decoder": (
+        "fields",
+        "invented fields, such as podconformFutureField: it denied the request: unknown field",
+    ),
+    "crashes-on-value-from": ("protocol", "it denied the request: 'configMap'"),
     "reorders": ("order", 'in the order ["crowd-a-init"'),
     "not-idempotent": ("idempotence", "+ spec.initContainers[injected] "),
     "needs-name": ("protocol", "with no name"),
@@ -43,9 +49,8 @@ FAULTS = {
     "word-in-timestamp": ("protocol", "must be a time"),
 }
 UNPROVEN = {
-    "denies": "Refused pod 1: no pods today",
-    "denies-claims": "spec.volumes.persistentVolumeClaim, ",
-    "strict-decoder": "invented fields, such as podconformFutureField: unknown field",
+    "denies": "It denies pod 1",
+    "refuses-image-volumes": "volume has no source",
     "never-mutates": "Never saw a mutation",
 }
 
@@ -63,7 +68,7 @@ def test_correct_webhook_passes(name):
     findings, text = probe_directly(CORRECT[name], OWNS[name])
     assert findings.exit_code == 0, text
     assert findings.mutated_coverage.missing == (["spec.hostNetwork"] if name == "denies-host-network" else [])
-    assert ("denied on purpose: spec.hostNetwork" in text) == (name == "denies-host-network")
+    assert ("on purpose:\n    pod 1 with spec.hostNetwork" in text) == (name == "denies-host-network")
 
 
 @pytest.mark.slow
@@ -98,7 +103,7 @@ def test_a_denied_object_takes_only_its_own_invented_field_with_it():
 
     findings, text = probe_directly(denies_host_paths, LABELLER_OWNS)
     assert findings.exit_code == 0, text
-    assert "denied on purpose: spec.volumes.hostPath, spec.volumes.hostPath.podconformFutureField:" in text
+    assert "on purpose:\n    pod 1 with spec.volumes.hostPath, spec.volumes.hostPath.podconformFutureField:" in text
 
 
 def test_to_deny_an_invented_field_is_no_policy_whatever_the_words():
@@ -106,7 +111,7 @@ def test_to_deny_an_invented_field_is_no_policy_whatever_the_words():
         is_known = "podconformFutureField" not in str(request)
         return noisy_labeller(request) if is_known else denial(request, "forbidden by policy")
 
-    assert probe_directly(denies_the_unknown, LABELLER_OWNS)[0].exit_code == 2
+    assert probe_directly(denies_the_unknown, LABELLER_OWNS)[0].exit_code == 1
 
 
 def test_one_choice_of_a_few_is_not_put_down_to_the_namespace():
@@ -118,7 +123,7 @@ def test_one_choice_of_a_few_is_not_put_down_to_the_namespace():
         return answer(request, difference(request["object"], pod))
 
     findings, text = probe_directly(picks_a_shard, ["/metadata/labels/shard"], pods=[TRIGGER_POD] * 4)
-    assert not findings.warnings[ProbeCheck.NAMESPACE], text
+    assert not findings.remarks[ProbeCheck.NAMESPACE].warnings, text
 
 
 def test_damage_to_mutated_pods_never_passes_for_want_of_a_trigger():
@@ -192,7 +197,7 @@ def test_damage_is_still_reported_when_the_webhook_then_dies():
 
 def test_a_denials_text_stays_text():
     _, text = probe_directly(lambda request: denial(request, "\x1b[2J\nVerdict: passed." + "x" * 9999), [])
-    assert all(line.isprintable() and len(line) < 400 for line in text.split("\n"))
+    assert all(line.isprintable() and len(line) < 1000 for line in text.split("\n"))
     assert "\nVerdict: passed." not in text
 
 
@@ -225,3 +230,54 @@ def test_damage_in_kube_system_alone_is_found():
     findings, text = probe_directly(spoils_system_pods, LABELLER_OWNS)
     assert findings.exit_code == 1
     assert "- spec.containers[" in text
+
+
+@pytest.mark.parametrize(
+    ("code", "denies", "exit_code"),
+    [
+        (403, [], 0),
+        (500, [], 1),
+        (503, [], 1),
+        (400, [], 2),
+        (404, [], 2),
+        (200, [], 2),
+        (None, [], 2),
+        (None, ["host"], 0),
+        (500, ["host"], 0),
+        (None, ["other"], 2),
+    ],
+)
+def test_a_denial_is_judged_by_its_code_and_never_by_its_words(code, denies, exit_code):
+    words = "panic: host not found" if exit_code == 0 else "host networking is forbidden"
+
+    def denies_the_host(request):
+        return denial(request, words, code) if request["object"]["spec"].get("hostNetwork") else noisy_labeller(request)
+
+    findings, text = probe_directly(denies_the_host, LABELLER_OWNS, pods=[], denies=denies)
+    assert findings.exit_code == exit_code, text
+    assert ("--denies TEXT" in text) == (exit_code == 2)
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"),
+    [
+        (lambda old, n, chance: f"2030-01-02T03:04:05.{n}Z", "passed"),
+        (lambda old, n, chance: "a=1,b=2" if chance.random() < 7 / 8 else "b=2,a=1", "passed"),
+        (lambda old, n, chance: chance.randbytes(8).hex(), "passed"),
+        (lambda old, n, chance: f"{old},2030-01-02T03:04:05.{n}Z", "failed"),
+        (lambda old, n, chance: f"{old},{chance.randbytes(8).hex()}", "failed"),
+        (lambda old, n, chance: str(int(old or 0) + 1), "failed"),
+    ],
+    ids=["a time", "words in any order", "an id", "one more time", "one more id", "a count of its calls for the pod"],
+)
+def test_idempotence_excuses_only_what_varies_by_itself(value, outcome):
+    calls, chance = itertools.count(), random.Random(0)
+
+    def annotates(request):
+        pod = copy.deepcopy(request["object"])
+        annotations = pod["metadata"].setdefault("annotations", {})
+        annotations["a"] = value(annotations.get("a", ""), next(calls), chance)
+        return answer(request, difference(request["object"], pod))
+
+    findings, text = probe_directly(annotates, ["/metadata/annotations/a"], pods=[])
+    assert findings.outcome(ProbeCheck.IDEMPOTENCE) == outcome, text

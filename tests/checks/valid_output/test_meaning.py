@@ -8,7 +8,6 @@ from podconform.deploy.examples import schedulable, unschedulable
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
 from podconform.pods.merge import merge_pods
-from podconform.pods.variation import without_stamps
 
 
 def pod(container=None, annotations=None, **spec):
@@ -105,23 +104,6 @@ def test_only_the_refused_value_gets_milder_and_a_mount_follows_its_volume():
     spec = restyler.apply(generated)["spec"]
     assert (len(spec["volumes"][0]["name"]), len(spec["volumes"][0]["secret"]["secretName"])) == (63, 253)
     assert spec["containers"][0]["volumeMounts"] == [{"name": spec["volumes"][0]["name"], "mountPath": "/sample-own"}]
-
-
-def test_a_new_time_is_a_stamp_and_a_growing_list_of_times_is_not():
-    def changes(value):
-        return diff_pods(pod(annotations={"at": "10:00:01"}), pod(annotations={"at": value}))
-
-    assert without_stamps(changes("10:00:02.5"), changes("10:00:03")) == []
-    assert without_stamps(changes("10:00:01,10:00:02"), changes("10:00:03"))
-    assert without_stamps(changes("10:00:02"), [])
-
-
-def test_a_random_name_excuses_one_entry_and_not_a_second():
-    def changes(*names):
-        return diff_pods(pod(volumes=[{"name": "r1"}]), pod(volumes=[{"name": name} for name in names]))
-
-    assert without_stamps(changes("r2"), changes("r3")) == []
-    assert len(without_stamps(changes("r2", "r4"), changes("r3"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -5,33 +5,47 @@ from collections.abc import Iterator
 import pytest
 import trustme
 
+from podconform import (
+    Admission,
+    ApiError,
+    Capability,
+    Environment,
+    Examples,
+    Feature,
+    Findings,
+    Inconclusive,
+    Json,
+    Outages,
+    Release,
+    Sandbox,
+    Target,
+    Timeout,
+    Trait,
+    Unsupported,
+    Variant,
+    eventually,
+    name_of,
+    requires,
+    steady_load,
+    title_of,
+    with_overlay,
+)
 from podconform.checks.availability.bad_requests import DirectCaller, bad_requests
-from podconform.cluster.base import Capability
-from podconform.common.errors import Inconclusive, NotRun, NotRunCause, Unsupported
-from podconform.common.objects import Json, name_of, title_of
-from podconform.common.versions import Feature
-from podconform.common.waiting import eventually
-from podconform.deploy.environment import Environment
-from podconform.deploy.examples import Examples, with_overlay
-from podconform.deploy.release import Release
-from podconform.deploy.sandbox import Sandbox
+from podconform.common.errors import NotRun, NotRunCause
 from podconform.deploy.tls.cert_manager import Renewal, has_cert_manager
 from podconform.deploy.tls.certificates import backends_of
 from podconform.deploy.tls.rotation import Pair, Rotation
-from podconform.engine.admission import Admission
-from podconform.engine.load import burst, steady_load
-from podconform.engine.outages import Outages
-from podconform.engine.result import Findings
-from podconform.kube.api import Api, ApiError
+from podconform.engine.load import burst
+from podconform.kube.api import Api, Denial, FailedCall
 from podconform.kube.workloads import Restarts, wait_until_evictable
-from podconform.plugin.needs import needs_chart, requires
 from podconform.review.hooks import selects
 from podconform.target import placeholders
-from podconform.target.model import Target, Variant
 
 WARN_UNLESS_RESTRICTED = {"pod-security.kubernetes.io/warn": "restricted"}
 
 _SECRET = "podconform-own-tls"
+
+pytestmark = requires(Trait.INSTALLED)
 
 
 def security_violations(sandbox: Sandbox, pod: Json) -> list[str]:
@@ -54,7 +68,7 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
     try:
         api.create(pod, namespace, dry_run=True)
     except ApiError as error:
-        if "webhook" in str(error):
+        if isinstance(error, Denial | FailedCall):
             return str(error)
         if error.status in (400, 403, 404, 422):
             raise Inconclusive(f"the target's trigger is not valid in {namespace}: {error}") from None
@@ -122,7 +136,6 @@ def test_budgets_allow_a_drain(release: Release) -> None:
         wait_until_evictable(release.api, pod)
 
 
-@needs_chart
 def test_survives_bad_requests(
     environment: Environment, admission: Admission, examples: Examples, findings: Findings
 ) -> None:
@@ -144,14 +157,12 @@ def test_survives_bad_requests(
         assert not restarts.since_then(), f"these pods restarted: {restarts.since_then()}"
 
 
-@needs_chart
 def test_burst(admission: Admission, findings: Findings) -> None:
     """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
     burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
 @requires(Feature.HIGH_AVAILABILITY)
-@needs_chart
 def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
     outages = Outages(environment.cluster, admission.release)
@@ -175,7 +186,10 @@ def test_api_server_restart(environment: Environment, admission: Admission) -> N
         advance_extensions()
 
     eventually(
-        "the webhook to recover", lambda: burst(admission, pods=10, concurrency=5), timeout=90, retry_on=(Inconclusive,)
+        "the webhook to recover",
+        lambda: burst(admission, pods=10, concurrency=5),
+        timeout=Timeout.ROLLOUT,
+        retry_on=(Inconclusive,),
     )
     advance_extensions()
 

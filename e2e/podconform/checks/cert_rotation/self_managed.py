@@ -5,15 +5,28 @@ from contextlib import suppress
 import allure
 import trustme
 
-from podconform.common.errors import Inconclusive, Unsupported
-from podconform.common.objects import Json, dig, is_written_by_a_program, name_of, title_of
-from podconform.common.waiting import TimedOut, consistently, eventually, expect, scaled
-from podconform.deploy.release import Release
+from podconform import (
+    Admission,
+    ApiError,
+    Findings,
+    Inconclusive,
+    Json,
+    Release,
+    TimedOut,
+    Timeout,
+    Unsupported,
+    consistently,
+    dig,
+    eventually,
+    expect,
+    name_of,
+    scaled,
+    title_of,
+)
+from podconform.common.objects import is_written_by_a_program
+from podconform.deploy.bypass import Bypass
 from podconform.deploy.tls.certificates import backends_of
 from podconform.deploy.tls.rotation import Pair, Rotation, ServedSecret, find_served
-from podconform.engine.admission import Admission
-from podconform.engine.result import Findings
-from podconform.kube.api import ApiError
 from podconform.review.hooks import ca_bundle_of
 
 _NOTICE_SECONDS, _REACTION_SECONDS = 3, 10
@@ -31,7 +44,7 @@ class SelfManaged:
     def find(cls, admission: Admission, rotation: Rotation, findings: Findings) -> "SelfManaged | None":
         """If the release's own pods write the Secret that it serves or, where there is none, its caBundle."""
         release, cluster, backend = admission.release, admission.environment.cluster, rotation.backends()[0]
-        served = eventually("a handshake", lambda: backend.served(cluster), timeout=10, retry_on=(OSError,))
+        served = eventually("a handshake", lambda: backend.served(cluster), timeout=Timeout.CALL, retry_on=(OSError,))
         held = find_served(release.api.list("Secret", backend.pod["metadata"]["namespace"]), served)
         if held is None:
             written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
@@ -54,7 +67,7 @@ class SelfManaged:
         else:
             self._replace_pods()
         self._wait_until_verified()
-        self._release.add_bypass_condition()  # it may have written its whole configuration anew
+        Bypass(self._release)  # it may have written its whole configuration anew
         self._admission.await_webhook()
 
     def outlast_bad_pairs(self) -> None:

@@ -1,13 +1,10 @@
 import pytest
 
+from podconform import Admission, Examples, Feature, Findings, Trait, requires, steady_load
 from podconform.checks.cert_rotation.self_managed import SelfManaged
-from podconform.common.versions import Feature
-from podconform.deploy.examples import Examples
 from podconform.deploy.tls.rotation import Rotation
-from podconform.engine.admission import Admission
-from podconform.engine.load import steady_load
-from podconform.engine.result import Findings
-from podconform.plugin.needs import requires
+
+pytestmark = requires(Trait.INSTALLED)
 
 
 @pytest.fixture

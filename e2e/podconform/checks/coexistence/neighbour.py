@@ -8,17 +8,29 @@ from enum import StrEnum
 import jsonpatch
 import trustme
 
-from podconform.common.errors import Inconclusive, precondition
-from podconform.common.objects import Json, dig, is_ready, merge_values, name_of
-from podconform.common.waiting import eventually, expect
-from podconform.deploy.environment import Environment
+from podconform import (
+    CONTROL_MANAGER,
+    Admission,
+    AdmissionResult,
+    ApiError,
+    Build,
+    Environment,
+    Image,
+    Inconclusive,
+    Json,
+    Sandbox,
+    Timeout,
+    dig,
+    eventually,
+    expect,
+    merge_values,
+    name_of,
+    precondition,
+)
+from podconform.common.objects import is_ready
 from podconform.deploy.examples import FIXTURES
-from podconform.deploy.sandbox import Sandbox
 from podconform.deploy.tls.rotation import Pair
-from podconform.engine.admission import Admission, AdmissionResult
-from podconform.kube.api import CONTROL_MANAGER, ApiError
 from podconform.pods.merge import merge_pods
-from podconform.target.model import Build, Image
 
 # What the second webhook's program, podconform_fixtures/webhooks/neighbour.py, reads and writes.
 NAME = "podconform-neighbour"
@@ -81,7 +93,11 @@ class Neighbour:
         home.create(service)
         self._environment.keep_webhooks_from(pod, home.namespace)
         home.create(pod, manager=CONTROL_MANAGER)
-        eventually("the second webhook", lambda: expect(is_ready(home.refresh(pod)), "it is not ready"), timeout=90)
+        eventually(
+            "the second webhook",
+            lambda: expect(is_ready(home.refresh(pod)), "it is not ready"),
+            timeout=Timeout.ROLLOUT,
+        )
         return {
             "service": {"name": name_of(service), "namespace": home.namespace},
             "caBundle": base64.b64encode(ca.cert_pem.bytes()).decode(),
@@ -91,7 +107,7 @@ class Neighbour:
     def join(self, admission: Admission, position: Position) -> None:
         """Act in the admission's sandbox until that is cleared. It is never reinvoked, so it mends no damage."""
         name = f"{position}-podconform-{secrets.token_hex(4)}"
-        others = [name_of(configuration) for configuration in admission.release.configurations()]
+        others = [name_of(configuration) for configuration in admission.subject.configurations()]
         edge = min if position == Position.BEFORE else max
         expect(edge(name, *others) == name, f"cannot order a webhook {position.name.lower()} {', '.join(others)}")
 

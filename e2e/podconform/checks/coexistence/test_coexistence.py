@@ -2,17 +2,13 @@ from collections.abc import Iterator
 
 import pytest
 
-from podconform import Environment, Sandbox
+from podconform import Admission, Environment, Examples, Findings, Sandbox, describe
 from podconform.checks.coexistence.neighbour import SCHEDULER, Action, Neighbour, Position, asking_for
 from podconform.checks.coexistence.reinvocation import (
     changes_on_reinvocation,
     changes_when_sent_again,
     what_late_containers_lack,
 )
-from podconform.deploy.examples import Examples
-from podconform.engine.admission import Admission
-from podconform.engine.result import Findings
-from podconform.pods.changes import describe
 
 
 @pytest.fixture(scope="module")

@@ -16,10 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
-from podconform.common.waiting import expect
-from podconform.deploy.environment import Environment
-from podconform.deploy.release import Release
-from podconform.kube.api import ApiError
+from podconform import ApiError, Environment, Release, expect
 from podconform.target import placeholders
 from podconform.tools.helm import Helm
 

@@ -3,14 +3,21 @@
 import re
 from dataclasses import dataclass
 
-from podconform.cluster.base import Capability
-from podconform.common.errors import Inconclusive
-from podconform.common.objects import Json, dig, name_of
+from podconform import (
+    CONTROL_MANAGER,
+    Admission,
+    Capability,
+    Inconclusive,
+    Json,
+    Timeout,
+    dig,
+    eventually,
+    expect,
+    name_of,
+    with_overlay,
+)
 from podconform.common.text import one_line
-from podconform.common.waiting import eventually, expect
-from podconform.deploy.examples import with_overlay
-from podconform.engine.admission import Admission
-from podconform.kube.api import CONTROL_MANAGER, Api
+from podconform.kube.api import Api
 from podconform.pods.workloads import container_statuses
 from podconform.review.practices import service_account_groups
 
@@ -81,7 +88,7 @@ def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str
         expect(errors or (is_bound and is_reported), f"{scheduler} has not {'reported' if is_bound else 'bound'} it")
         return errors
 
-    errors = eventually(f"{name_of(until_scheduled)} to be scheduled", settled, timeout=45)
+    errors = eventually(f"{name_of(until_scheduled)} to be scheduled", settled, timeout=Timeout.NEW_LEADER)
     if not errors and Capability.DISPOSABLE not in cluster.capabilities and not any(_logs(admission).values()):
         raise Inconclusive("this cluster shows no log of the release's pods")
     return errors

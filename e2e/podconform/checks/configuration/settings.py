@@ -5,18 +5,28 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
 
+from podconform import (
+    Admission,
+    AdmissionResult,
+    ApiError,
+    Findings,
+    Inconclusive,
+    Json,
+    Timeout,
+    Unsupported,
+    dig,
+    eventually,
+    expect,
+    merge_values,
+    name_of,
+    with_overlay,
+)
 from podconform.cluster.base import Cluster
-from podconform.common.errors import Inconclusive, Unsupported
-from podconform.common.objects import Json, dig, is_ready, merge_values, name_of
-from podconform.common.waiting import eventually, expect
-from podconform.deploy.examples import with_overlay
-from podconform.deploy.release import Release
+from podconform.common.objects import is_ready
+from podconform.deploy.subject import Subject
 from podconform.deploy.tls.certificates import Backend, backends_of
-from podconform.engine.admission import Admission, AdmissionResult
+from podconform.engine.conditions import Witness
 from podconform.engine.practices import ready_backends, review_rule
-from podconform.engine.result import Findings
-from podconform.engine.witness import Witness
-from podconform.kube.api import ApiError
 from podconform.review.hooks import ca_bundle_of
 from podconform.review.practices import Finding, Level, Rule, of_lifetime
 
@@ -29,14 +39,16 @@ _MIRROR = {
 class Configuration:
     """Every mutating webhook of the release, for pods or not."""
 
-    def __init__(self, cluster: Cluster, release: Release, findings: Findings, witness: Witness | None = None) -> None:
-        self._cluster, self._release, self._findings, self._witness = cluster, release, findings, witness
+    def __init__(self, cluster: Cluster, subject: Subject, findings: Findings, witness: Witness | None = None) -> None:
+        self._cluster, self._subject, self._findings, self._witness = cluster, subject, findings, witness
 
     def expect(self, rule: Rule) -> None:
         webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE)
         if rule in (Rule.BACKENDS, Rule.PRIVILEGES):
             for webhook in filter(_has_service, webhooks):
-                eventually("the Service's endpoints", partial(self._expect_endpoints, webhook), timeout=15)
+                eventually(
+                    "the Service's endpoints", partial(self._expect_endpoints, webhook), timeout=Timeout.CONTROLLER
+                )
         api = self._cluster.api
         self._judge((hook, found) for hook in webhooks for found in review_rule(api, hook, rule, self._witness))
 
@@ -55,13 +67,13 @@ class Configuration:
         """A webhook may register itself, and an injector fill in its CA, a moment after the pods are ready."""
 
         def registered() -> list[Json]:
-            found = [hook for entry in self._release.configurations() for hook in entry.get("webhooks", [])]
+            found = self._subject.all_webhooks()
             expect(found, "the release has no mutating webhook")
             empty = [hook["name"] for hook in found if _has_service(hook) and not ca_bundle_of(hook)]
             expect(not (with_ca and empty), f"{', '.join(empty)} has an empty caBundle")
             return found
 
-        return eventually("a webhook", registered, timeout=15)
+        return eventually("a webhook", registered, timeout=Timeout.CONTROLLER)
 
     def _expect_endpoints(self, webhook: Json) -> None:
         ready = sum(is_ready(backend.pod) for backend in backends_of(self._cluster, webhook))
@@ -78,7 +90,9 @@ class Configuration:
                 return [Finding(Rule.CA_BUNDLE, Level.MUST, f"caBundle does not verify {what}: {error.verify_message}")]
             return list(of_lifetime(what, served, datetime.now(UTC)))
 
-        return eventually(f"a handshake with {name_of(backend.pod)}", attempt, timeout=10, retry_on=(OSError,))
+        return eventually(
+            f"a handshake with {name_of(backend.pod)}", attempt, timeout=Timeout.CALL, retry_on=(OSError,)
+        )
 
     def _judge(self, findings: Iterable[tuple[Json, Finding]]) -> None:
         lines: dict[Level, list[str]] = {level: [] for level in Level}

@@ -4,6 +4,7 @@ from podconform import (
     Examples,
     Feature,
     Json,
+    Timeout,
     dig,
     eventually,
     expect,
@@ -79,4 +80,4 @@ def test_job_completes(admission: Admission, examples: Examples) -> None:
     with admission.answering():
         admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
         with unless_held_up(admission.sandbox, example, trigger):
-            eventually("the Job to complete", completed, timeout=60)
+            eventually("the Job to complete", completed, timeout=Timeout.WORK)

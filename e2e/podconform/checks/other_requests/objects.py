@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
+from podconform import CONTROL_MANAGER, Fate, Inconclusive, Json, dig, expect
 from podconform.checks.other_requests.requests import Case, OtherRequests, Send
-from podconform.cluster.base import Capability
-from podconform.common.errors import Inconclusive
-from podconform.common.objects import Json, dig
-from podconform.common.waiting import expect
 from podconform.engine.fields import FieldCoverage, too_few_fields
+from podconform.engine.senders import Detour
 from podconform.engine.server_defaults import with_other_values
 from podconform.engine.sweep import FieldSweep
-from podconform.kube.api import CONTROL_MANAGER, FIELD_MANAGER
+from podconform.kube.api import FIELD_MANAGER
 from podconform.pods.changes import Change
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.bisection import Batch
@@ -56,7 +54,7 @@ class ObjectRequests:
         created = [kind for kind in WORKLOADS if self._matches("CREATE", kind)]
         # A Job's template cannot be replaced.
         updated = [kind for kind in WORKLOADS if self._matches("UPDATE", kind) and kind.kind != "Job"]
-        if self._requests.refused or not (created or updated):
+        if self._requests.trials.reasons(Fate.REFUSED, Fate.UNANSWERED) or not (created or updated):
             return
         _ = self._batches
         triggers = list(self._triggers().items())
@@ -72,7 +70,7 @@ class ObjectRequests:
 
     def expect_enough(self) -> None:
         """After `conclude`: the sweeps must have covered enough, and a webhook for workloads alone must have acted."""
-        if not self._requests.release.webhooks():
+        if not self._requests.subject.webhooks():
             expect(self._mutated, f"{self._requests.sender.webhook} changed no workload that should trigger it")
         if self._shortfalls:
             raise Inconclusive(self._shortfalls[0])
@@ -109,7 +107,7 @@ class ObjectRequests:
     def _batches(self) -> list[Batch]:
         """The fields that are valid in a pod, found once for all kinds."""
         sender, base = self._requests.sender, self._requests.pod({})
-        return sender.sweep(base).valid(with_other_values(sender, base)).kept
+        return FieldSweep(sender, base).valid(with_other_values(sender, base)).kept
 
     def _older(self, resource: Resource, trigger: Json) -> Json:
         return self._requests.sandbox.create(resource.object_for(self._requests.pod(trigger)), manager=CONTROL_MANAGER)
@@ -150,8 +148,7 @@ class ObjectRequests:
 
     def _sweeping(self, operation: str, kind: Resource, trigger: Json, words: str) -> Send:
         requests, base = self._requests, self._requests.pod(trigger)
-        is_ours = Capability.DISPOSABLE in requests.environment.cluster.capabilities
-        if self._skips_dry_runs and not is_ours:
+        if self._skips_dry_runs and not requests.environment.is_disposable:
             raise Inconclusive(f"{requests.sender.webhook} skips dry runs, and this cluster is not the suite's own")
         write = self._creator(kind) if operation == "CREATE" else self._updater(kind, base)
         control, admit = partial(write, CONTROL_MANAGER, True), partial(write, FIELD_MANAGER, not self._skips_dry_runs)
@@ -159,11 +156,9 @@ class ObjectRequests:
 
         def send() -> list[Change]:
             is_mutated = bool(diff_pods(control(base), admit(base)))
-            sweeper = FieldSweep(fields, base, control, admit, result=requests.sender.result)
+            sweeper = FieldSweep(Detour(requests.sender, control, admit), base)
             sweep = sweeper.run((lambda result: bool(result.changes)) if is_mutated else None, self._batches)
-            for found, refusals in ((requests.refused, sweep.refused), (requests.denied, sweep.denied)):
-                for reason, groups in refusals.items():
-                    found[f"{words} and {', '.join(fields.paths_of(groups))}"] = reason
+            requests.trials += sweep.trials(lambda groups: f"{words} and {', '.join(fields.paths_of(groups))}")
             coverage = FieldCoverage(fields, [result for result in sweep.results if result.changes or not is_mutated])
             if shortfall := too_few_fields(coverage.share, coverage):
                 self._shortfalls.append(f"in {words}, {shortfall}")

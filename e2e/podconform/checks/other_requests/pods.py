@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from podconform import CONTROL_MANAGER, ApiError, Json, describe, dig, merge_values, name_of, unschedulable
 from podconform.checks.other_requests.requests import Case, OtherRequests, Send
-from podconform.cluster.base import Capability
-from podconform.common.objects import Json, dig, merge_values, name_of
-from podconform.deploy.examples import schedulable, unschedulable
-from podconform.kube.api import CONTROL_MANAGER, FIELD_MANAGER, ApiError
-from podconform.pods.changes import Change, changes_to, describe, lacking
+from podconform.deploy.examples import schedulable
+from podconform.engine.sweep import FieldSweep
+from podconform.kube.api import FIELD_MANAGER, Denial
+from podconform.pods.changes import Change, changes_to, lacking
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.hints import IMAGE
 from podconform.pods.generation.pods import build_pod
@@ -135,8 +135,8 @@ class PodRequests:
         base = self._requests.pod(self._target.mutated_pods[0])
         sidecar = {"spec": {"initContainers": environment.examples.pod("native-sidecar")["spec"]["initContainers"]}}
         pods = {"an older pod with a native sidecar": merge_pods(base, sidecar)}
-        if Capability.DISPOSABLE in environment.cluster.capabilities:
-            for number, batch in enumerate(sender.sweep(base).valid(sender.fields.batches).kept, 1):
+        if environment.is_disposable:
+            for number, batch in enumerate(FieldSweep(sender, base).valid(sender.fields.batches).kept, 1):
                 pods[f"an older pod with generated fields ({number})"] = build_pod(sender.fields.schema, batch, base)
         return pods
 
@@ -237,7 +237,7 @@ class PodRequests:
             try:
                 return connect()
             except ApiError as error:
-                if error.status != 400 or "webhook" in str(error):
+                if error.status != 400 or isinstance(error, Denial):
                     raise
                 return []
 

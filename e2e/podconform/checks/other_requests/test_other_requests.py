@@ -1,15 +1,16 @@
 import pytest
 
-from podconform import Environment, Findings, Release
+from podconform import Environment, Findings
 from podconform.checks.other_requests.objects import ObjectRequests
 from podconform.checks.other_requests.pods import PodRequests
 from podconform.checks.other_requests.requests import OtherRequests
+from podconform.deploy.subject import Subject
 from podconform.pods.workloads import OTHER_RESOURCES, WORKLOADS
 
 
 @pytest.fixture
-def other_requests(environment: Environment, release: Release, findings: Findings) -> OtherRequests:
-    return OtherRequests(environment, release, findings)
+def other_requests(environment: Environment, subject: Subject, findings: Findings) -> OtherRequests:
+    return OtherRequests(environment, subject, findings)
 
 
 def test_pod_updates(other_requests: OtherRequests) -> None:

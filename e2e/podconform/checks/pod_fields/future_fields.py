@@ -1,33 +1,26 @@
 """Fields of later Kubernetes versions. An API server prunes invented fields, so these pods go to the webhook itself."""
 
 import json
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from podconform.cluster.base import Capability
-from podconform.common.errors import Inconclusive
-from podconform.common.objects import Json, labels_of
+from podconform import Admission, ApiError, Findings, Inconclusive, Json, Trials, expect
+from podconform.common.objects import labels_of
 from podconform.common.text import one_line
-from podconform.common.waiting import expect
-from podconform.engine.admission import Admission
 from podconform.engine.fields import too_few_fields
-from podconform.engine.result import Findings
-from podconform.engine.senders import DirectSender, admitted_pod
+from podconform.engine.senders import Detour, admitted_pod, builtin_fields
 from podconform.engine.sweep import FieldSweep, Sweep
-from podconform.engine.trials import Trials
-from podconform.kube.api import ApiError
+from podconform.engine.trial import judge
 from podconform.pods.advice import explain_damage
+from podconform.pods.defaults import with_defaults
 from podconform.pods.diff import canonical_pod
 from podconform.pods.generation.samples import INVENTED_FIELD, without_invented
-from podconform.review.hooks import Hook, Namespace
-from podconform.review.protocol import REVIEW_VERSIONS
-
-_MAX_REFUSALS = 12
+from podconform.review.client import Post, ask
+from podconform.review.hooks import Hook, Namespace, review_version, sees_new_pods
 
 
 def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
-    triggers = [result.control for result in Trials(admission, findings).bases]
+    triggers = [result.control for result in admission.triggered()]
     untouched = [admission.sender.control(pod) for pod in admission.untouched_pods()]
     with ExitStack() as stack:
         webhooks = _Webhooks(admission, stack)
@@ -38,9 +31,9 @@ def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
     damage = [change for sweep in sweeps for result in sweep.results for change in result.damage]
     if damage := [change for change in damage if INVENTED_FIELD in change.place.location]:  # others have their checks
         failures.append(explain_damage(admission.webhook, damage))
-    if refusals := list(dict.fromkeys(line for sweep in sweeps for line in fields.describe(sweep.refused))):
-        failures.append(f"{admission.webhook} refuses pods for fields that it does not know:")
-        failures += [f"  {line}" for line in refusals[:_MAX_REFUSALS]]
+    trials = Trials(each for sweep in sweeps for each in sweep.trials(fields.pod_with))
+    if refusals := judge(trials, findings, admission.webhook, "pods with fields that it does not know"):
+        failures.append(refusals)
     expect(not failures, "\n".join(failures))
 
     sent = {path for sweep in mutated for result in sweep.results if result.changes for path in _invented(result.sent)}
@@ -56,45 +49,43 @@ class _Webhooks:
 
     def __init__(self, admission: Admission, stack: ExitStack) -> None:
         environment, name = admission.environment, admission.sandbox.namespace
-        self._admission, self._namespace = admission, Namespace(name, labels_of(environment.api.get("Namespace", name)))
-        self._senders: dict[Hook, DirectSender] = {}
-        for webhook in admission.release.webhooks():
-            post = stack.enter_context(environment.calling(webhook))
-            if admission.release.skips_dry_runs:
-                if Capability.DISPOSABLE not in environment.cluster.capabilities:
+        self._namespace = Namespace(name, labels_of(environment.api.get("Namespace", name)))
+        self._posts: dict[Hook, Post] = {}
+        for hook in (hook for hook in admission.subject.hooks() if sees_new_pods(hook.entry)):
+            self._posts[hook] = stack.enter_context(environment.calling(hook.entry))
+            if admission.subject.skips_dry_runs:
+                if not environment.is_disposable:
                     raise Inconclusive(f"{admission.webhook} skips dry runs, and this cluster is not the suite's own")
-                post = _for_real(post)
-            version = next(version for version in webhook["admissionReviewVersions"] if version in REVIEW_VERSIONS)
-            self._senders[Hook("", webhook)] = DirectSender(webhook["name"], admission.sender.owns, post, version)
-        self._first = next(iter(self._senders.values()))
-        self.fields = self._first.fields
+                self._posts[hook] = _for_real(self._posts[hook])
+        self.fields = builtin_fields()
+        self._sender = Detour(admission.sender, self._control, self._admit, self.fields)
         self.batches = [batch for batch in self.fields.batches if batch[0].is_invented]
 
     def sweep(self, stored: Json, *, is_trigger: bool) -> Sweep:
         base = canonical_pod(stored)
         try:
-            is_changed = self._admit(base) != self._first.control(base)
+            is_changed = self._admit(base) != with_defaults(base)
         except ApiError as error:
             raise Inconclusive(f"the webhook answers only the API server: {one_line(str(error))}") from None
         if is_trigger and not is_changed:
             raise Inconclusive("the webhook mutates a pod only when the API server sends it")
-        sweep = FieldSweep(self.fields, base, self._control, self._admit, result=self._admission.sender.result)
+        sweep = FieldSweep(self._sender, base)
         return sweep.run((lambda result: bool(result.changes)) if is_trigger else None, self.batches)
 
     def _control(self, pod: Json) -> Json:
         """No API server has judged this pod, so a refusal counts only if it is admitted without the invented fields."""
         self._admit(without_invented(pod))
-        return self._first.control(pod)
+        return with_defaults(pod)
 
     def _admit(self, pod: Json) -> Json:
-        pod = self._first.control(pod)
-        for hook, sender in self._senders.items():
+        pod = with_defaults(pod)
+        for hook, post in self._posts.items():
             if hook.may_see(self._namespace, pod):
-                pod = admitted_pod(sender.review(pod, self._namespace.name))
+                pod = admitted_pod(hook.name, ask(post, pod, self._namespace.name, review_version(hook.entry)))
         return pod
 
 
-def _for_real(post: Callable[[bytes], bytes]) -> Callable[[bytes], bytes]:
+def _for_real(post: Post) -> Post:
     def real(body: bytes) -> bytes:
         review = json.loads(body)
         review["request"]["dryRun"] = False

@@ -1,21 +1,14 @@
 """The field sweep of one release, with proof from the API server's metrics that its webhook saw each pod."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from podconform.common.errors import Inconclusive
-from podconform.common.objects import Json, merge_values
-from podconform.common.waiting import expect
-from podconform.deploy.examples import with_overlay
-from podconform.engine.admission import Admission
+from podconform import Admission, AdmissionResult, Findings, Inconclusive, Json, Trials, expect, merge_values
 from podconform.engine.fields import ENOUGH, FieldCoverage, too_few_fields
-from podconform.engine.result import AdmissionResult, Findings
 from podconform.engine.server_defaults import with_other_values
-from podconform.engine.sweep import IsEngaged, Refusals, Sweep
+from podconform.engine.sweep import FieldSweep, IsEngaged, Refusals
+from podconform.engine.trial import judge
 from podconform.pods.advice import explain_damage
-
-_MAX_REFUSALS = 12
 
 
 @dataclass(frozen=True)
@@ -38,7 +31,8 @@ class PodFields:
         self._admission, self._sender, self._findings = admission, admission.sender, findings
         self._target = admission.environment.target
         self._plain = admission.environment.examples.pod("plain")
-        self._sweeps: list[Sweep] = []
+        self._invalid: Refusals = {}
+        self._trials = Trials[AdmissionResult]()
 
     def on_mutated_pods(self) -> SweepResult:
         """Only the fields of pods that the webhook did mutate count as covered."""
@@ -59,26 +53,22 @@ class PodFields:
 
     def _sweep(self, overlays: Iterable[Json], is_engaged: IsEngaged | None) -> list[AdmissionResult]:
         def base(overlay: Json) -> Json:
-            metadata = {"name": "generated", "namespace": self._admission.sandbox.namespace}
-            return merge_values(with_overlay(self._plain, overlay), {"metadata": metadata})
+            return merge_values(self._admission.plain(overlay), {"metadata": {"name": "generated"}})
 
         sender = self._sender
-        valid = sender.sweep(base({})).valid(with_other_values(sender, base({})))  # once, not for each trigger
-        sweeps = [sender.sweep(base(overlay)).run(is_engaged, valid.kept) for overlay in overlays]
-        self._sweeps += [Sweep([], valid, {}, {}, []), *sweeps]
-        return self._proven([result.sent for sweep in sweeps for result in sweep.results])
-
-    def _proven(self, pods: list[Json]) -> list[AdmissionResult]:
-        """Sends all controls, then all pods, so that three readings of the metrics prove who was called."""
-        before = self._admission.count()
-        controls = [self._sender.control(pod) for pod in pods]
-        between = self._admission.count()
-        if (between - before).made and not self._sender.guard:
-            raise Inconclusive(f"{self._sender.webhook} was called for a control pod")
-        stored = [self._admission.store(pod, dry_run=True) for pod in pods]
-        if pods:
-            self._admission.expect_answered(self._admission.count() - between)
-        return list(map(self._sender.result, pods, controls, stored))
+        valid = FieldSweep(sender, base({})).valid(with_other_values(sender, base({})))  # once, not for each trigger
+        sweeps = [FieldSweep(sender, base(overlay)).run(is_engaged, valid.kept) for overlay in overlays]
+        self._invalid |= valid.removed
+        for sweep in sweeps:
+            self._invalid |= sweep.valid.removed
+            self._trials += sweep.trials(sender.fields.pod_with)
+        # Once more, with no refusal among them, so that the metrics prove who was called.
+        pods = [result.sent for sweep in sweeps for result in sweep.results]
+        proven = self._admission.trial((f"generated pod {number}", pod) for number, pod in enumerate(pods, 1))
+        self._trials += proven
+        if pods and len(proven.admitted) == len(proven):
+            self._admission.expect_answered(proven.calls)
+        return [result for _, result in proven.admitted]
 
     def _seen(self, results: list[AdmissionResult]) -> list[AdmissionResult]:
         """Those that reach the webhook: its selectors or conditions may exclude a generated field."""
@@ -95,16 +85,12 @@ class PodFields:
     def _conclude(self, results: list[AdmissionResult], counted: list[AdmissionResult]) -> SweepResult:
         fields, webhook = self._sender.fields, self._sender.webhook
         coverage = FieldCoverage(fields, counted)
-        refusals = fields.describe(_merged(sweep.refused for sweep in self._sweeps))
         self._findings.note(f"Sent {coverage}, in {len(counted)} pods.")
-        for denial in fields.describe_denials(_merged(sweep.denied for sweep in self._sweeps)):
-            self._findings.warn(denial)
         for title, lines in {
             "paths that were not covered": coverage.coverage.missing,
             "paths that no new pod may have, or only with a RuntimeClass": fields.not_creatable(),
             "paths that the cluster gates off": coverage.gated_off,
-            "paths that the cluster refused": fields.describe(_merged(s.valid.removed for s in self._sweeps)),
-            "paths that were refused with the webhook in the path": refusals,
+            "paths that the cluster refused": fields.describe(self._invalid),
         }.items():
             if lines:
                 self._findings.attach(title, "\n".join(lines))
@@ -112,15 +98,6 @@ class PodFields:
         failures = []
         if damage := [change for result in results for change in result.damage]:
             failures.append(explain_damage(webhook, damage, every_field_sent=coverage.share >= ENOUGH))
-        if refusals:
-            failures.append(f"With {webhook} in the path, valid pods with these fields were refused:")
-            failures += [f"  {line}" for line in refusals[:_MAX_REFUSALS]]
+        if refusals := judge(self._trials, self._findings, webhook):
+            failures.append(refusals)
         return SweepResult("\n".join(failures), coverage)
-
-
-def _merged(many: Iterable[Refusals]) -> Refusals:
-    merged: Refusals = defaultdict(list)
-    for refusals in many:
-        for reason, groups in refusals.items():
-            merged[reason] += groups
-    return merged

@@ -1,8 +1,6 @@
+from podconform import Admission, Findings, conclude
 from podconform.checks.pod_fields.future_fields import expect_future_fields_kept
 from podconform.checks.pod_fields.sweeps import PodFields
-from podconform.engine.admission import Admission
-from podconform.engine.result import Findings
-from podconform.engine.trials import Trials
 from podconform.pods.advice import explain_damage
 from podconform.pods.generation.crowd import pods_with_shared_keys
 
@@ -19,14 +17,13 @@ def test_kept_on_untouched_pod(admission: Admission, findings: Findings) -> None
 
 def test_items_with_one_key_kept(admission: Admission, findings: Findings) -> None:
     """List items that share a key, such as one port for TCP and for UDP, MUST all be kept."""
-    trials = Trials(admission, findings)
-    trials.bases += [admission.sender.result(pod, pod, pod) for pod in admission.untouched_pods()]
-
-    outcomes = trials.send_each(lambda base: pods_with_shared_keys(base.sent))
-
-    damage = [change for _, result in outcomes.admitted for change in result.damage]
+    bases = [*(result.sent for result in admission.triggered()), *admission.untouched_pods()]
+    trials = admission.trial(
+        (f"a pod {words}", pod) for base in bases for words, pod in pods_with_shared_keys(base).items()
+    )
+    damage = [change for _, result in trials.admitted for change in result.damage]
     assert not damage, explain_damage(admission.webhook, damage)
-    trials.expect_admitted(outcomes)
+    conclude(trials, findings, admission.webhook)
 
 
 def test_future_fields_kept(admission: Admission, findings: Findings) -> None:

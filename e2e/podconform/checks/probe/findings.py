@@ -1,16 +1,28 @@
-"""What a probe found, as the results of its checks."""
+"""What a probe finds in each answer, and the results of its checks."""
 
+import copy
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
+from podconform.checks.probe.registration import Registration
+from podconform.common.objects import Json
 from podconform.common.text import one_line
 from podconform.engine.fields import Coverage, too_few_fields
+from podconform.engine.result import Findings
+from podconform.engine.senders import DirectSender, admitted_pod
+from podconform.engine.trial import Fate, Trials, judge
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Change, Kind
+from podconform.pods.diff import diff_pods
+from podconform.pods.ownership import unowned
 from podconform.pods.schema import FieldPath
-from podconform.reporting.checklist import checklist, exit_code_of, result_of
+from podconform.reporting.checklist import exit_code_of, result_of
 from podconform.reporting.report import CheckResult, Outcome
+from podconform.review.client import Post, ask
+from podconform.review.protocol import Unanswered
 
 _MAX_ITEMS = 12
 NEVER_MUTATED = (
@@ -46,22 +58,27 @@ class ProbeFindings:
     mutated: int = 0
     invented: set[FieldPath] = field(default_factory=set)
     damage: list[Change] = field(default_factory=list)
-    # Each failure's lines, to the pods that showed it.
-    failures: dict[ProbeCheck, dict[tuple[str, ...], list[str]]] = field(default_factory=lambda: defaultdict(dict))
-    refusals: list[tuple[str, str]] = field(default_factory=list)  # what was refused, and why
-    doubts: list[str] = field(default_factory=list)  # other reasons why there can be no pass
+    rejected: Trials[Any] = field(default_factory=Trials)  # every pod that was not admitted
+    failures: dict[ProbeCheck, list[str]] = field(default_factory=lambda: defaultdict(list))
+    remarks: dict[ProbeCheck, Findings] = field(default_factory=lambda: defaultdict(Findings))
+    doubts: list[str] = field(default_factory=list)  # why there can be no pass
     notes: list[str] = field(default_factory=list)
-    warnings: dict[ProbeCheck, list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def fail(self, check: ProbeCheck, pod: str, *lines: str) -> None:
-        self.failures[check].setdefault(lines, []).append(pod)
+    def fail(self, check: ProbeCheck, pod: str, first: str, *rest: str) -> None:
+        """One example of each failure is enough."""
+        failure = "\n".join([one_line(first, 1000), *rest])
+        if not any(known.endswith(failure) for known in self.failures[check]):
+            self.failures[check].append(f"For {one_line(pod)}, {failure}")
 
     def results(self, webhook: str = "It") -> list[CheckResult]:
-        results, doubts = [], self._doubts()
+        remarks = {check: copy.deepcopy(self.remarks[check]) for check in ProbeCheck}
+        failures = {check: self._failure(check, webhook, remarks[check]) for check in ProbeCheck}
+        doubts = "\n".join([*(doubt for each in remarks.values() for doubt in each.doubts), *self._doubts()])
+        results = []
         for check in ProbeCheck:
-            result = result_of(f"probe/{check}", REQUIREMENTS[check], self._failure(check, webhook), "\n".join(doubts))
-            result.warnings = _capped(list(dict.fromkeys(self.warnings[check])))
-            result.notes = self._notes() + (["\n".join(doubts)] if doubts and result.outcome == Outcome.FAILED else [])
+            result = result_of(f"probe/{check}", REQUIREMENTS[check], failures[check], doubts)
+            result.warnings = list(dict.fromkeys(remarks[check].warnings))
+            result.notes = self._notes() + ([doubts] if doubts and failures[check] else [])
             results.append(result)
         return results
 
@@ -72,9 +89,6 @@ class ProbeFindings:
     def exit_code(self) -> int:
         return exit_code_of(self.results())
 
-    def lines(self, webhook: str) -> list[str]:
-        return checklist(self.results(webhook))
-
     def _notes(self) -> list[str]:
         return [
             f"Sent {self.reviews} reviews; {self.mutated} were answered with a mutation.",
@@ -84,25 +98,66 @@ class ProbeFindings:
         ]
 
     def _doubts(self) -> list[str]:
-        doubts = _capped([f"Refused {one_line(what, 600)}: {one_line(why)}" for what, why in self.refusals])
-        if doubts:
-            doubts.append("A refusal is not damage, but what was refused is untested.")
+        doubts = []
         mutated = self.mutated_coverage
         if shortfall := too_few_fields(len(mutated.sent) / len(mutated.all), f"{mutated} were on mutated pods"):
-            doubts.append(f"{shortfall.capitalize()}." if self.mutated else NEVER_MUTATED)
+            doubts.append(f"{shortfall.capitalize()}." if mutated.sent else NEVER_MUTATED)
         return doubts + [one_line(doubt, 1000) for doubt in self.doubts]
 
-    def _failure(self, check: ProbeCheck, webhook: str) -> str:
+    def _failure(self, check: ProbeCheck, webhook: str, remarks: Findings) -> str:
         lines = []
-        of_check = {Kind.REORDERED: ProbeCheck.ORDER}
-        if damage := [change for change in self.damage if of_check.get(change.kind, ProbeCheck.FIELDS) == check]:
+        of_kind, of_fate = {Kind.REORDERED: ProbeCheck.ORDER}, {Fate.UNANSWERED: ProbeCheck.PROTOCOL}
+        if damage := [change for change in self.damage if of_kind.get(change.kind, ProbeCheck.FIELDS) == check]:
             every_field_sent = not self.coverage.missing and bool(self.invented)
             lines.append(explain_damage(webhook, damage, every_field_sent=every_field_sent, as_flags=True))
-        for (first, *rest), pods in list(self.failures.get(check, {}).items())[:_MAX_ITEMS]:
-            others = f" and {len(pods) - 1} more" if len(pods) > 1 else ""
-            lines += [f"For {one_line(pods[0])}{others}, {one_line(first)}", *rest]
-        return "\n".join(lines)
+        trials = Trials(each for each in self.rejected if of_fate.get(each.fate, ProbeCheck.FIELDS) == check)
+        lines += filter(None, [judge(trials, remarks, webhook)])
+        return "\n".join([*lines, *self.failures[check][:_MAX_ITEMS]])
 
 
-def _capped(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _MAX_ITEMS else [*lines[:_MAX_ITEMS], f"and {len(lines) - _MAX_ITEMS} more"]
+class ProbeSender(DirectSender):
+    """Every review of a probe goes through here, to be counted and judged for damage."""
+
+    def __init__(
+        self,
+        post: Post,
+        owns: Sequence[str],
+        denies: Sequence[str],
+        registration: Registration,
+        findings: ProbeFindings,
+    ) -> None:
+        super().__init__("it", owns, post, denies=denies)
+        self._registration, self._findings = registration, findings
+        self._damaged: set[object] = set()
+        self.has_answered = False
+
+    def selects(self, pod: Json) -> bool:
+        return bool(self._registration.review_version(pod, pod["metadata"]["namespace"]))
+
+    def ask(self, pod: Json, namespace: str = "") -> Json:
+        """The answer for the pod exactly as it is given, or the pod itself if its configuration keeps it away."""
+        namespace = namespace or pod["metadata"]["namespace"]
+        if not (version := self._registration.review_version(pod, namespace)):
+            return pod
+        self._findings.reviews += 1
+        answer = ask(self.post, pod, namespace, version)
+        self.has_answered |= not isinstance(answer, Unanswered)
+        stored = admitted_pod(self.webhook, answer)
+        self._findings.mutated += stored is not pod
+        return stored
+
+    def admit(self, pod: Json, *, generated: bool = False) -> Json:
+        """Gives the pod the API server's defaults, and records damage and coverage too."""
+        pod = self.control(pod)
+        stored = self.ask(pod)
+        changes = [] if stored is pod else diff_pods(pod, stored)
+        if changes or self.selects(pod):
+            self._findings.coverage.add(pod)
+        if changes:
+            self._findings.mutated_coverage.add(pod)
+        for change in unowned(changes, self.owns):
+            # Generated pods repeat a field in many list items; one example of each loss is enough.
+            if not (generated and (change.kind, change.field_path) in self._damaged):
+                self._findings.damage.append(change)
+            self._damaged.add((change.kind, change.field_path))
+        return stored

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
+from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.findings import REQUIREMENTS, ProbeCheck
-from podconform.checks.probe.subject import Subject
 from podconform.common.errors import Inconclusive, Unsupported
 from podconform.common.waiting import expect
 from podconform.engine.result import Findings
 from podconform.reporting.report import Outcome
 
 
-def _reporting(check: ProbeCheck) -> Callable[[Subject, Findings], None]:
-    def test(subject: Subject, findings: Findings) -> None:
-        if not subject.registration.pod_hooks:
+def _reporting(check: ProbeCheck) -> Callable[[Endpoint, Findings], None]:
+    def test(endpoint: Endpoint, findings: Findings) -> None:
+        if not endpoint.registration.pod_hooks:
             raise Unsupported("the webhook's rules match workloads and no new pod")
-        result = subject.probed.findings.results(subject.url)[list(ProbeCheck).index(check)]
+        result = endpoint.probed.findings.results(endpoint.url)[list(ProbeCheck).index(check)]
         findings.warnings += result.warnings
         findings.notes += result.notes
         if result.inconclusive:

@@ -9,10 +9,19 @@ from urllib.parse import urlsplit
 from podconform.common.documents import Document, Location, read_documents
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig, merge_values
-from podconform.review.hooks import NAME_LABEL, Hook, Namespace, labels_for, sees_new_pods, sees_new_workloads, triggers
+from podconform.common.selectors import NAME_LABEL, labels_meeting
+from podconform.review.hooks import (
+    MUTATING,
+    Hook,
+    Namespace,
+    path_of,
+    review_version,
+    sees_new_pods,
+    sees_new_workloads,
+    triggers,
+)
 from podconform.review.protocol import REVIEW_VERSIONS
 
-KIND = "MutatingWebhookConfiguration"
 # What a configuration of admissionregistration.k8s.io/v1beta1 could leave out, and one of v1 cannot.
 _BETA_DEFAULTS = {"admissionReviewVersions": ["v1beta1"], "sideEffects": "NoneOnDryRun", "failurePolicy": "Ignore"}
 _SELECTOR = {"matchLabels?": {"*": str}, "matchExpressions?": [{"key": str, "operator": str, "values?": [str]}]}
@@ -52,7 +61,7 @@ class Registration:
     @property
     def namespace_labels(self) -> dict[str, str]:
         """Those of a namespace that the first webhook for pods serves."""
-        return labels_for(self.leading_hooks[0].entry.get("namespaceSelector") or {})
+        return labels_meeting(self.leading_hooks[0].entry.get("namespaceSelector") or {})
 
     @property
     def namespace(self) -> str:
@@ -65,7 +74,7 @@ class Registration:
     def review_version(self, pod: Json, namespace: str) -> str:
         """Of the first webhook that the pod reaches, or empty. Any namespace but kube-system is taken to opt in."""
         for hook in self.pod_hooks:
-            labels = {} if namespace == "kube-system" else labels_for(hook.entry.get("namespaceSelector") or {})
+            labels = {} if namespace == "kube-system" else labels_meeting(hook.entry.get("namespaceSelector") or {})
             if not hook.may_see(Namespace(namespace, labels | {NAME_LABEL: namespace}), pod):
                 continue
             if (
@@ -74,7 +83,7 @@ class Registration:
                 and not self.meets_conditions(hook, pod, namespace)
             ):
                 continue
-            return str(next(v for v in hook.entry["admissionReviewVersions"] if v in REVIEW_VERSIONS))
+            return review_version(hook.entry)
         return ""
 
 
@@ -99,8 +108,8 @@ def read_registration(file: Path, url: str) -> Registration:
     """If some of the file's webhooks have the URL's path, the others are left out. Other kinds are skipped."""
     hooks = [hook for document in read_documents(file) for hook in _hooks_in(document, file)]
     if not hooks:
-        raise CannotTell(f"{file} holds no {KIND} with a webhook")
-    here = [hook for hook in hooks if _path_of(hook).rstrip("/") == urlsplit(url).path.rstrip("/")] or hooks
+        raise CannotTell(f"{file} holds no {MUTATING} with a webhook")
+    here = [hook for hook in hooks if path_of(hook.entry).rstrip("/") == urlsplit(url).path.rstrip("/")] or hooks
     registration = Registration(tuple(here), file, tuple(hook.name for hook in hooks if hook not in here))
     if not registration.leading_hooks:
         raise CannotTell(f"{file}: no rule of {', '.join(hook.name for hook in here)} matches a new pod or workload")
@@ -113,7 +122,7 @@ def _hooks_in(document: Document, file: Path) -> list[Hook]:
         objects = [(item, ("items", index)) for index, item in enumerate(items)]
     hooks = []
     for obj, at in objects:
-        if dig(obj, "kind") != KIND:
+        if dig(obj, "kind") != MUTATING:
             continue
         if str(obj.get("apiVersion")).endswith("/v1beta1") and isinstance(obj.get("webhooks"), list):
             obj["webhooks"] = [_BETA_DEFAULTS | hook if isinstance(hook, dict) else hook for hook in obj["webhooks"]]
@@ -151,9 +160,3 @@ def _problem_with(entry: Json) -> str:
             if expression["operator"] not in operators:
                 return f"needs In or NotIn with values, or Exists or DoesNotExist with none, in its {selector}"
     return ""
-
-
-def _path_of(hook: Hook) -> str:
-    if url := dig(hook.entry, "clientConfig", "url"):
-        return "/" + "".join(url.split("/", 3)[3:])
-    return str(dig(hook.entry, "clientConfig", "service", "path") or "")

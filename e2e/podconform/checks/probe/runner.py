@@ -1,221 +1,180 @@
 """Runs a probe: which pods go to the webhook, and what follows from each answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-from podconform.checks.probe.findings import ProbeCheck, ProbeFindings
+from podconform.checks.probe.findings import ProbeCheck, ProbeFindings, ProbeSender
 from podconform.checks.probe.registration import EVERY_POD, Registration
 from podconform.checks.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
-from podconform.checks.probe.webhook import Base, ProbedWebhook, Result
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json
+from podconform.common.objects import Json, merge_values
 from podconform.common.text import one_line
 from podconform.engine.fields import Coverage
 from podconform.engine.repetition import Repetition
-from podconform.engine.senders import admitted_pod
+from podconform.engine.result import AdmissionResult
+from podconform.engine.senders import Detour
 from podconform.engine.sweep import FieldSweep
+from podconform.engine.trial import Fate, trial
+from podconform.kube.api import ApiError
 from podconform.pods.changes import Change, describe
-from podconform.pods.defaults import with_defaults
 from podconform.pods.generation.bisection import Batch
-from podconform.pods.merge import merge_pods
 from podconform.pods.schema import builtin_schema
-from podconform.review.protocol import Admitted, Denied, Unanswered
+from podconform.pods.variation import Variation
+from podconform.review.client import Post
 
-_MOST_PODS = 3
+_MOST_REPEATED = 3  # pods
+_ORDINARY = "an ordinary pod"
 _ELSEWHERE = "podconform-elsewhere"
-
-_AGAIN = 16
 _ONLY_BEFORE_1_24 = "Read request.namespace: only from Kubernetes 1.24 on does the API server copy it into the pod."
 
 
-class ProbeSweep:
-    def __init__(self, webhook: ProbedWebhook, base: Base, findings: ProbeFindings) -> None:
-        self.name = f"{base.name} with generated fields"
-        self._webhook, self._base, self._findings = webhook, base, findings
-        sender, self._fields = webhook.sender, webhook.sender.fields
-        self._sweep = FieldSweep(self._fields, base.pod, sender.control, self._admit, result=sender.result)
-
-    def run(self, *, mutates: bool) -> Result:
-        """`mutates` says that the webhook mutates the base pod. Returns the result for the fullest pod."""
-        sweep, findings = self._sweep.run((lambda result: bool(result.changes)) if mutates else None), self._findings
-        left_out = {s for groups in (sweep.refused | sweep.denied).values() for group in groups for s in group}
-        findings.invented |= {
-            s.path for batch in sweep.valid.kept for s in batch if s.is_invented and s not in left_out
-        }
-        # With no API server to say that these pods are valid, a refusal cannot be a failure.
-        findings.refusals += [
-            (self._with(groups), reason.removeprefix("it denied the request: "))
-            for reason, groups in sweep.refused.items()
-        ]
-        findings.warnings[ProbeCheck.FIELDS] += self._fields.describe_denials(sweep.denied)
-        if sweep.suppresses_mutation:
-            findings.notes.append(f"It did not mutate {self._with(sweep.suppresses_mutation, 'any of ')}.")
-        if not sweep.results:
-            return Result(Admitted(self._base.pod), [])
-        return Result(Admitted(sweep.results[0].stored), sweep.results[0].changes)
-
-    def find_trigger(self) -> list[Base]:
-        """The base pod with the fewest generated fields that make the webhook mutate it, if any do."""
-        samples, candidates = None, self._fields.batches
-        while smaller := next((batch for batch in candidates if self._mutated(batch)), None):
-            samples, half = smaller, len(smaller) // 2
-            candidates = [smaller[:half], smaller[half:]] if half else []
-        return [Base(self._with([samples]), self._mutated(samples))] if samples else []
-
-    def _mutated(self, batch: Batch) -> Json:
-        """The pod with these samples, or nothing unless the webhook mutates it."""
-        result = self._sweep.result(batch)
-        return result.sent if result and result.changes else {}
-
-    def _admit(self, pod: Json) -> Json:
-        return admitted_pod(self._webhook.submit(pod, self._base.namespace, self.name, generated=True).answer)
-
-    def _with(self, groups: list[Batch], prefix: str = "") -> str:
-        paths = self._fields.paths_of(groups)
-        return f"{self._base.name} with {prefix if len(paths) > 1 else ''}{', '.join(paths)}"
-
-
-class ProbeRepetition:
-    def __init__(self, webhook: ProbedWebhook, findings: ProbeFindings, bases: Sequence[Base]) -> None:
-        """Make it before any other pod is sent."""
-        self._webhook, self._findings = webhook, findings
-        self._repetition = Repetition(webhook.sender.control, self._admit)
-        self._repetition.begin([base.pod for base in bases[:_MOST_PODS]])
-
-    def run(self, mutated: Sequence[Base]) -> None:
-        repetition = self._repetition
-        for base in mutated[:_MOST_PODS]:
-            repetition.again([base.pod])
-            repetition.after_others([base.pod], [], _ELSEWHERE)
-            if repetition.failure:
-                first, *rest = repetition.failure.split("\n")
-                self._findings.fail(ProbeCheck.REPEATABILITY, base.name, first[0].lower() + first[1:], *rest)
-                break
-        self._findings.warnings[ProbeCheck.REPEATABILITY] += repetition.warnings.values()
-
-    def _admit(self, pod: Json) -> Json:
-        """A breach of the protocol counts as a refusal here; the other checks report it."""
-        pod = self._webhook.sender.control(pod)
-        return admitted_pod(self._webhook.ask(pod, pod["metadata"]["namespace"], "", judged=False).answer)
-
-
 class Probe:
+    """Pods go by the words that name them."""
+
     def __init__(
-        self, url: str, post: Callable[[bytes], bytes], owns: Sequence[str], registration: Registration = EVERY_POD
+        self,
+        url: str,
+        post: Post,
+        owns: Sequence[str],
+        registration: Registration = EVERY_POD,
+        denies: Sequence[str] = (),
     ) -> None:
         self._url, self._registration = url, registration
         self.findings = ProbeFindings(Coverage(builtin_schema()), Coverage(builtin_schema()))
-        self._webhook = ProbedWebhook(post, owns, self.findings, registration)
-        self._triggers: list[Base] = []  # pods of our own that it mutates, sought when it mutates none of the user's
+        self._sender = ProbeSender(post, owns, denies, registration, self.findings)
+        self._variation = Variation()
+        self.triggers: dict[str, Json] = {}  # pods of our own that it mutates, sought if it mutates none of the user's
 
     def run(self, pods: Mapping[str, Json]) -> ProbeFindings:
-        """`pods` are the user's, by the words that name them. Raises CannotTell unless something already failed."""
+        """Raises CannotTell unless something already failed."""
         try:
             self._try_all(pods)
         except CannotTell as error:
-            if self.findings.exit_code != 1:
+            if self.findings.exit_code != 1 or not self._sender.has_answered:
                 raise
             self.findings.doubts.append(f"Stopped early: {error}")
         return self.findings
 
-    @property
-    def found_trigger(self) -> Json | None:
-        """A pod of the probe's own that it mutates. One is sought only if it mutates none of the user's."""
-        return self._triggers[0].pod if self._triggers else None
-
-    def _try_all(self, pods: Mapping[str, Json]) -> None:
-        namespace = self._registration.namespace
-        ordinary = Base("an ordinary pod", self._registration.selected(placed(ORDINARY_POD, namespace)))
-        bases = [*(Base(name, placed(pod, namespace)) for name, pod in pods.items()), ordinary]
-        repetition = ProbeRepetition(self._webhook, self.findings, bases[:-1])
-        results = [self._webhook.submit(base.pod, base.namespace, base.name) for base in bases]
-        if not (sent := [result for result in results if result.sent]):
+    def _try_all(self, given: Mapping[str, Json]) -> None:
+        sender, notes, namespace = self._sender, self.findings.notes, self._registration.namespace
+        pods = {name: placed(pod, namespace) for name, pod in given.items()}
+        repetition = Repetition(Detour(sender, sender.control, lambda pod: sender.ask(sender.control(pod))))
+        repetition.begin(list(pods.values())[:_MOST_REPEATED])
+        pods[_ORDINARY] = self._registration.selected(placed(ORDINARY_POD, namespace))
+        kept_away = [name for name, pod in pods.items() if not sender.selects(sender.control(pod))]
+        notes += [f"Its configuration keeps {name} from it." for name in kept_away]
+        if not (pods := {name: pod for name, pod in pods.items() if name not in kept_away}):
             raise CannotTell("--configuration selects none of the pods; give one that it selects with --pod")
-        if all(isinstance(result.answer, Unanswered) for result in sent):
-            raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(sent[0].refusal)}")
-        triggered = any(result.changes for result in results)
-        for base, result in zip(bases, results, strict=True):
-            if not result.sent:
-                self.findings.notes.append(f"Its configuration keeps {base.name} from it.")
-                continue
-            if result.left_alone and base is not ordinary:
-                self.findings.notes.append(f"It did not mutate {base.name}.")
-            self._try(base, result, seek_trigger=not triggered)
-        if self._triggers:
-            found = self._triggers[0]
-            self.findings.notes.append(f"It mutates {found.name}, so that served as the trigger; --pod gives others.")
-            self._try(found, self._webhook.submit(found.pod, found.namespace, found.name), seek_trigger=False)
-        mutated = [base for base, result in zip(bases, results, strict=True) if result.changes]
-        repetition.run([base for base in mutated if base is not ordinary] or mutated or self._triggers[:1])
+        results = self._send(pods)
+        if not sender.has_answered:
+            reason = self.findings.rejected[0].reason.removeprefix("the call failed: ")
+            raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(reason)}")
+        for name in (name for name in self.findings.rejected.reasons(Fate.DENIED) if name in given):
+            self.findings.doubts.append(f"It denies {name}, so nothing shows what it does to such a pod.")
+        mutated = {name: result.sent for name, result in results.items() if result.changes}
+        notes += [f"It did not mutate {name}." for name in results if name in given and name not in mutated]
+        for name, result in results.items():
+            self._try(name, result, seek_trigger=not mutated)
+        for name, pod in list(self.triggers.items())[:1]:
+            notes.append(f"It mutates {name}, so that served as the trigger; --pod gives others.")
+            mutated[name] = pod
+            for result in self._send({name: pod}).values():
+                self._try(name, result, seek_trigger=False)
+        self._repeat(repetition, {name: pod for name, pod in mutated.items() if name != _ORDINARY} or mutated)
 
-    def _try(self, base: Base, result: Result, *, seek_trigger: bool) -> None:
-        self._follow_up(base, result, base.name)
-        if not isinstance(result.answer, Admitted):
-            return
+    def _send(self, pods: Mapping[str, Json]) -> dict[str, AdmissionResult]:
+        """Returns those that are admitted. Each that is mutated is sent again as its own output."""
+        trials = trial(self._sender, [(name, self._sender.case(pod)) for name, pod in pods.items()])
+        self.findings.rejected += [each for each in trials if each.fate != Fate.ADMITTED]
+        for name, result in trials.admitted:
+            self._check_idempotence(name, result)
+        return dict(trials.admitted)
+
+    def _try(self, name: str, base: AdmissionResult, *, seek_trigger: bool) -> None:
         # Many webhooks skip kube-system, and many fall back on `default`, which would hide the fault there.
-        for namespace in dict.fromkeys((base.namespace, "kube-system")):
-            self._check_namespace(base, namespace)
-        for words, pod in variants_of(base.pod):
-            variant = Base(f"{base.name} {words}", pod)
-            answered = self._webhook.submit(pod, base.namespace, variant.name)
-            self._follow_up(base, answered, variant.name)
-            if seek_trigger and answered.changes:
-                self._triggers.append(variant)
-        sweep = ProbeSweep(self._webhook, base, self.findings)
-        self._check_idempotence(base, sweep.run(mutates=bool(result.changes)), sweep.name)
+        for namespace in dict.fromkeys((base.sent["metadata"]["namespace"], "kube-system")):
+            self._check_namespace(f"{name} in {namespace}", base.sent, namespace)
+        variants = self._send({f"{name} {words}": pod for words, pod in variants_of(base.sent)})
+        sender = self._sender
+        sweep = FieldSweep(Detour(sender, sender.control, partial(sender.admit, generated=True)), base.sent)
+        self._check_fields(name, sweep, mutates=bool(base.changes))
         if seek_trigger:
-            self._triggers += sweep.find_trigger()
+            self.triggers |= {words: result.sent for words, result in variants.items() if result.changes}
+            self._seek_trigger(name, sweep)
 
-    def _follow_up(self, base: Base, result: Result, name: str) -> None:
-        """For a pod that any cluster would take: a webhook may deny it, but must answer."""
-        if isinstance(result.answer, Unanswered):
-            self.findings.fail(ProbeCheck.PROTOCOL, name, f"the call failed: {result.refusal}")
-        elif result.refusal:
-            self.findings.refusals.append((name, result.refusal))
-        self._check_idempotence(base, result, name)
+    def _check_fields(self, name: str, sweep: FieldSweep, *, mutates: bool) -> None:
+        swept = sweep.run((lambda result: bool(result.changes)) if mutates else None)
+        left_out = {sample for groups in swept.rejected.values() for group in groups for sample in group}
+        sent = {sample for batch in swept.valid.kept for sample in batch} - left_out
+        self.findings.invented |= {sample.path for sample in sent if sample.is_invented}
+        self.findings.rejected += swept.trials(partial(self._with, name))
+        if swept.suppresses_mutation:
+            self.findings.notes.append(f"It did not mutate {self._with(name, swept.suppresses_mutation, 'any of ')}.")
+        for fullest in swept.results[:1]:
+            self._check_idempotence(f"{name} with generated fields", fullest)
 
-    def _check_idempotence(self, base: Base, result: Result, name: str) -> None:
-        if not (isinstance(result.answer, Admitted) and result.changes):
+    def _seek_trigger(self, name: str, sweep: FieldSweep) -> None:
+        """The pod with the fewest generated fields that make the webhook mutate it, if any do."""
+
+        def mutated(batch: Batch) -> Json:
+            result = sweep.result(batch)
+            return result.sent if result and result.changes else {}
+
+        samples, candidates = None, self._sender.fields.batches
+        while smaller := next(filter(mutated, candidates), None):
+            samples, half = smaller, len(smaller) // 2
+            candidates = [smaller[:half], smaller[half:]] if half else []
+        if samples:
+            self.triggers[self._with(name, [samples])] = mutated(samples)
+
+    def _check_idempotence(self, name: str, result: AdmissionResult) -> None:
+        if not result.changes:
             return
-        again = self._webhook.ask(result.answer.pod, base.namespace, f"its output for {name}")
-        if again.refusal:
-            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, f"it refused its own output: {again.refusal}")
-        elif again.changes:
-            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, "it changed its own output:", *describe(again.changes))
+        try:
+            again = self._sender.ask(result.stored, result.sent["metadata"]["namespace"])
+        except ApiError as error:
+            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, f"it refused its own output: {error}")
+            return
+        if changes := self._beyond_chance(result, again):
+            self.findings.fail(ProbeCheck.IDEMPOTENCE, name, "it changed its own output:", *describe(changes))
 
-    def _check_namespace(self, base: Base, namespace: str) -> None:
+    def _check_namespace(self, name: str, pod: Json, namespace: str) -> None:
         """Before Kubernetes 1.24 an object need not state its namespace, so leaving it out should change nothing."""
-        name = f"{base.name} in {namespace}, when only the request says so"
-        stating = with_defaults(merge_pods(base.pod, {"metadata": {"namespace": namespace}}))
-        stated = self._webhook.submit(stating, namespace, f"{base.name} in {namespace}")
-        if isinstance(stated.answer, Unanswered):
-            self.findings.fail(ProbeCheck.PROTOCOL, f"{base.name} in {namespace}", f"the call failed: {stated.refusal}")
-        if not isinstance(stated.answer, Admitted):
-            if isinstance(stated.answer, Denied):
-                denial = f"Not tested in {namespace}, where it denies the pod: {one_line(stated.refusal)}"
-                self.findings.warnings[ProbeCheck.NAMESPACE].append(denial)
+        there = {"metadata": {"namespace": namespace}}
+        warnings = self.findings.remarks[ProbeCheck.NAMESPACE].warnings
+        if not (stated := self._send({name: merge_values(pod, there)}).get(name)) or warnings:  # one is enough
             return
-        unstated = self._webhook.ask(without_namespace(stating), namespace, name, judged=False)
-        if not isinstance(unstated.answer, Admitted):
-            self._warn_of_namespace(name, f"it refused the pod: {one_line(unstated.answer.reason)}")
-            return
-        changes = [c for c in unstated.changes if (c.pointer, c.after) != ("/metadata/namespace", namespace)]
-        if changes == stated.changes:
-            return
-        # Asking again shows what varies by itself, such as a time stamp, a random name or one choice of a few.
-        again = [self._webhook.ask(stating, namespace, f"{base.name} in {namespace}").changes for _ in range(_AGAIN)]
-        steady = [change for change in stated.changes if all(change in other for other in again)]
-        is_steady = all(other == stated.changes for other in again)
-        missing = [change for change in steady if change not in changes]
-        extra = [change for change in changes if change not in stated.changes and is_steady]
-        if missing or extra or not changes:
-            lines = _labelled("with metadata.namespace", missing) + _labelled("without it", extra)
-            self._warn_of_namespace(name, "it acted differently:", *lines)
+        try:
+            unstated = merge_values(self._sender.ask(without_namespace(stated.control), namespace), there)
+        except ApiError as error:
+            lines = [f"it refused the pod: {one_line(str(error))}"]
+        else:
+            changes = self._beyond_chance(stated, unstated)
+            heading = "it acted differently (- only with metadata.namespace, + only without it):"
+            lines = [heading, *describe(changes)] if changes else []
+        if lines:
+            warnings.append(
+                "\n".join(
+                    [f"For {one_line(name)}, when only the request says so, {lines[0]}", *lines[1:], _ONLY_BEFORE_1_24]
+                )
+            )
 
-    def _warn_of_namespace(self, pod: str, first: str, *rest: str) -> None:
-        warnings = self.findings.warnings[ProbeCheck.NAMESPACE]
-        if not any(warning.endswith(_ONLY_BEFORE_1_24) for warning in warnings):  # one example is enough
-            warnings.append("\n".join([f"For {one_line(pod)}, {first}", *rest, _ONLY_BEFORE_1_24]))
+    def _beyond_chance(self, first: AdmissionResult, other: Json) -> list[Change]:
+        def ask_again() -> Json:
+            try:
+                return self._sender.ask(first.control)
+            except ApiError:  # `repeatability` judges that
+                return first.stored
 
+        return self._variation.beyond_chance(first.stored, other, ask_again)
 
-def _labelled(label: str, changes: list[Change]) -> list[str]:
-    return [f"  only {label}:", *(f"  {line}" for line in describe(changes))] if changes else []
+    def _repeat(self, repetition: Repetition, mutated: Mapping[str, Json]) -> None:
+        for pod in list(mutated.values())[:_MOST_REPEATED]:
+            repetition.again([pod])
+            repetition.after_others([pod], [], _ELSEWHERE)
+        if failure := repetition.judge(self.findings.remarks[ProbeCheck.REPEATABILITY]):
+            self.findings.failures[ProbeCheck.REPEATABILITY].append(failure)
+
+    def _with(self, name: str, groups: list[Batch], prefix: str = "") -> str:
+        paths = self._sender.fields.paths_of(groups)
+        return f"{name} with {prefix if len(paths) > 1 else ''}{', '.join(paths)}"

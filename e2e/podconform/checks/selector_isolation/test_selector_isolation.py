@@ -1,17 +1,26 @@
 from collections.abc import Iterable
 
+from podconform import (
+    Admission,
+    Environment,
+    Examples,
+    Feature,
+    Json,
+    Release,
+    Trait,
+    Unsupported,
+    expect,
+    merge_values,
+    name_of,
+    requires,
+    title_of,
+)
 from podconform.common import selectors
-from podconform.common.errors import Unsupported
-from podconform.common.objects import Json, labels_of, merge_values, name_of, title_of
-from podconform.common.versions import Feature
-from podconform.common.waiting import expect
-from podconform.deploy.environment import Environment
-from podconform.deploy.examples import Examples
-from podconform.deploy.release import Release
-from podconform.engine.admission import Admission
+from podconform.common.objects import labels_of
 from podconform.kube.workloads import evict, pods_of
-from podconform.plugin.needs import requires
 from podconform.pods.workloads import WORKLOAD_KINDS
+
+pytestmark = requires(Trait.INSTALLED)
 
 
 class PodOwners:
@@ -128,10 +137,9 @@ def test_eviction_charged_to_own_budget(release: Release) -> None:
                 assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
 
 
-@requires(Feature.MULTIPLE_RELEASES)
+@requires(Feature.MULTIPLE_RELEASES, Trait.CHART)
 def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
     """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
-    environment.target.require_chart()
     second = environment.another_release("second", release.namespace)
     second.install()
     pod_owners = PodOwners(release, second)

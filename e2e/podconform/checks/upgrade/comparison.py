@@ -8,10 +8,25 @@ from typing import NamedTuple
 
 import allure
 
+from podconform import (
+    Admission,
+    Findings,
+    Json,
+    Release,
+    Sandbox,
+    TimedOut,
+    Timeout,
+    Unsupported,
+    dig,
+    eventually,
+    expect,
+    name_of,
+    title_of,
+)
 from podconform.cluster.base import Cluster
-from podconform.common.errors import CannotTell, Unsupported
-from podconform.common.objects import Json, dig, labels_of, name_of, title_of
-from podconform.common.waiting import TimedOut, eventually, expect
+from podconform.cluster.confinement import RUN_LABEL
+from podconform.common.errors import CannotTell
+from podconform.common.objects import labels_of
 from podconform.deploy.discovery import (
     IGNORED_KINDS,
     POLICY_GROUPS,
@@ -23,12 +38,8 @@ from podconform.deploy.discovery import (
     stored_resources,
     unaccounted,
 )
-from podconform.deploy.release import Release
-from podconform.deploy.sandbox import RUN_LABEL, Sandbox
 from podconform.deploy.tls.cert_manager_stand_in import ISSUED_FOR
 from podconform.deploy.tls.certificates import backends_of
-from podconform.engine.admission import Admission
-from podconform.engine.result import Findings
 from podconform.kube.workloads import expect_none_stopping
 from podconform.pods.workloads import WORKLOAD_KINDS, containers_of
 from podconform.review.hooks import ca_bundle_of
@@ -73,10 +84,12 @@ class Footprint:
             expect(not left, "\n  ".join([f"{len(left)} left behind:", *left[:_MOST_SHOWN]]))
 
         try:
-            eventually("the release's old objects to go", none_left, timeout=15)
+            eventually("the release's old objects to go", none_left, timeout=Timeout.CONTROLLER)
         except TimedOut:  # a pod may take its whole grace period to stop
-            eventually("the release's old pods to go", lambda: expect_none_stopping(self._api, home), timeout=90)
-            eventually("the release's old objects to go", none_left, timeout=5)
+            eventually(
+                "the release's old pods to go", lambda: expect_none_stopping(self._api, home), timeout=Timeout.ROLLOUT
+            )
+            eventually("the release's old objects to go", none_left, timeout=Timeout.CACHE)
 
     def _found(self) -> list[Json]:
         home = self._release.namespace
@@ -187,7 +200,9 @@ def replacing_backends(admission: Admission) -> Iterator[None]:
     yield
     if old & {pod["metadata"]["uid"] for pod in release.pods()}:
         raise Unsupported("the target's extra-mounts variant does not replace the webhook's pods")
-    eventually("the old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=90)
+    eventually(
+        "the old pods to go", lambda: expect_none_stopping(release.api, release.namespace), timeout=Timeout.ROLLOUT
+    )
 
 
 @contextmanager

@@ -2,16 +2,21 @@
 
 from contextlib import suppress
 
-from podconform.common.errors import precondition
-from podconform.common.versions import Feature
-from podconform.common.waiting import TimedOut, eventually, expect
-from podconform.deploy.environment import Environment
-from podconform.deploy.release import Release
-from podconform.deploy.sandbox import Sandbox
-from podconform.engine.admission import Admission
-from podconform.engine.load import steady_load
-from podconform.engine.outages import Outages
-from podconform.engine.result import Findings
+from podconform import (
+    Admission,
+    Environment,
+    Feature,
+    Findings,
+    Outages,
+    Release,
+    Sandbox,
+    TimedOut,
+    Timeout,
+    eventually,
+    expect,
+    precondition,
+    steady_load,
+)
 from podconform.kube.workloads import expect_none_stopping
 from podconform.target.model import Chart
 
@@ -41,11 +46,13 @@ class EarlierChart:
                     eventually(
                         "the old pods to go",
                         lambda: expect_none_stopping(release.api, release.namespace),
-                        timeout=90,
+                        timeout=Timeout.ROLLOUT,
                         in_a_row=3,
                     )
                 with suppress(TimedOut):  # the load itself says that it was too thin
-                    eventually("enough pods", lambda: expect(load.has_enough, "too few were sent"), timeout=10)
+                    eventually(
+                        "enough pods", lambda: expect(load.has_enough, "too few were sent"), timeout=Timeout.ADMISSION
+                    )
         except AssertionError as error:
             if not upgraded:
                 raise

@@ -1,3 +1,19 @@
+from podconform import (
+    Admission,
+    Environment,
+    Examples,
+    Feature,
+    Findings,
+    Release,
+    Sandbox,
+    Target,
+    Trait,
+    Unsupported,
+    Variant,
+    requires,
+    steady_load,
+    title_of,
+)
 from podconform.checks.upgrade.comparison import (
     Footprint,
     essentials,
@@ -11,18 +27,8 @@ from podconform.checks.upgrade.comparison import (
     trusted_cas,
 )
 from podconform.checks.upgrade.earlier_charts import EarlierChart
-from podconform.common.errors import Unsupported
-from podconform.common.objects import title_of
-from podconform.common.versions import Feature
-from podconform.deploy.environment import Environment
-from podconform.deploy.examples import Examples
-from podconform.deploy.release import Release
-from podconform.deploy.sandbox import Sandbox
-from podconform.engine.admission import Admission
-from podconform.engine.load import steady_load
-from podconform.engine.result import Findings
-from podconform.plugin.needs import requires
-from podconform.target.model import Target, Variant
+
+pytestmark = requires(Trait.INSTALLED)
 
 
 def test_same_values_keep_the_ca(admission: Admission, release: Release, findings: Findings) -> None:
@@ -39,9 +45,9 @@ def test_same_values_keep_the_ca(admission: Admission, release: Release, finding
                 break
 
 
-def test_helm_template(target: Target, release: Release) -> None:
+@requires(Trait.CHART)
+def test_helm_template(release: Release) -> None:
     """`helm template`, which cannot look into a cluster, MUST render the webhook that an install does."""
-    target.require_chart()
 
     missing = essentials(release.manifest) - essentials(rendered(release))
 

@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Iterator
 
-from podconform.common.objects import Json, dig
+from podconform import Json, dig
 from podconform.pods.changes import Change, Kind
 from podconform.pods.diff import diff_pods
 from podconform.pods.workloads import containers_of

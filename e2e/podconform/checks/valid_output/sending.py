@@ -1,7 +1,23 @@
-"""What a check's namespace is given before its pods are sent, and the sweep of boundary values."""
+"""How the group's pods are sent: as variants of the triggers, into a namespace that may have a policy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from podconform import (
+    Admission,
+    AdmissionResult,
+    ApiError,
+    Fate,
+    Findings,
+    Json,
+    Timeout,
+    Trials,
+    conclude,
+    dig,
+    eventually,
+    expect,
+    name_of,
+    precondition,
+)
 from podconform.checks.valid_output.values import (
     LONGEST_LABEL,
     LONGEST_SUBDOMAIN,
@@ -11,31 +27,62 @@ from podconform.checks.valid_output.values import (
     has_free_string,
 )
 from podconform.checks.valid_output.variants import BOUNDARIES, EVERY_KIND_OF_CONTAINER, Variants, vary, with_names
-from podconform.common.errors import precondition
-from podconform.common.objects import Json, dig, name_of
-from podconform.common.text import abridged
-from podconform.common.waiting import eventually, expect
-from podconform.engine.admission import Admission
+from podconform.common.text import abridged, reasons_under
 from podconform.engine.senders import Sender
-from podconform.engine.sweep import is_about_the_pod
-from podconform.engine.trials import Outcomes, Trials
-from podconform.kube.api import ApiError
+from podconform.engine.sweep import FieldSweep
+from podconform.engine.trial import Trial, is_about_the_pod, trial
 from podconform.pods.changes import Change
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.generation.pods import batches, build_pod
 
+Sent = Trials[AdmissionResult]
 
-class VariantTrials(Trials):
-    def send(self, variants: Variants) -> Outcomes:
-        return self.send_each(lambda base: {name: vary(base.sent, variant) for name, variant in variants.items()})
 
-    def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Outcomes:
+class Variations:
+    """Sends variants of the pods that trigger the webhook. Fails unless it changes each trigger itself."""
+
+    def __init__(self, admission: Admission, findings: Findings) -> None:
+        self.admission, self.webhook, self._findings = admission, admission.webhook, findings
+        self.bases = admission.triggered()
+
+    def send(self, variants: Variants) -> Sent:
+        pods = ((words, vary(base.sent, variant)) for base in self.bases for words, variant in variants.items())
+        return self.admission.trial((f"a pod {words}", pod) for words, pod in pods)
+
+    def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Sent:
         """Sends what `derive` makes of each trigger and its changes, and of the same with more containers."""
-        fuller = [result for _, result in self.send({"": EVERY_KIND_OF_CONTAINER}).admitted]
+        fuller = self.send({"with every kind of container": EVERY_KIND_OF_CONTAINER})
         pods: dict[tuple[str, str], Json] = {}
-        for result in (*fuller, *self.bases):  # of two pods for one trigger and one change, the smaller is sent
-            pods |= {(name, name_of(result.sent)): pod for name, pod in derive(result.sent, result.changes).items()}
-        return self._send_all((name, pod) for (name, _), pod in pods.items())
+        # Of two pods for one trigger and one change, the smaller is sent.
+        for result in (*(result for _, result in fuller.admitted), *self.bases):
+            pods |= {(words, name_of(result.sent)): pod for words, pod in derive(result.sent, result.changes).items()}
+        trials = self.admission.trial((f"a pod {words}", pod) for (words, _), pod in pods.items())
+        trials += [each for each in fuller if each.fate == Fate.UNANSWERED]
+        return trials
+
+    def expect_admitted(self, trials: Sent) -> None:
+        self._conclude(trials, None)
+
+    def warn_unless_admitted(self, trials: Sent, where: str = "") -> None:
+        self._conclude(trials, where)
+
+    def warn(self, heading: str, reasons: Mapping[str, str]) -> None:
+        if reasons:
+            self._findings.warn(reasons_under(heading, reasons))
+
+    def _conclude(self, trials: Sent, advice: str | None) -> None:
+        if admitted := trials.admitted:
+            changed = sum(bool(result.changes) for _, result in admitted)
+            self._findings.note(f"Pods admitted: {len(admitted)}, of which {self.webhook} changed {changed}.")
+        elif not trials:
+            self._findings.note(f"No pod was sent, as {self.webhook} adds no such thing to the target's triggers.")
+        conclude(trials, self._findings, self.webhook, advice=advice)
+
+
+def found_in(trials: Sent, rule: Callable[[Json, Json], Iterable[object]]) -> dict[str, str]:
+    """What a rule finds between each control and its admitted pod."""
+    found = ((name, ", ".join(map(str, rule(result.control, result.stored)))) for name, result in trials.admitted)
+    return {name: text for name, text in found if text}
 
 
 def enforce_restricted(admission: Admission) -> None:
@@ -91,25 +138,25 @@ def _await_refusal(admission: Admission, words: str) -> None:
         else:
             raise AssertionError("a pod that breaks it is admitted")
 
-    eventually("the namespace's policy to take effect", refused, timeout=10)
+    eventually("the namespace's policy to take effect", refused, timeout=Timeout.ADMISSION)
 
 
-def send_boundary_values(trials: VariantTrials) -> Outcomes:
+def send_boundary_values(pods: Variations) -> Sent:
     """Stops after the first refusals, as one bad container name would be blamed on every field of a container."""
-    namespace = trials.admission.environment.new_sandbox(name_length=LONGEST_LABEL).namespace
-    outcomes = trials.send(BOUNDARIES | with_names(namespace, longest_account(trials.admission)))
-    sender = trials.sender
-    bases = [base.sent for base in trials.bases]
+    namespace = pods.admission.environment.new_sandbox(name_length=LONGEST_LABEL).namespace
+    trials = pods.send(BOUNDARIES | with_names(namespace, longest_account(pods.admission)))
+    sender = pods.admission.sender
+    bases = [base.sent for base in pods.bases]
     packed: list[Batch] = list(batches(s for batch in sender.fields.batches for s in batch if has_free_string(s)))
     for style, forms in STYLES.items():
         restyler = Restyler(forms, bases)
         for batch in packed:
-            if outcomes.refused:
-                return outcomes
+            if trials.reasons(Fate.REFUSED, Fate.UNANSWERED):
+                return trials
             _soften_until_valid(sender, restyler, build_pod(sender.fields.schema, batch, bases[0]))
             for base in bases:
-                _sweep(sender, base, batch, restyler, style, outcomes)
-    return outcomes
+                trials += _sweep(sender, base, batch, restyler, style)
+    return trials
 
 
 def _soften_until_valid(sender: Sender, restyler: Restyler, pod: Json) -> None:
@@ -123,14 +170,18 @@ def _soften_until_valid(sender: Sender, restyler: Restyler, pod: Json) -> None:
         return
 
 
-def _sweep(sender: Sender, base: Json, batch: Batch, restyler: Restyler, style: str, outcomes: Outcomes) -> None:
+def _sweep(
+    sender: Sender, base: Json, batch: Batch, restyler: Restyler, style: str
+) -> Iterator[Trial[AdmissionResult]]:
     def name(groups: list[Batch]) -> str:
-        return f"with {style} values in {abridged(sender.fields.paths_of(groups))}"
+        return f"a pod with {style} values in {abridged(sender.fields.paths_of(groups))}"
 
-    sweep = sender.sweep(base, restyler.apply)
+    sweep = FieldSweep(sender, base, restyler.apply)
     swept = sweep.run(lambda result: bool(result.changes), [batch])
-    outcomes.admitted += [(f"with {style} values", result) for result in swept.results if result.changes]
-    outcomes.admitted += [(name([group]), r) for group in swept.suppresses_mutation if (r := sweep.result(group))]
-    outcomes.invalid |= {name(groups): reason for reason, groups in swept.valid.removed.items()}
-    outcomes.denied |= {name(groups): reason for reason, groups in swept.denied.items()}
-    outcomes.refused |= {name(groups): reason for reason, groups in swept.refused.items()}
+    yield from (Trial(f"a pod with {style} values", Fate.ADMITTED, result=r) for r in swept.results if r.changes)
+    yield from (Trial(name(groups), Fate.LEFT_OUT, reason) for reason, groups in swept.valid.removed.items())
+    yield from swept.trials(name)
+    # A pod that crashes the webhook looks like one that it chose to leave. Only a trial tells them apart.
+    left_alone = {name([group]): result for group in swept.suppresses_mutation if (result := sweep.result(group))}
+    if left_alone:
+        yield from trial(sender, [(words, sender.case(result.sent)) for words, result in left_alone.items()])

@@ -1,5 +1,6 @@
 import json
 
+from podconform import Admission, Findings
 from podconform.checks.valid_output import variants
 from podconform.checks.valid_output.meaning import (
     added_containers,
@@ -11,16 +12,14 @@ from podconform.checks.valid_output.meaning import (
     wider_terms,
 )
 from podconform.checks.valid_output.sending import (
-    VariantTrials,
+    Variations,
     enforce_quota,
     enforce_restricted,
+    found_in,
     job_owners,
     send_boundary_values,
 )
-from podconform.common.text import abridged
-from podconform.engine.admission import Admission
-from podconform.engine.result import Findings
-from podconform.engine.trials import listed
+from podconform.common.text import abridged, reasons_under
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
@@ -30,146 +29,146 @@ from podconform.pods.ownership import unowned
 def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
     """Every kind of pod that is valid without the webhook MUST be admitted with it, or be denied on purpose."""
     kinds = variants.KINDS | variants.job_pods(job_owners(admission))
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    trials.expect_admitted(trials.send(kinds))
+    pods.expect_admitted(pods.send(kinds))
 
 
 def test_boundary_values(admission: Admission, findings: Findings) -> None:
     """The longest and the oddest valid names and values MUST be admitted unchanged, or be denied on purpose."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = send_boundary_values(trials)
+    trials = send_boundary_values(pods)
 
-    trials.expect_admitted(outcomes)
-    garbled = [change for _, result in outcomes.admitted for change in result.damage if change.kind == Kind.CHANGED]
-    assert not garbled, explain_damage(trials.webhook, garbled)
+    pods.expect_admitted(trials)
+    garbled = [change for _, result in trials.admitted for change in result.damage if change.kind == Kind.CHANGED]
+    assert not garbled, explain_damage(pods.webhook, garbled)
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
     """A pod that already has a name, path or port that the webhook adds SHOULD be admitted, and keep its own."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send_derived(colliding_pods)
+    trials = pods.send_derived(colliding_pods)
 
-    trials.warn_unless_admitted(outcomes)
+    pods.warn_unless_admitted(trials)
     lost = {
         name: abridged(paths)
-        for name, result in outcomes.admitted
+        for name, result in trials.admitted
         if (paths := [change.path for change in result.damage if change.kind in (Kind.CHANGED, Kind.REMOVED)])
     }
-    trials.warn(f"{trials.webhook} overwrites what the pod had, and does not own it:", lost)
+    pods.warn(f"{pods.webhook} overwrites what the pod had, and does not own it:", lost)
 
 
 def test_own_variables_kept(admission: Admission, findings: Findings) -> None:
     """A variable that the pod sets MUST keep its value unless the webhook owns it; a second of its name hides it."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send_derived(pods_with_own_variables)
+    trials = pods.send_derived(pods_with_own_variables)
 
-    trials.warn_unless_admitted(outcomes)
-    changes = [c for _, result in outcomes.admitted for c in changed_variables(result.control, result.stored)]
-    hidden = unowned(changes, trials.sender.owns)
-    assert not hidden, f"Of two variables with one name, the last counts.\n{explain_damage(trials.webhook, hidden)}"
+    pods.warn_unless_admitted(trials)
+    changes = [c for _, result in trials.admitted for c in changed_variables(result.control, result.stored)]
+    hidden = unowned(changes, admission.sender.owns)
+    assert not hidden, f"Of two variables with one name, the last counts.\n{explain_damage(pods.webhook, hidden)}"
 
 
 def test_placement_not_widened(admission: Admission, findings: Findings) -> None:
     """Node affinity terms are alternatives, so each that a mutated pod has MUST include one of the pod's own."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.NODE_AFFINITY)
+    trials = pods.send(variants.NODE_AFFINITY)
 
-    trials.expect_admitted(outcomes)
-    wider = outcomes.found(lambda before, after: map(json.dumps, wider_terms(before, after)))
+    pods.expect_admitted(trials)
+    wider = found_in(trials, lambda before, after: map(json.dumps, wider_terms(before, after)))
     advice = "Add a requirement to each term, and no term. These let it onto other nodes:"
-    assert not wider, listed(f"{trials.webhook} widens where a pod may run. {advice}", wider)
+    assert not wider, reasons_under(f"{pods.webhook} widens where a pod may run. {advice}", wider)
 
 
 def test_jobs_can_end(admission: Admission, findings: Findings) -> None:
     """A Job's pod SHOULD get no ordinary container, as the Job ends only when all of those do."""
-    pods = variants.job_pods(job_owners(admission))
-    trials = VariantTrials(admission, findings)
+    of_jobs = variants.job_pods(job_owners(admission))
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(pods)
+    trials = pods.send(of_jobs)
 
-    trials.warn_unless_admitted(outcomes)
-    added = outcomes.found(lambda before, after: added_containers(before, after, "containers"))
-    trials.warn(f"{trials.webhook} adds a container that may keep a Job from ending; use a native sidecar:", added)
+    pods.warn_unless_admitted(trials)
+    added = found_in(trials, lambda before, after: added_containers(before, after, "containers"))
+    pods.warn(f"{pods.webhook} adds a container that may keep a Job from ending; use a native sidecar:", added)
 
 
 def test_windows_pods(admission: Admission, findings: Findings) -> None:
     """A Windows pod SHOULD get no container, as it cannot run a Linux image."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.WINDOWS)
+    trials = pods.send(variants.WINDOWS)
 
-    trials.warn_unless_admitted(outcomes)
-    added = outcomes.found(lambda old, new: added_containers(old, new, "containers", "initContainers"))
-    trials.warn(f"{trials.webhook} adds a container that starts only if its image is built for Windows too:", added)
+    pods.warn_unless_admitted(trials)
+    added = found_in(trials, lambda old, new: added_containers(old, new, "containers", "initContainers"))
+    pods.warn(f"{pods.webhook} adds a container that starts only if its image is built for Windows too:", added)
 
 
 def test_host_network_pods(admission: Admission, findings: Findings) -> None:
     """A pod on the host's network SHOULD NOT gain NET_ADMIN, as it would change the node's own firewall."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.HOST_NETWORK)
+    trials = pods.send(variants.HOST_NETWORK)
 
-    trials.warn_unless_admitted(outcomes)
-    admins = outcomes.found(new_network_admins)
-    trials.warn(f"{trials.webhook} gives these containers NET_ADMIN over the node's own network:", admins)
+    pods.warn_unless_admitted(trials)
+    admins = found_in(trials, new_network_admins)
+    pods.warn(f"{pods.webhook} gives these containers NET_ADMIN over the node's own network:", admins)
 
 
 def test_non_root_pods(admission: Admission, findings: Findings) -> None:
     """No container SHOULD be left with both `runAsNonRoot` and the user 0, as a kubelet does not start it."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.NON_ROOT)
+    trials = pods.send(variants.NON_ROOT)
 
-    trials.warn_unless_admitted(outcomes)
-    roots = outcomes.found(root_though_forbidden)
-    trials.warn(f"With {trials.webhook}, these containers run as root under `runAsNonRoot`, and never start:", roots)
+    pods.warn_unless_admitted(trials)
+    roots = found_in(trials, root_though_forbidden)
+    pods.warn(f"With {pods.webhook}, these containers run as root under `runAsNonRoot`, and never start:", roots)
 
 
 def test_images_stay_the_same(admission: Admission, findings: Findings) -> None:
     """An image that the webhook rewrites SHOULD stay a valid reference, with its name, tag and digest."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.IMAGES)
+    trials = pods.send(variants.IMAGES)
 
-    trials.warn_unless_admitted(outcomes)
-    trials.warn(f"{trials.webhook} rewrites images into what a node may not find:", outcomes.found(spoilt_images))
+    pods.warn_unless_admitted(trials)
+    pods.warn(f"{pods.webhook} rewrites images into what a node may not find:", found_in(trials, spoilt_images))
 
 
 def test_qos_class_kept(admission: Admission, findings: Findings) -> None:
     """A Guaranteed pod SHOULD stay so, as any other is evicted sooner and gets no CPUs of its own."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
 
-    outcomes = trials.send(variants.WITH_LIMITS)
+    trials = pods.send(variants.WITH_LIMITS)
 
-    trials.warn_unless_admitted(outcomes)
+    pods.warn_unless_admitted(trials)
     advice = "every container needs requests that equal its limits"
-    trials.warn(f"{trials.webhook} lowers the QoS class; {advice}:", outcomes.found(lower_qos_class))
+    pods.warn(f"{pods.webhook} lowers the QoS class; {advice}:", found_in(trials, lower_qos_class))
 
 
 def test_pod_security(admission: Admission, findings: Findings) -> None:
     """A pod that meets the Pod Security level `restricted` SHOULD still be admitted where that is enforced."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
     enforce_restricted(admission)
 
-    trials.warn_unless_admitted(trials.send(variants.RESTRICTED), " under Pod Security `restricted`")
+    pods.warn_unless_admitted(pods.send(variants.RESTRICTED), " under Pod Security `restricted`")
 
 
 def test_quota_on_requests(admission: Admission, findings: Findings) -> None:
     """A pod that states its requests SHOULD still be admitted under a quota on requests."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
     enforce_quota(admission, "requests")
 
-    trials.warn_unless_admitted(trials.send(variants.WITH_REQUESTS), " under a quota on requests")
+    pods.warn_unless_admitted(pods.send(variants.WITH_REQUESTS), " under a quota on requests")
 
 
 def test_quota_on_limits(admission: Admission, findings: Findings) -> None:
     """A pod that states its limits SHOULD still be admitted under a quota on limits."""
-    trials = VariantTrials(admission, findings)
+    pods = Variations(admission, findings)
     enforce_quota(admission, "limits")
 
-    trials.warn_unless_admitted(trials.send(variants.WITH_LIMITS), " under a quota on limits")
+    pods.warn_unless_admitted(pods.send(variants.WITH_LIMITS), " under a quota on limits")

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from podconform.common.objects import Json
+from podconform import Json
 from podconform.pods.generation.samples import Sample
 from podconform.pods.schema import POD, Field, FieldPath, builtin_schema
 

@@ -1,7 +1,7 @@
 """Kinds of pod, each as an overlay for a pod that triggers the webhook. One that a cluster refuses is left out."""
 
+from podconform import Json, merge_values
 from podconform.checks.valid_output.values import LONGEST_LABEL, LONGEST_SUBDOMAIN, dns_name
-from podconform.common.objects import Json, merge_values
 from podconform.pods.merge import merge_pods
 from podconform.pods.workloads import containers_of
 

@@ -23,6 +23,7 @@ from podconform.cluster.embedded.layout import (
 )
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import Version, minor_of
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.kube.api import Api, ApiError
@@ -272,7 +273,7 @@ class ControlPlane:
         self.spawn(name, [self.programs[name], *_CONTROLLERS[name](self.version)])
 
     def _wait_for_api_server(self) -> None:
-        self._wait("kube-apiserver", lambda: self.api.request("GET", "/readyz", timeout=10))
+        self._wait("kube-apiserver", lambda: self.api.request("GET", "/readyz", timeout=Timeout.CALL))
 
     def _wait(self, name: str, attempt: Callable[[], object]) -> None:
         def attempt_while_all_run() -> None:
@@ -283,7 +284,7 @@ class ControlPlane:
             attempt()
 
         try:
-            eventually(name, attempt_while_all_run, timeout=120, retry_on=(ApiError,))
+            eventually(name, attempt_while_all_run, timeout=Timeout.SERVER, retry_on=(ApiError,))
         except TimedOut as error:
             message = f"{name} did not become ready; --timeout-scale gives it longer"
             raise CannotTell(message, f"{error}\n{self._log(name)[-4000:]}") from None

@@ -21,6 +21,7 @@ from podconform.cluster.embedded.node.namespace import PodNamespace
 from podconform.cluster.embedded.programs import SCHEDULER, local_commands, reference_to
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import Version
 from podconform.common.waiting import scaled
 from podconform.target.model import Image, ImageReference
@@ -141,7 +142,7 @@ class EmbeddedCluster(Cluster):
     def connect(self, pod: Json, port: int) -> socket.socket:
         with ExitStack() as on_failure:
             tunnel = on_failure.enter_context(socket.socket(socket.AF_UNIX))
-            tunnel.settimeout(scaled(10))
+            tunnel.settimeout(scaled(Timeout.CALL))
             folder = os.open(self._plane.layout.folder, os.O_PATH)  # its own path may be too long for a socket's
             try:
                 tunnel.connect(f"/proc/self/fd/{folder}/{EGRESS_SOCKET}")

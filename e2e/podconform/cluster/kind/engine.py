@@ -10,6 +10,7 @@ from pathlib import Path
 
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
+from podconform.common.timeouts import Timeout
 from podconform.tools.commands import Finished, run
 
 CHOICE_VARIABLE = "KIND_EXPERIMENTAL_PROVIDER"  # kind's own
@@ -46,7 +47,7 @@ class Engine:
     def kind_environment(self) -> dict[str, str]:
         return {**os.environ, CHOICE_VARIABLE: self.name}
 
-    def run(self, *arguments: str, timeout: float = 60, check: bool = True) -> Finished:
+    def run(self, *arguments: str, timeout: float = Timeout.COMMAND, check: bool = True) -> Finished:
         # Attestations hold the time of the build, which would give the same content a new id each time.
         environment = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         return run([self.name, *arguments], timeout=timeout, check=check, env=environment)
@@ -55,12 +56,12 @@ class Engine:
         """A container builder keeps the image to itself without --load, a flag that the legacy builder refuses."""
         if self.name == "docker":
             try:
-                self.run("build", "--load", *arguments, timeout=1200)
+                self.run("build", "--load", *arguments, timeout=Timeout.BUILD)
                 return
             except CannotTell as error:
                 if "unknown flag: --load" not in error.details:
                     raise
-        self.run("build", *arguments, timeout=1200)
+        self.run("build", *arguments, timeout=Timeout.BUILD)
 
     def image(self, reference: str) -> Json | None:
         """What the engine knows of an image, if it has it."""
@@ -107,7 +108,7 @@ def _search() -> Engine:
 
 
 def _ask(name: str) -> Engine:
-    answer = run([name, "info", "--format", "{{json .}}"], timeout=10, check=False)
+    answer = run([name, "info", "--format", "{{json .}}"], timeout=Timeout.CALL, check=False)
     try:
         info = json.loads(answer.stdout)
     except ValueError:

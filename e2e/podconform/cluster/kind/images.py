@@ -19,6 +19,7 @@ from podconform.cluster.base import ClusterOptions
 from podconform.cluster.kind.engine import Engine
 from podconform.common.errors import CannotTell
 from podconform.common.objects import dig
+from podconform.common.timeouts import Timeout
 from podconform.target.model import Build, Image, ImageReference
 from podconform.tools.cache import cache_folder
 from podconform.tools.commands import run
@@ -117,7 +118,7 @@ def _download(requirements: list[str], interpreter: Interpreter, folder: Path) -
     target = [f"--python-version={interpreter.version}", *(f"--platform={tag}" for tag in interpreter.platforms)]
     command = [*pip, *only_the_lock, *target, f"--dest={partial}/wheels"]
     try:
-        answer = run(command, timeout=600, check=False, title="pip download")
+        answer = run(command, timeout=Timeout.DOWNLOAD, check=False, title="pip download")
         if answer.code:
             raise CannotTell(f"cannot download the image's wheels: {answer.complaint}", answer.stderr)
         (partial / "wheels").rename(folder)
@@ -175,7 +176,7 @@ def _build(engine: Engine, repository: str, build: Build, options: ClusterOption
 
 
 def _pull_base(engine: Engine, base: str) -> None:
-    answer = engine.run("pull", "--", base, timeout=1200, check=False)
+    answer = engine.run("pull", "--", base, timeout=Timeout.BUILD, check=False)
     if answer.code:
         raise CannotTell(
             f"cannot pull {base}; name a base image that {engine.name} has with --base-image", answer.stderr

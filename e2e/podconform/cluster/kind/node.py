@@ -16,6 +16,7 @@ from pathlib import Path
 from podconform.cluster.kind.engine import Engine
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import Version
 from podconform.tools.cache import cache_folder
 from podconform.tools.commands import run
@@ -40,7 +41,7 @@ class Node:
         from_archive: list[str | Path] = ["sh", "-c", 'exec "$@" < "$0"', archive]
         on_node = [self.engine.name, "exec", "--interactive", self.name]
         try:
-            run([*from_archive, *on_node, *importer], timeout=300, title="ctr images import")
+            run([*from_archive, *on_node, *importer], timeout=Timeout.IMAGE_COPY, title="ctr images import")
         except CannotTell as error:
             raise CannotTell(f"cannot load images into {self.name}: {error}", error.details) from None
 
@@ -69,7 +70,7 @@ def load_images(engine: Engine, nodes: Iterable[Node], references: Collection[st
     together = ["--multi-image-archive"] if engine.name == "podman" else []
     with tempfile.TemporaryDirectory(prefix="podconform-") as folder:
         archive = Path(folder, "images.tar")
-        engine.run("save", *together, f"--output={archive}", *references, timeout=300)
+        engine.run("save", *together, f"--output={archive}", *references, timeout=Timeout.IMAGE_COPY)
         for node in nodes:
             node.import_images(archive)
 

@@ -17,6 +17,7 @@ from podconform.cluster.kind.images import Prepared, prepare
 from podconform.cluster.kind.node import Node, claim_kept, keep, load_images, new_folder, ticket_name
 from podconform.common.errors import CannotTell, precondition
 from podconform.common.objects import Json, dig, is_ready, merge_values, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import VERSIONS, Version, minor_of, minor_of_image
 from podconform.common.waiting import TimedOut, eventually, expect, scaled
 from podconform.kube import port_forward
@@ -170,8 +171,12 @@ class KindProvider(Cluster):
         expect(old, f"found no API server to kill on {node.name}")
         for container in old:
             node.kill(container)
-        eventually("a new API server", lambda: expect(node.api_servers() - old, "none has started"), timeout=120)
-        eventually("the API server", lambda: self.api.request("GET", "/readyz"), timeout=120, retry_on=(ApiError,))
+        eventually(
+            "a new API server", lambda: expect(node.api_servers() - old, "none has started"), timeout=Timeout.SERVER
+        )
+        eventually(
+            "the API server", lambda: self.api.request("GET", "/readyz"), timeout=Timeout.SERVER, retry_on=(ApiError,)
+        )
 
     def _node_image(self) -> str:
         if image := self.options.node_image:
@@ -201,7 +206,7 @@ class KindProvider(Cluster):
         self._own(folder)
         self.options.progress(f"reusing the kind cluster {folder.name}")
         try:
-            self._await_ready(timeout=30)
+            self._await_ready(timeout=Timeout.DEFAULT)
         except CannotTell as error:
             self.options.progress(f"replacing it: {error}")
             self.stop()
@@ -215,7 +220,7 @@ class KindProvider(Cluster):
         config_file.write_text(yaml.safe_dump(with_timeouts(config, scaled(1))))
         answer = run(
             [*_PYTEST_KIND, "create", name, node_image, self._kind, self._kubectl, self.kubeconfig, config_file],
-            timeout=1200,
+            timeout=Timeout.BUILD,
             env=self._engine.kind_environment,
             check=False,
             group=self._reaper.group,
@@ -228,7 +233,7 @@ class KindProvider(Cluster):
             elif _NO_INOTIFY.search(answer.stdout + answer.stderr):
                 problem += f"; if the engine's machine is out of inotify instances, run there: {RAISE_INOTIFY_LIMIT}"
             raise CannotTell(problem, answer.stdout + answer.stderr)
-        self._await_ready(timeout=180)
+        self._await_ready(timeout=Timeout.DRAIN)
 
     def _await_ready(self, timeout: float) -> None:
         self.api = Api(self.kubeconfig)
@@ -281,7 +286,7 @@ class KindProvider(Cluster):
 
     def _delete(self) -> None:
         self.options.progress(f"deleting the kind cluster {self._folder.name}")
-        if problem := self._reaper.reap(scaled(120)):
+        if problem := self._reaper.reap(scaled(Timeout.SERVER)):
             self.options.progress(f"it may still be there ({problem.splitlines()[-1]}); run: {self._deletion_line}")
 
     @property

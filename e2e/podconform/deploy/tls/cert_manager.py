@@ -7,11 +7,12 @@ from contextlib import contextmanager, suppress
 
 import allure
 
+from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell, precondition
 from podconform.common.objects import Json, is_terminating, labels_of, merge_values
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.release import Release
-from podconform.deploy.sandbox import RUN_LABEL
 from podconform.deploy.testbed import Testbed
 from podconform.deploy.tls.cert_manager_stand_in import CERTIFICATE, GROUP, definitions, is_issuing, reconcile
 from podconform.deploy.tls.certificates import is_vouched_for
@@ -77,7 +78,7 @@ class Renewal:
             expect(not is_issuing(self._certificate()), "the Certificate is still being issued")
 
         with precondition():
-            eventually("cert-manager to issue a certificate", replaced, timeout=60)
+            eventually("cert-manager to issue a certificate", replaced, timeout=Timeout.WORK)
         self._rotation.hurry_the_kubelet()
         self._rotation.wait_until_served(self._rotation.stored())
 
@@ -131,4 +132,4 @@ def wait_until_serving(testbed: Testbed) -> None:
         for kind in (CERTIFICATE, f"{GROUP}/v1/ClusterIssuer"):
             testbed.api.list(kind)
 
-    eventually("cert-manager's API", accepts_issuers, timeout=120, retry_on=(ApiError,))
+    eventually("cert-manager's API", accepts_issuers, timeout=Timeout.SERVER, retry_on=(ApiError,))

@@ -1,9 +1,9 @@
 """The pods behind a webhook's Service, and the certificates that they serve."""
 
-import http.client
+import socket
 import ssl
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from cryptography import x509
@@ -11,10 +11,11 @@ from cryptography.exceptions import InvalidSignature
 
 from podconform.cluster.base import Cluster
 from podconform.common import selectors
-from podconform.common.errors import Inconclusive
+from podconform.common.errors import CannotTell, Inconclusive
 from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import expect, scaled
-from podconform.review.client import MAX_ANSWER_BYTES, CallFailed
+from podconform.review.client import CallFailed, WebhookClient
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,29 @@ class Backend:
 
     def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
         """A new connection's certificate."""
-        with self.secured(cluster, ca_bundle) as secured:
+        with self._secured(cluster, ca_bundle) as secured:
             return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
 
     @contextmanager
-    def secured(self, cluster: Cluster, ca_bundle: bytes | None = None) -> Iterator[ssl.SSLSocket]:
+    def posting(self, cluster: Cluster, path: str) -> Iterator[Callable[[bytes], bytes]]:
+        """A function that posts to this pod, whatever its certificate, and raises only CallFailed."""
+
+        def dial() -> socket.socket:
+            return stack.enter_context(cluster.connect(self.pod, self.port))
+
+        def post(body: bytes) -> bytes:
+            try:
+                return client.post(body)
+            except CannotTell as error:
+                raise CallFailed(str(error)) from None
+
+        url, timeout = f"https://{self.hostname}{path}", scaled(Timeout.DEFAULT)
+        client = WebhookClient(url, None, timeout, limit_memory=False, dial=dial, verify=False)
+        with ExitStack() as stack, closing(client):
+            yield post
+
+    @contextmanager
+    def _secured(self, cluster: Cluster, ca_bundle: bytes | None = None) -> Iterator[ssl.SSLSocket]:
         """A new TLS connection. A bundle verifies it as the API server would. Raises OSError."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         if ca_bundle is None:
@@ -41,7 +60,7 @@ class Backend:
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate of the bundle
             context.hostname_checks_common_name = False
         with cluster.connect(self.pod, self.port) as connection:
-            connection.settimeout(scaled(10))
+            connection.settimeout(scaled(Timeout.CALL))
             with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
                 yield secured
 
@@ -83,36 +102,3 @@ def _number_of(port: int | str, pod: Json) -> int | None:
         return port
     declared = [entry for container in pod["spec"]["containers"] for entry in container.get("ports", [])]
     return next((entry["containerPort"] for entry in declared if entry.get("name") == port), None)
-
-
-class BackendClient:
-    """It keeps its connection, which may be a port-forward that is slow to open."""
-
-    def __init__(self, cluster: Cluster, backend: Backend, path: str) -> None:
-        self._cluster, self._backend, self._path = cluster, backend, path
-        self._stack = ExitStack()
-        self._connection = http.client.HTTPConnection(backend.hostname)  # the name is only for the Host header
-        self._connection.auto_open = 0
-
-    def post(self, body: bytes) -> bytes:
-        """The body of a successful answer. Raises CallFailed."""
-        reused = self._connection.sock is not None
-        try:
-            if not reused:
-                self.close()
-                self._connection.sock = self._stack.enter_context(self._backend.secured(self._cluster))
-            self._connection.request("POST", self._path, body, {"Content-Type": "application/json"})
-            with self._connection.getresponse() as response:
-                answer = response.read(MAX_ANSWER_BYTES)
-        except (OSError, http.client.HTTPException) as error:
-            self.close()
-            if reused:  # a server may close an idle connection at any time
-                return self.post(body)
-            raise CallFailed(str(error) or type(error).__name__) from None
-        if not 200 <= response.status <= 206:
-            raise CallFailed(f"HTTP {response.status}: {answer[:200].decode(errors='replace')}")
-        return answer
-
-    def close(self) -> None:
-        self._connection.close()
-        self._stack.close()

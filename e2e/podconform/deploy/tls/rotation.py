@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from podconform.cluster.base import Capability, Cluster
 from podconform.common.errors import Inconclusive, precondition
 from podconform.common.objects import Json, dig, name_of
+from podconform.common.timeouts import Timeout
 from podconform.common.waiting import consistently, eventually, expect, scaled
 from podconform.deploy.release import Release
 from podconform.deploy.tls.cert_manager_stand_in import (
@@ -186,7 +187,7 @@ class Rotation:
                 seconds = max(scaled(_LEAST_RELOAD), 1.5 * self._slowest_reload)
                 mounted = partial(self._is_mounted, pair)
                 with precondition():
-                    if not eventually(f"the {flaw} pair", mounted, timeout=120, retry_on=(OSError,)):
+                    if not eventually(f"the {flaw} pair", mounted, timeout=Timeout.KUBELET_SYNC, retry_on=(OSError,)):
                         seconds += scaled(_KUBELET_PERIOD)
                 try:
                     consistently(partial(self.expect_served, good), seconds=seconds)
@@ -228,7 +229,9 @@ class Rotation:
     @cached_property
     def _source(self) -> ServedSecret:
         backend = self.backends()[0]
-        served = eventually("a handshake", lambda: backend.served(self._cluster), timeout=10, retry_on=(OSError,))
+        served = eventually(
+            "a handshake", lambda: backend.served(self._cluster), timeout=Timeout.CALL, retry_on=(OSError,)
+        )
         names, namespace = [_secret_of(m[1]) for m in _secret_mounts(backend.pod)], backend.pod["metadata"]["namespace"]
         # Those that it mounts come first. It may also read one through the API.
         candidates = sorted(self._api.list("Secret", namespace), key=lambda secret: name_of(secret) not in names)

@@ -5,17 +5,17 @@ import pytest
 from podconform.common import waiting
 from podconform.common.errors import Inconclusive
 from podconform.common.objects import is_written_by_a_program
-from podconform.deploy.release import CONTROL_CONDITION
-from podconform.engine.bypass import BypassGuard
+from podconform.deploy.bypass import CONTROL_CONDITION, Bypass
+from podconform.deploy.subject import Registered
 from podconform.kube.api import ApiError
 from podconform.kube.calls import Calls
 
 
-def cluster(*, keeps_it=True, refuses=False):
+def cluster(*, keeps_it=True, refuses=False, manager="operator"):
     """Its API server follows a repair one request late."""
     state = SimpleNamespace(conditions=[CONTROL_CONDITION], in_force=True, calls=0)
 
-    def repair():
+    def repair(*_, **__):
         state.conditions = [CONTROL_CONDITION] if keeps_it else []
 
     def send():
@@ -25,16 +25,24 @@ def cluster(*, keeps_it=True, refuses=False):
             raise ApiError(400, "denied the request")
         return {"mutated": not bypassed}
 
-    release = SimpleNamespace(webhooks=lambda: [{"matchConditions": state.conditions}], add_bypass_condition=repair)
-    guard = BypassGuard(release, lambda: Calls(made=state.calls))
-    assert guard(send) == {"mutated": False}
+    def configurations(_kind):
+        rules = [{"operations": ["CREATE"], "apiGroups": [""], "resources": ["pods"]}]
+        metadata = {"name": "a", "managedFields": [{"manager": manager, "fieldsV1": {"f:webhooks": {}}}]}
+        return [
+            {"metadata": metadata, "webhooks": [{"name": "a", "rules": rules, "matchConditions": state.conditions}]}
+        ]
+
+    bypass = Bypass(Registered(SimpleNamespace(list=configurations, patch=repair)))
+    bypass.count = lambda: Calls(made=state.calls)
+    assert bypass.shown(send) == {"mutated": False}
     state.conditions, state.in_force = [], False
-    return lambda: guard(send)
+    return lambda: bypass.shown(send)
 
 
 @pytest.mark.parametrize("refuses", [False, True])
-def test_a_control_that_reached_the_webhook_is_sent_again(refuses):
-    assert cluster(refuses=refuses)() == {"mutated": False}
+@pytest.mark.parametrize("manager", ["operator", "helm"])
+def test_a_control_that_reached_the_webhook_is_sent_again(refuses, manager):
+    assert cluster(refuses=refuses, manager=manager)() == {"mutated": False}
 
 
 def test_a_condition_that_never_stays_is_inconclusive(monkeypatch):

@@ -6,26 +6,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from podconform.checks.probe.findings import ProbeCheck
 from podconform.checks.probe.registration import Registration
 from podconform.checks.probe.runner import Probe
 from podconform.checks.probe.variants import ORDINARY_POD, placed
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
-from podconform.engine.senders import DirectSender
+from podconform.engine.trial import Fate
 from podconform.pods.defaults import with_defaults
-from podconform.review.client import WebhookClient
+from podconform.review.client import WebhookClient, ask
 from podconform.review.protocol import Admitted
 
 
 @dataclass(frozen=True)
-class Subject:
+class Endpoint:
     url: str
     ca: Path | None
     timeout: float
     owns: tuple[str, ...]
     pods: Mapping[str, Json]  # by the words that name them
     registration: Registration
+    denies: tuple[str, ...] = ()
 
     def client(self, *, limit_memory: bool = True) -> WebhookClient:
         return WebhookClient(self.url, self.ca, self.timeout, limit_memory=limit_memory)
@@ -34,12 +34,11 @@ class Subject:
         """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""
         yield from self.pods.values()
         with contextlib.closing(self.client()) as client:
-            sender = DirectSender(self.url, (), client.post)
             for pod in (self.registration.selected(ORDINARY_POD), *self.pods.values()):
                 pod = with_defaults(placed(pod, self.registration.namespace))
                 namespace = pod["metadata"]["namespace"]
                 version = self.registration.review_version(pod, namespace)
-                if version and isinstance(answer := sender.review(pod, namespace, version), Admitted):
+                if version and isinstance(answer := ask(client.post, pod, namespace, version), Admitted):
                     yield answer.pod
 
     @cached_property
@@ -48,13 +47,13 @@ class Subject:
         if not self.registration.pod_hooks:
             raise CannotTell(f"the rules in {self.registration.file} match workloads and no new pod; --k8s tests those")
         with contextlib.closing(self.client()) as client:
-            probe = Probe(self.url, client.post, self.owns, self.registration)
+            probe = Probe(self.url, client.post, self.owns, self.registration, self.denies)
             probe.run(self.pods)
         if names := ", ".join(self.registration.left_out):
             probe.findings.notes.append(f"Not tested, as they are served at another path: {names}.")
         if self.registration.conditional_hooks and not self.registration.meets_conditions:
             probe.findings.notes.append("Its matchConditions may keep some of these pods away; --k8s evaluates them.")
-        broken = [line for lines in probe.findings.failures[ProbeCheck.PROTOCOL] for line in lines]
+        broken = probe.findings.rejected.reasons(Fate.UNANSWERED).values()
         if not self.registration.file and any("the answer's apiVersion" in line for line in broken):
             probe.findings.notes.append("It was sent reviews of v1. If it asks for v1beta1, give its --configuration.")
         return probe

@@ -1,0 +1,87 @@
+"""The match condition that keeps controls from the subject's webhooks, and the proof that it did."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from podconform.common.errors import Unsupported, precondition
+from podconform.common.objects import Json, is_written_by_a_program
+from podconform.common.timeouts import Timeout
+from podconform.common.waiting import eventually, expect
+from podconform.deploy.subject import Subject
+from podconform.kube.api import CONTROL_MANAGER
+from podconform.kube.calls import Calls, count_calls
+from podconform.review.hooks import sees_new_pods, sees_new_workloads
+
+T = TypeVar("T")
+
+# A request from CONTROL_MANAGER bypasses the target's webhooks, so a control pod is the very same pod.
+# A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
+CONTROL_CONDITION = {
+    "name": "podconform.io/not-a-control",
+    "expression": "request.operation == 'CONNECT' || !has(request.options)"
+    f" || !(has(request.options.fieldManager) && request.options.fieldManager == '{CONTROL_MANAGER}')"
+    " && !(has(request.options.gracePeriodSeconds) && request.options.gracePeriodSeconds == 0"
+    " && has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Background')",
+}
+
+
+class Bypass:
+    """`names` are those of the subject's webhooks for new pods, or with `for_all` of every one."""
+
+    def __init__(self, subject: Subject, *, for_all: bool = False) -> None:
+        def registered() -> list[Json]:
+            webhooks = subject.all_webhooks()
+            wanted = any(sees_new_pods(webhook) or sees_new_workloads(webhook) for webhook in webhooks)
+            expect(wanted, "the release has no mutating webhook for new pods")
+            return webhooks
+
+        webhooks = eventually("a webhook", registered, timeout=Timeout.CONTROLLER)
+        self.subject = subject
+        self.names: list[str] = [webhook["name"] for webhook in webhooks if for_all or sees_new_pods(webhook)]
+        if not self.names:
+            raise Unsupported("the webhook's rules match workloads and no new pod; see `other-requests`")
+        # A program that writes its own configuration may drop the condition at any time.
+        self.is_rewritten = any(is_written_by_a_program(obj, "webhooks") for obj in self._add_condition())
+        self.last_count: Calls | None = None  # None once the webhook may have been called since
+        self._in_force = False
+
+    def count(self, operation: str = "CREATE") -> Calls:
+        calls = count_calls(self.subject.api, self.names, operation)
+        self.last_count = calls if operation == "CREATE" else None
+        return calls
+
+    def shown(self, send_controls: Callable[[], T]) -> T:
+        """Sends them until they are shown not to have reached the webhook, which is inconclusive if they never are."""
+
+        def bypassed() -> T:
+            # Only the suite adds the condition, so one that is there after a control was there during it.
+            before = None if self.is_rewritten and self._in_force else self.last_count or self.count()
+            try:
+                return send_controls()
+            finally:
+                is_kept = not self.is_rewritten or not any(map(_lacks_condition, self.subject.all_webhooks()))
+                self._in_force = is_kept and (before is None or not (self.count() - before).made)
+                if not self._in_force:
+                    self._add_condition()  # an upgrade or an operator may have undone it
+                    lost = "the webhook's configuration keeps losing the suite's match condition"
+                    raise AssertionError(lost if self.is_rewritten else f"{', '.join(self.names)} was called for it")
+
+        with precondition():
+            return eventually("a control pod to bypass the webhook", bypassed, timeout=Timeout.ADMISSION)
+
+    def _add_condition(self) -> list[Json]:
+        """Returns the configurations as they were."""
+        configurations = self.subject.configurations()
+        for configuration in configurations:
+            webhooks = configuration.get("webhooks", [])
+            if lacking := [webhook["name"] for webhook in webhooks if _lacks_condition(webhook)]:
+                change = {
+                    "$setElementOrder/webhooks": [{"name": webhook["name"]} for webhook in webhooks],
+                    "webhooks": [{"name": name, "matchConditions": [CONTROL_CONDITION]} for name in lacking],
+                }
+                self.subject.api.patch(configuration, change, style="strategic-merge")
+        return configurations
+
+
+def _lacks_condition(webhook: Json) -> bool:
+    return CONTROL_CONDITION not in webhook.get("matchConditions", [])
