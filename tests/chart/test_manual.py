@@ -15,7 +15,7 @@ from support.live_chart import plane, release, report_ready
 
 __all__ = ["plane", "release"]
 pytestmark = pytest.mark.cluster
-IMAGE = "registry.example/linstor-scheduler:0.1.0"
+IMAGE = "registry.example/linstor-scheduler:0.2.0"
 
 
 @pytest.fixture

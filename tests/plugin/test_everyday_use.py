@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from podconform.cli import main
-from podconform.common.selection import select
+from podconform.common.catalogue import select
 
 TARGET = "name: mine\nextends: package:podconform_fixtures/targets/sidecar-injector/target.yaml\nchecks: [test_my.py]\n"
 CHECKS = """

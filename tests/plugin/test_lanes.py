@@ -1,8 +1,7 @@
 import pytest
 
 from podconform.commands import run
-from podconform.common.catalogue import catalogue
-from podconform.common.selection import select
+from podconform.common.catalogue import catalogue, select
 from podconform.plugin.plan import make_plan
 from podconform.plugin.workers import assign_planes
 from support.plans import run_options

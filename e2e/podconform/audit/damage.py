@@ -8,7 +8,7 @@ from podconform.audit.pods import losses
 from podconform.common.objects import Json, dig
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import Sender
-from podconform.engine.server_defaults import default_at, value_at
+from podconform.engine.sweep import default_at, value_at
 from podconform.pods.changes import Change, Kind
 from podconform.pods.defaults import SPEC_DEFAULTS
 from podconform.pods.ownership import unowned

@@ -1,33 +1,81 @@
 """Sends every field on one pod variant to a live cluster, as dry runs, and works out which webhooks took part."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from podconform.audit.control import TemplateControl, TemplateSender
 from podconform.audit.damage import LossFinder
-from podconform.audit.pods import BuiltInPlugins, by_webhooks, within_policy
+from podconform.audit.pods import NAME, PLAIN_POD, BuiltInPlugins, by_webhooks, within_policy
 from podconform.audit.verdicts import Observation, names
-from podconform.common.objects import Json
+from podconform.common.objects import Json, merge_values
 from podconform.common.text import abridged
-from podconform.engine.fields import ClusterFields, FieldCoverage, too_few_fields
+from podconform.engine.fields import ClusterFields, FieldCoverage, Fields, too_few_fields
 from podconform.engine.result import AdmissionResult, Findings
-from podconform.engine.senders import Sender
-from podconform.engine.server_defaults import with_other_values
-from podconform.engine.sweep import FieldSweep, Refusals
+from podconform.engine.senders import ApiSender, Sender
+from podconform.engine.sweep import FieldSweep, Refusals, with_other_values
 from podconform.engine.trial import Fate, Trial, Trials, is_about_the_pod, judge, trial
 from podconform.kube.api import Api, ApiError, Denial
 from podconform.kube.calls import Calls, parse_calls, read_metrics
 from podconform.pods.changes import Kind
 from podconform.pods.generation.bisection import Batch, Bisected
 from podconform.pods.generation.crowd import crowded, pod_with_shared_keys
-from podconform.review.hooks import Hook, Namespace
+from podconform.review.hooks import Hook, Namespace, intercepts
+
+# Kubernetes' own `edit` role may create a Job, but no PodTemplate.
+_CARRIERS = {"PodTemplate": ("", "podtemplates"), "Job": ("batch", "jobs")}
 
 ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
 _NAMED = re.compile(r'webhook "([^"]+)"')
 _MAX_PATHS = 8
+
+
+class TemplateControl:
+    def __init__(self, api: Api, namespace: str, hooks: Sequence[Hook]) -> None:
+        """Raises ApiError when the namespace takes neither kind."""
+        self._api, self._namespace = api, namespace
+
+        def watchers(kind: str) -> list[Hook]:
+            return [hook for hook in hooks if intercepts(hook.entry, "CREATE", *_CARRIERS[kind], namespaced=True)]
+
+        errors = []
+        for self._kind in sorted(_CARRIERS, key=lambda kind: bool(watchers(kind))):
+            try:
+                self(within_policy(PLAIN_POD))
+                self.watchers = watchers(self._kind)  # they could damage the control as they do the pod
+                return
+            except ApiError as error:
+                errors.append(error)
+        raise ApiError(errors[0].status, f"a control needs a dry run of a PodTemplate or a Job: {errors[0]}")
+
+    def __call__(self, pod: Json) -> Json:
+        metadata = {key: value for key, value in pod["metadata"].items() if key in ("labels", "annotations")}
+        template = {"metadata": metadata, "spec": pod["spec"]}
+        if self._kind == "PodTemplate":
+            return pod | {"spec": self._create({"apiVersion": "v1", "template": template})["template"]["spec"]}
+        template = merge_values(template, {"spec": {"restartPolicy": "OnFailure"}})  # a Job cannot have `Always`
+        spec = self._create({"apiVersion": "batch/v1", "spec": {"template": template}})["spec"]["template"]["spec"]
+        return pod | {"spec": spec | {"restartPolicy": pod["spec"].get("restartPolicy") or "Always"}}
+
+    def _create(self, obj: Json) -> Json:
+        carrier = obj | {"kind": self._kind, "metadata": {"generateName": f"{NAME}-"}}
+        return self._api.create(carrier, self._namespace, dry_run=True)
+
+
+class TemplateSender(ApiSender):
+    """Through every webhook of a live cluster. Nobody has said what they own."""
+
+    def __init__(self, api: Api, fields: Fields, control: TemplateControl, denies: Sequence[str]) -> None:
+        super().__init__("", (), api, denies)
+        self.fields, self._control = fields, control
+        self._controls: dict[str, Json] = {}  # each direct call asks again
+
+    def control(self, pod: Json) -> Json:
+        if (key := json.dumps(pod)) not in self._controls:
+            self._controls[key] = self._control(pod)
+        return self._controls[key]
 
 
 class Skipped(Exception):

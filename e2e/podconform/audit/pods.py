@@ -6,7 +6,7 @@ from functools import cache
 
 from podconform.common.objects import Json, dig, merge_values, name_of
 from podconform.engine.result import AdmissionResult
-from podconform.engine.server_defaults import value_at
+from podconform.engine.sweep import value_at
 from podconform.kube.api import Api, ApiError
 from podconform.pods.changes import Change, Kind
 from podconform.pods.defaults import SPEC_DEFAULTS

@@ -4,9 +4,8 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from podconform.audit.control import TemplateControl
 from podconform.audit.direct import DirectObserver, Routes
-from podconform.audit.observer import Observer, Scenario, Skipped
+from podconform.audit.observer import Observer, Scenario, Skipped, TemplateControl
 from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage
 from podconform.audit.verdicts import Observation, Summary, judge
 from podconform.common.errors import CannotTell

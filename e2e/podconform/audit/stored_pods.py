@@ -15,7 +15,7 @@ from podconform.audit.damage import is_rewrite
 from podconform.audit.pods import losses
 from podconform.common.documents import Location
 from podconform.common.objects import Json, dig, labels_of
-from podconform.engine.server_defaults import value_at
+from podconform.engine.sweep import value_at
 from podconform.kube.api import Api, ApiError
 from podconform.pods.changes import Change, Kind
 from podconform.pods.diff import diff_pods

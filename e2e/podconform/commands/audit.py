@@ -7,14 +7,13 @@ from contextlib import closing
 from podconform.audit.direct import Routes
 from podconform.audit.runner import Audit
 from podconform.audit.running_pods import RunningAudit
-from podconform.commands.checklist import conclude
 from podconform.common.errors import CannotTell
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import set_timeout_scale
 from podconform.kube.api import Api, ApiError
 from podconform.pods.files import named_pods
 from podconform.pods.ownership import owned
-from podconform.reporting.checklist import report_of
+from podconform.reporting.checklist import announce, report_of
 
 
 def audit(options: Namespace) -> int:
@@ -37,4 +36,4 @@ def audit(options: Namespace) -> int:
                 results = found.run(named).results()
     except ApiError as error:
         raise CannotTell(f"cannot audit the cluster of {kubeconfig}: {error}") from None
-    return conclude(report_of("audit", results, context or kubeconfig.name, kubernetes), options.out)
+    return announce(report_of("audit", results, context or kubeconfig.name, kubernetes), options.out)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
 
-from podconform.common.catalogue import Check, catalogue
+from podconform.common.catalogue import Check, catalogue, select
 from podconform.common.errors import CannotTell
-from podconform.common.selection import select
 
 _PREFACE = """\
 # Checks

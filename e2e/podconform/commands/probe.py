@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.registration import EVERY_POD, read_registration
-from podconform.commands.checklist import conclude
 from podconform.common.errors import CannotTell
 from podconform.common.timeouts import Timeout
 from podconform.pods.files import named_pods
 from podconform.pods.ownership import owned
-from podconform.reporting.checklist import report_of
+from podconform.reporting.checklist import announce, report_of
 
 _NOT_TESTED = (
     "Not tested: whether its output is valid, any request but a new pod, and how it does beside another webhook. "
@@ -31,7 +30,7 @@ def probe(options: Namespace) -> int:
     if options.k8s is None:
         findings = endpoint.probed.findings
         findings.notes.append(_NOT_TESTED)
-        return conclude(report_of("probe", findings.results(url), url), options.out)
+        return announce(report_of("probe", findings.results(url), url), options.out)
 
     from podconform.commands.probe_k8s import probe_behind_api_server  # pytest is slow to import
 

@@ -17,9 +17,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 
 from podconform.cluster.embedded.provider import EmbeddedCluster, pods_get_namespaces
 from podconform.cluster.kind.engine import clusters_at_once, find_engine
-from podconform.common.catalogue import CHECKS_FOLDER, FOLDERS, catalogue
+from podconform.common.catalogue import CHECKS_FOLDER, FOLDERS, catalogue, select
 from podconform.common.errors import CannotTell, NotRunCause
-from podconform.common.selection import select
 from podconform.common.versions import support_notice
 from podconform.common.waiting import set_timeout_scale
 from podconform.plugin.options import RUN_OPTIONS, dest_of

@@ -1,12 +1,13 @@
-"""Every check, read from the checks' source. Nothing is imported, so listing them is instant."""
+"""Every check, and which of them `-k` selects. They are read from their source, so listing them is instant."""
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from podconform.common.errors import CannotTell
 from podconform.common.versions import Feature
 
 CHECKS_FOLDER = Path(__file__).resolve().parent.parent / "checks"
@@ -99,3 +100,50 @@ def _arguments(marks: list[ast.expr], decorator: str) -> list[ast.expr]:
 
 def _dashed(name: str) -> str:
     return name.removeprefix("test_").replace("_", "-").lower()
+
+
+def select(expression: str, ids: Collection[str], version: str = "") -> list[str]:
+    """A whole id selects that check alone. Any other word selects every id that holds it, or a whole version."""
+    known = {name for check_id in ids for name in names_of(check_id)}
+
+    def matches(check_id: str, word: str) -> bool:
+        plain = _plain(word)
+        if whole := known & {word, plain}:
+            return not whole.isdisjoint(names_of(check_id))
+        group, slash, name = plain.partition("/")
+        own_group, own_name = _plain(check_id).split("/", 1)
+        if slash and group in own_group and name in own_name:
+            return True
+        return word == version or plain.removeprefix("test-").removesuffix(".py") in _plain(check_id)
+
+    if expression in known:  # its parameters may hold anything
+        return [check_id for check_id in ids if expression in names_of(check_id)]
+    holds = _compiled(expression)
+    return [check_id for check_id in ids if holds(partial(matches, check_id))]
+
+
+def _compiled(expression: str) -> Callable[[Callable[[str], bool]], bool]:
+    """Words, joined by `and`, `or`, `not` and brackets, as in pytest."""
+
+    def holds(node: ast.expr, matches: Callable[[str], bool]) -> bool:
+        match node:
+            case ast.BoolOp(op, values):
+                return (all if isinstance(op, ast.And) else any)([holds(value, matches) for value in values])
+            case ast.UnaryOp(_, operand):
+                return not holds(operand, matches)
+            case ast.List([ast.Constant(str(word))]):
+                return matches(word)
+        raise SyntaxError
+
+    tokens = re.findall(r"[()]|[^\s()]+", expression) or ["/"]
+    source = " ".join(token if token in ("(", ")", "and", "or", "not") else repr([token]) for token in tokens)
+    try:
+        tree = ast.parse(source, mode="eval").body
+        holds(tree, bool)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise CannotTell(f"cannot read -k {expression!r}: join words with `and`, `or`, `not` and brackets") from None
+    return partial(holds, tree)
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("_", "-")

@@ -2,8 +2,8 @@
 
 import pytest
 
+from podconform.common.catalogue import select
 from podconform.common.errors import CannotTell
-from podconform.common.selection import select
 from podconform.plugin.collection import id_of, version_of
 
 

@@ -5,17 +5,34 @@ import pytest
 
 from podconform.common.errors import CannotTell
 from podconform.common.waiting import set_timeout_scale
-from podconform.plugin import allure_results, hookspecs
+from podconform.plugin import allure_results
 from podconform.plugin.collection import add_own_checks
 from podconform.plugin.options import RUN_OPTIONS
 from podconform.plugin.plan import PLAN, make_plan
 from podconform.plugin.recorder import Recorder
 from podconform.plugin.workers import Relay, StopTogether
 from podconform.reporting.files import ALLURE_FOLDER, clear_reports
+from podconform.reporting.report import CheckResult, Report
+
+
+class _Hooks:
+    """Through these a display follows a run. All reach the controlling process."""
+
+    def pytest_podconform_selected(self, count: int) -> None:
+        """This many checks will run, over all versions."""
+
+    def pytest_podconform_progress(self, version: str, message: str) -> None:
+        """A download, a cluster or an install has moved on."""
+
+    def pytest_podconform_checked(self, version: str, result: CheckResult) -> None:
+        """A check has its outcome."""
+
+    def pytest_podconform_finished(self, report: Report) -> None:
+        """The reports are written."""
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
-    pluginmanager.add_hookspecs(hookspecs)
+    pluginmanager.add_hookspecs(_Hooks)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from rich.console import Console
+
 from podconform.common.errors import NotRunCause
 from podconform.common.redaction import redacted
 from podconform.common.text import one_line
+from podconform.reporting.github import annotate_report
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
+from podconform.reporting.terminal import print_text
 from podconform.reporting.verdict import exit_code
 
 _VERDICTS = ("passed", "failed", "could not tell")
@@ -69,3 +73,12 @@ def _write_allure(results: Iterable[CheckResult], folder: Path) -> None:
         logger.report_result(
             model2.TestResult(uuid=str(uuid.uuid4()), status=status, statusDetails=details, labels=labels, **names)
         )
+
+
+def announce(report: Report, out: Path | None) -> int:
+    if out:
+        write_all_reports(report, out)
+        print_text(Console(), f"Reports are in {out}")
+    print_text(Console(), "\n".join(checklist(redacted(report).results)))
+    annotate_report(report, Console())
+    return exit_code(report)

@@ -1,12 +1,140 @@
+"""Holds the webhooks to the good-practice rules: a MUST fails the check, and advice only warns."""
+
+import ssl
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import partial
+
 import pytest
 
-from podconform import Admission, Environment, Examples, Findings, Release, Trait, describe, requires
+from podconform import (
+    Admission,
+    AdmissionResult,
+    ApiError,
+    Environment,
+    Examples,
+    Findings,
+    Inconclusive,
+    Json,
+    Release,
+    Timeout,
+    Trait,
+    Unsupported,
+    describe,
+    dig,
+    eventually,
+    expect,
+    merge_values,
+    name_of,
+    requires,
+    with_overlay,
+)
 from podconform.checks.configuration.distributions import suffixed_images
 from podconform.checks.configuration.forbidden import forbidden_errors, pod_for_the_scheduler
-from podconform.checks.configuration.settings import Configuration, submit_as_mirror_pod
+from podconform.cluster.base import Cluster
+from podconform.common.objects import is_ready
 from podconform.deploy.subject import Subject
-from podconform.engine.conditions import witness_in
-from podconform.review.practices import Rule
+from podconform.deploy.tls.certificates import Backend, backends_of
+from podconform.engine.conditions import Witness, witness_in
+from podconform.engine.practices import ready_backends, review_rule
+from podconform.review.hooks import ca_bundle_of
+from podconform.review.practices import Finding, Level, Rule, of_lifetime
+
+_MIRROR = {
+    "metadata": {"annotations": {"kubernetes.io/config.mirror": "podconform", "kubernetes.io/config.source": "file"}},
+    "spec": {"nodeName": "podconform-nowhere"},
+}
+
+
+class Configuration:
+    """Every mutating webhook of the release, for pods or not."""
+
+    def __init__(self, cluster: Cluster, subject: Subject, findings: Findings, witness: Witness | None = None) -> None:
+        self._cluster, self._subject, self._findings, self._witness = cluster, subject, findings, witness
+
+    def expect(self, rule: Rule) -> None:
+        webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE)
+        if rule in (Rule.BACKENDS, Rule.PRIVILEGES):
+            for webhook in filter(_has_service, webhooks):
+                eventually(
+                    "the Service's endpoints", partial(self._expect_endpoints, webhook), timeout=Timeout.CONTROLLER
+                )
+        api = self._cluster.api
+        self._judge((hook, found) for hook in webhooks for found in review_rule(api, hook, rule, self._witness))
+
+    def expect_certificates_verified(self) -> None:
+        webhooks = self._webhooks(with_ca=True)
+        if not all(map(_has_service, webhooks)):
+            raise Inconclusive("a webhook is called by URL, so the pods that serve its certificate are unknown")
+        self._judge(
+            (webhook, found)
+            for webhook in webhooks
+            for backend in backends_of(self._cluster, webhook)
+            for found in self._handshake(webhook, backend)
+        )
+
+    def _webhooks(self, *, with_ca: bool) -> list[Json]:
+        """A webhook may register itself, and an injector fill in its CA, a moment after the pods are ready."""
+
+        def registered() -> list[Json]:
+            found = self._subject.all_webhooks()
+            expect(found, "the release has no mutating webhook")
+            empty = [hook["name"] for hook in found if _has_service(hook) and not ca_bundle_of(hook)]
+            expect(not (with_ca and empty), f"{', '.join(empty)} has an empty caBundle")
+            return found
+
+        return eventually("a webhook", registered, timeout=Timeout.CONTROLLER)
+
+    def _expect_endpoints(self, webhook: Json) -> None:
+        ready = sum(is_ready(backend.pod) for backend in backends_of(self._cluster, webhook))
+        listed = ready_backends(self._cluster.api, webhook)
+        expect(listed == ready, f"the Service of {webhook['name']} lists {listed} of its {ready} ready pods")
+
+    def _handshake(self, webhook: Json, backend: Backend) -> list[Finding]:
+        what = f"the certificate that {name_of(backend.pod)} serves"
+
+        def attempt() -> list[Finding]:
+            try:
+                served = backend.served(self._cluster, ca_bundle_of(webhook))
+            except ssl.SSLCertVerificationError as error:
+                return [Finding(Rule.CA_BUNDLE, Level.MUST, f"caBundle does not verify {what}: {error.verify_message}")]
+            return list(of_lifetime(what, served, datetime.now(UTC)))
+
+        return eventually(
+            f"a handshake with {name_of(backend.pod)}", attempt, timeout=Timeout.CALL, retry_on=(OSError,)
+        )
+
+    def _judge(self, findings: Iterable[tuple[Json, Finding]]) -> None:
+        lines: dict[Level, list[str]] = {level: [] for level in Level}
+        for webhook, finding in findings:
+            lines[finding.level].append(f"{webhook['name']}: {finding.message}")
+        for advice in lines[Level.ADVICE]:
+            self._findings.warn(advice)
+        expect(not lines[Level.MUST], "\n".join(lines[Level.MUST]))
+        if lines[Level.UNCHECKED]:
+            raise Inconclusive(f"could not check {'; '.join(lines[Level.UNCHECKED])}")
+
+
+def submit_as_mirror_pod(admission: Admission, pod: Json) -> list[AdmissionResult]:
+    """Dry runs of the pod with each trigger, as a kubelet reports a static pod. A call to the webhook must succeed."""
+    results = []
+    for part in admission.environment.target.mutated_pods:
+        try:
+            result = admission.submit(merge_values(with_overlay(pod, part), _MIRROR), dry_run=True)
+        except ApiError as error:
+            if error.status not in (403, 422):
+                raise
+            continue  # the control was refused: a mirror pod may name no Secret or ServiceAccount
+        if result.calls.made:
+            admission.expect_answered(result.calls)
+        results.append(result)
+    if not results:
+        raise Unsupported("no pod that triggers the webhook is valid as a mirror pod")
+    return results
+
+
+def _has_service(webhook: Json) -> bool:
+    return bool(dig(webhook, "clientConfig", "service"))
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ from podconform import CONTROL_MANAGER, Fate, Inconclusive, Json, dig, expect
 from podconform.checks.other_requests.requests import Case, OtherRequests, Send
 from podconform.engine.fields import FieldCoverage, too_few_fields
 from podconform.engine.senders import Detour
-from podconform.engine.server_defaults import with_other_values
-from podconform.engine.sweep import FieldSweep
+from podconform.engine.sweep import FieldSweep, with_other_values
 from podconform.kube.api import FIELD_MANAGER
 from podconform.pods.changes import Change
 from podconform.pods.diff import diff_pods
