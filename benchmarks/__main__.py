@@ -16,7 +16,6 @@ NAMES = (
     "extender_memory",
     "admission_rate",
     "time_to_verdict",
-    "whole_suite",
     "steadiness",
 )
 

@@ -51,9 +51,9 @@ def _verdict(versions: str, out: Path, *flags: str) -> float:
     return seconds_to_pass(*core_run(out), f"--k8s={versions}", *flags)
 
 
-def seconds_to_pass(*arguments: str, python: str | Path = sys.executable) -> float:
+def seconds_to_pass(*arguments: str) -> float:
     started = time.monotonic()
-    done = subprocess.run([python, *arguments], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(arguments)} did not pass, so its time means nothing:\n{done.stdout}{done.stderr}")
     return time.monotonic() - started
