@@ -65,6 +65,7 @@ bench: $(READY)
 
 docs: $(READY)
 	checks="$$($(BIN)/podconform list --markdown)" && printf '%s\n' "$$checks" > docs/checks.md
+	commands="$$($(BIN)/python tools/commands_page.py)" && printf '%s\n' "$$commands" > docs/commands.md
 
 lock:
 	$(LOCK) --extra dev pyproject.toml -o requirements.lock
