@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -19,7 +21,8 @@ from podconform_fixtures.faults.cases import TARGETS, load_cases
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PUBLIC = ROOT / "docs/public-webhooks.md"  # its target files need those projects' checkouts
-PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+CHANGELOG = ROOT / "e2e/podconform/CHANGELOG.md"
+PAGES = [README, ROOT / "CONTRIBUTING.md", CHANGELOG, *sorted((ROOT / "docs").glob("*.md"))]
 TOKENS = {page: MarkdownIt().enable("table").parse(page.read_text()) for page in PAGES}
 SCHEMA = json.loads(schema_text())
 SOURCES = [file for folder in ("e2e", "fixtures", "webhook", "benchmarks") for file in (ROOT / folder).rglob("*.py")]
@@ -68,6 +71,17 @@ def test_links_and_anchors_resolve(page):
 
 def test_the_readme_leads_to_every_page():
     assert set(PAGES) - {ROOT / link.partition("#")[0] for link in links(README)} == {README}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_is_short(page):
+    assert len(page.read_text().split()) <= 2500, "split it by task"
+
+
+def test_the_page_of_commands_is_current():
+    generated = subprocess.check_output([sys.executable, ROOT / "tools/commands_page.py"], text=True)
+
+    assert generated == (ROOT / "docs/commands.md").read_text(), "run `make docs`"
 
 
 def test_the_pages_that_the_code_names_exist():

@@ -1,4 +1,4 @@
-"""The public API, which `podconform` itself serves. docs/own-checks.md describes each name."""
+"""The public API, which `podconform` itself serves. docs/python-api.md describes each name."""
 
 from podconform.cluster.base import Capability
 from podconform.common.errors import Inconclusive, Unsupported, precondition
