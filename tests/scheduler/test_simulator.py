@@ -7,12 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import linstor
 import pytest
 import trustme
 import urllib3
 import yaml
 
+import linstor
 import podconform_fixtures
 from support.docs import shell_example
 from support.loopback import free_port
