@@ -53,6 +53,6 @@ def _probe(behaviour: Behaviour) -> tuple[float, int]:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             url = f"http://127.0.0.1:{server.server_port}/"
-            return peak_of("probe", url)
+            return peak_of("probe", "--no-validate", url)
         finally:
             server.shutdown()

@@ -22,8 +22,12 @@ def measure(folder: Path) -> Iterator[Figure]:
     with served(_WEBHOOK, folder / "ca.crt") as url:
         flags = [url, f"--ca={folder / 'ca.crt'}", f"--pod={TARGETS / 'sidecar-injector/pod.yaml'}"]
         flags += [f"--allow={pointer}" for pointer in OWNS[_WEBHOOK]]
-        yield Figure("seconds for a probe", _median_seconds(lambda: _probe(flags)), 2, "")
+        yield Figure(
+            "seconds for probe --no-validate", bare := _median_seconds(lambda: _probe([*flags, "--no-validate"])), 2, ""
+        )
         floor = _median_seconds(_start_and_stop)  # the median leaves a download out
+        added = _median_seconds(lambda: _probe(flags)) - bare
+        yield Figure("a probe's validation / its API server alone", added / floor, 2, f"{added:.1f} s / {floor:.1f} s")
         whole = _median_seconds(lambda: _probe([*flags, f"--k8s={DEFAULT_VERSION}"]))
         yield Figure("probe --k8s / its API server alone", whole / floor, 4, f"{whole:.1f} s / {floor:.1f} s")
 

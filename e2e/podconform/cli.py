@@ -167,6 +167,7 @@ def _parser() -> _Parser:
     behind = "also put it behind a real API server of this minor, and run every check that needs no chart"
     probe.add_argument("--k8s", metavar="VERSION", help=behind)
     probe.add_argument("-k", metavar="EXPR", help="with --k8s, only the checks that match")
+    probe.add_argument("--no-validate", action="store_true", help="start no API server to validate its output")
     takes_pods(probe)
 
     audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")

@@ -5,7 +5,7 @@ import pytest
 from podconform.common import waiting
 from podconform.common.errors import Inconclusive
 from podconform.common.objects import is_written_by_a_program
-from podconform.deploy.bypass import CONTROL_CONDITION, Bypass
+from podconform.deploy.bypass import Bypass, condition_for
 from podconform.deploy.subject import Registered
 from podconform.kube.api import ApiError
 from podconform.kube.calls import Calls
@@ -13,10 +13,10 @@ from podconform.kube.calls import Calls
 
 def cluster(*, keeps_it=True, refuses=False, manager="operator"):
     """Its API server follows a repair one request late."""
-    state = SimpleNamespace(conditions=[CONTROL_CONDITION], in_force=True, calls=0)
+    state = SimpleNamespace(conditions=[condition_for("a")], in_force=True, calls=0)
 
     def repair(*_, **__):
-        state.conditions = [CONTROL_CONDITION] if keeps_it else []
+        state.conditions = [condition_for("a")] if keeps_it else []
 
     def send():
         bypassed, state.in_force = state.in_force, bool(state.conditions)

@@ -8,7 +8,8 @@ from podconform_fixtures.faults.cases import load_cases
 
 FAULTS = [
     "typed-1-25",
-    "merges-ports",
+    "second-webhook-strips-sidecars",
+    "replaces-dns-config",
     "appends-to-template",
     "mounts-without-volume",
     "injects-on-update",

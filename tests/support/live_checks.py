@@ -8,7 +8,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from podconform.checks.other_requests.requests import OtherRequests
 from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.environment import ProbeEnvironment
 from podconform.checks.probe.registration import read_registration
@@ -56,7 +55,7 @@ def behind(plane, tmp_path):
         file.write_text(json.dumps(configuration_of(webhook or {})))
         spec = {"containers": [{"name": "app", "image": "registry.example/app:1"}]}
         pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}, "spec": spec}}
-        endpoint = Endpoint(url, ca, 10, OWNS[behaviour], pods, read_registration(file, url))
+        endpoint = Endpoint(url, ca, 1, OWNS[behaviour], pods, read_registration(file, url))
         environment = ProbeEnvironment(copy.copy(plane), endpoint)
         stack.callback(environment.stop)
         environment.start()
@@ -72,7 +71,8 @@ def run(environment, check_id):
     subject, findings = environment.subject(), Findings()
     fixtures = {
         "admission": lambda: Admission(environment, subject, environment.new_sandbox()),
-        "other_requests": lambda: OtherRequests(environment, subject, findings),
+        "environment": lambda: environment,
+        "subject": lambda: subject,
         "findings": lambda: findings,
         "examples": lambda: environment.examples,
     }

@@ -181,3 +181,23 @@ def test_extends_in_a_circle_is_refused(project):
 
     with pytest.raises(CannotTell, match=r"other\.yaml:2: extends leads back to this file"):
         extending(project, "", "other.yaml")
+
+
+def test_pods_are_grouped_by_the_labels_of_their_namespace(tmp_path):
+    (tmp_path / "target.yaml").write_text("""
+name: grouped
+extends: package:podconform_fixtures/targets/sidecar-injector/target.yaml
+namespaceLabels: {tier: a}
+pods:
+  mutated:
+    - {pod: {metadata: {name: first}}, namespaceLabels: {tier: b}}
+    - {metadata: {name: second}}
+  untouched:
+    - {pod: {metadata: {name: third}}, namespaceLabels: {tier: a}}
+""")
+
+    groups = load_target(tmp_path / "target.yaml").all_triggers
+
+    names = [[pod["metadata"]["name"] for pod in (*group.mutated, *group.untouched)] for group in groups]
+    assert [group.namespace_labels for group in groups] == [{"tier": "b"}, {"tier": "a"}]
+    assert names == [["first"], ["second", "third"]]

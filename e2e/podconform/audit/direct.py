@@ -70,7 +70,9 @@ class Routes:
                 if bundle := hook.entry["clientConfig"].get("caBundle"):
                     ca = Path(folder, "caBundle")
                     ca.write_bytes(base64.b64decode(bundle))
-                made = WebhookClient(url, ca, scaled(_seconds(hook)), limit_memory=False, dial=dial)
+                made = WebhookClient(
+                    url, ca, scaled(_seconds(hook)), limit_memory=False, dial=dial, timeout_seconds=_seconds(hook)
+                )
             return self._open.enter_context(closing(made))
 
         return lambda body: client().post(body)
@@ -82,11 +84,13 @@ class Routes:
             return ""
         return str(dig(found, "spec", "externalName", default="")).rstrip(".")
 
-    def _through_proxy(self, service: Json, path: str, seconds: float, body: bytes) -> bytes:
+    def _through_proxy(self, service: Json, path: str, seconds: int, body: bytes) -> bytes:
         services = self._api.path("Service", None, service["namespace"])
         proxied = f"{services}/https:{quote(service['name'], safe='')}:{service['port']}/proxy{path}"
         try:
-            return self._api.request("POST", proxied, json.loads(body), timeout=seconds).body
+            return self._api.request(
+                "POST", proxied, json.loads(body), query={"timeout": f"{seconds}s"}, timeout=seconds
+            ).body
         except ApiError as error:
             raise (CannotTell if error.status in _NOT_FROM_THE_WEBHOOK else CallFailed)(str(error)) from None
 
@@ -108,8 +112,8 @@ class Routes:
         raise CannotTell(f"the Service {namespace}/{name} has no ready pod on port {service['port']}")
 
 
-def _seconds(hook: Hook) -> float:
-    return float(hook.entry.get("timeoutSeconds", 10))
+def _seconds(hook: Hook) -> int:
+    return int(hook.entry.get("timeoutSeconds", 10))
 
 
 class DirectObserver:
@@ -186,7 +190,7 @@ class DirectObserver:
                 return None
             first = direct.send(pod)
             sweep = FieldSweep(direct, scenario.pod, scenario.finish)
-            swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario))
+            swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario), parents=True)
             results = [first, *scenario.crowded(direct), *swept.results]
         except (ApiError, CannotTell) as error:
             self._remarks.append(f"The direct calls to {hook.name} stopped, for {scenario.title}: {error}")

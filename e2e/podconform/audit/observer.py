@@ -156,7 +156,7 @@ class Observer:
         batches = self._batches.get(namespace) or with_other_values(sender, scenario.pod)
         is_mutated = self._built_in.is_mutated_by_others
         sweep = FieldSweep(sender, scenario.pod, scenario.finish).run(
-            is_mutated if is_mutated(first) else None, batches
+            is_mutated if is_mutated(first) else None, batches, parents=True
         )
         by_policy = {reason: groups for reason, groups in sweep.rejected.items() if self._is_policy(reason)}
         if namespace not in self._batches:

@@ -13,13 +13,12 @@ from podconform.checks.probe.plugin import ProbePlan, ProbePlugin
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.commands.run import run_checks
-from podconform.common.catalogue import CHECKS_FOLDER
 from podconform.common.errors import CannotTell
 from podconform.common.versions import select_versions
 from podconform.common.waiting import set_timeout_scale
 from podconform.reporting.terminal import print_text
 
-_OWN_CHECKS = CHECKS_FOLDER / "probe/probe.py"
+_WITH_OWN_CHECKS = ["-o", "python_files=test_*.py probe.py"]  # its name keeps that file out of `run`
 
 
 def probe_behind_api_server(
@@ -52,7 +51,7 @@ def probe_behind_api_server(
             prepared=environment,
         )
         options = Namespace(k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale)
-        code = run_checks(options, plan, [ProbePlugin(plan, endpoint)], [_OWN_CHECKS])
+        code = run_checks(options, plan, [ProbePlugin(plan, endpoint)], _WITH_OWN_CHECKS)
     if out:
         print_text(console, f"Reports are in {out}")
     return code

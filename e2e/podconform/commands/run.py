@@ -126,8 +126,8 @@ def run(options: Namespace) -> int:
     return code
 
 
-def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), files: Sequence[Path] = ()) -> int:
-    """`files` are collected beside the suite's checks."""
+def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), more: Sequence[str] = ()) -> int:
+    """`more` are arguments for pytest."""
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as Ctrl-C does
@@ -135,7 +135,7 @@ def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), f
     select(options.k or "", [])  # a bad expression is refused before any worker starts
     console = Console()
     console.file = console.file  # held on to, as pytest's own output is put aside below
-    arguments = [*map(str, files), *_pytest_arguments(options, plan)]
+    arguments = [*more, *_pytest_arguments(options, plan)]
     pytest_output = io.StringIO()
     display = Display(console, verbose=getattr(options, "verbose", False))
     with display, redirect_stdout(pytest_output), redirect_stderr(pytest_output):

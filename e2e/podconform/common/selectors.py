@@ -21,8 +21,13 @@ def requirements_of(selector: Json) -> list[Json]:
 
 
 def labels_meeting(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The labels that are present, with those that the selector asks for."""
-    labels, requirements = dict(present or {}), requirements_of(selector)
+    """Those that it asks for, and those of the `present` ones that it lets through."""
+    requirements = requirements_of(selector)
+    labels = {
+        key: value
+        for key, value in (present or {}).items()
+        if all(_holds(each, {key: value}) for each in requirements if each["key"] == key)
+    }
     for key in dict.fromkeys(each["key"] for each in requirements if each["operator"] in ("In", "Exists")):
         on_key = [each for each in requirements if each["key"] == key]
         named = [value for each in on_key for value in each.get("values") or []]

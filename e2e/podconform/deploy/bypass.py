@@ -1,5 +1,6 @@
 """The match condition that keeps controls from the subject's webhooks, and the proof that it did."""
 
+import hashlib
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -14,15 +15,35 @@ from podconform.review.hooks import sees_new_pods, sees_new_workloads
 
 T = TypeVar("T")
 
-# A request from CONTROL_MANAGER bypasses the target's webhooks, so a control pod is the very same pod.
-# A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
-CONTROL_CONDITION = {
-    "name": "podconform.io/not-a-control",
-    "expression": "request.operation == 'CONNECT' || !has(request.options)"
-    f" || !(has(request.options.fieldManager) && request.options.fieldManager == '{CONTROL_MANAGER}')"
-    " && !(has(request.options.gracePeriodSeconds) && request.options.gracePeriodSeconds == 0"
-    " && has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Background')",
-}
+_ONLY = "podconform-only-"
+
+
+def only(webhook: str) -> str:
+    """The field manager whose requests reach this webhook, and no other of the subject."""
+    return f"{_ONLY}{hashlib.sha256(webhook.encode()).hexdigest()[:12]}"
+
+
+def without(webhook: str) -> str:
+    """The field manager whose requests reach all but this webhook."""
+    return only(webhook).replace("only", "without")
+
+
+def condition_for(webhook: str) -> Json:
+    """A request from CONTROL_MANAGER bypasses the webhook, so a control pod is the very same pod.
+
+    A delete has no field manager. The suite's clean-up is known by its options, so that no webhook can block it.
+    """
+    manager = "request.options.fieldManager"
+    bypasses = (
+        f"{manager} in ['{CONTROL_MANAGER}', '{without(webhook)}']"
+        f" || {manager}.startsWith('{_ONLY}') && {manager} != '{only(webhook)}'"
+    )
+    return {
+        "name": "podconform.io/not-a-control",
+        "expression": f"request.operation == 'CONNECT' || !has(request.options) || !(has({manager}) && ({bypasses}))"
+        " && !(has(request.options.gracePeriodSeconds) && request.options.gracePeriodSeconds == 0"
+        " && has(request.options.propagationPolicy) && request.options.propagationPolicy == 'Background')",
+    }
 
 
 class Bypass:
@@ -77,11 +98,11 @@ class Bypass:
             if lacking := [webhook["name"] for webhook in webhooks if _lacks_condition(webhook)]:
                 change = {
                     "$setElementOrder/webhooks": [{"name": webhook["name"]} for webhook in webhooks],
-                    "webhooks": [{"name": name, "matchConditions": [CONTROL_CONDITION]} for name in lacking],
+                    "webhooks": [{"name": name, "matchConditions": [condition_for(name)]} for name in lacking],
                 }
                 self.subject.api.patch(configuration, change, style="strategic-merge")
         return configurations
 
 
 def _lacks_condition(webhook: Json) -> bool:
-    return CONTROL_CONDITION not in webhook.get("matchConditions", [])
+    return condition_for(webhook["name"]) not in webhook.get("matchConditions", [])

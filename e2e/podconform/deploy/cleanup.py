@@ -7,7 +7,7 @@ from podconform.common.objects import Json, dig, labels_of, name_of, title_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.sources import DEFINITION
-from podconform.kube.api import Api, ApiError, has_status, kind_of
+from podconform.kube.api import CONTROL_MANAGER, Api, ApiError, has_status, kind_of
 from podconform.tools.helm import Helm
 
 _OWN_KINDS = ("MutatingWebhookConfiguration", "Node", "PersistentVolume", "StorageClass", "Namespace")
@@ -29,6 +29,14 @@ def remove(api: Api, objects: Iterable[Json], *, wait: bool = True) -> None:
 
     if wait:
         eventually("the suite's objects to go", gone, timeout=Timeout.DRAIN, retry_if=has_status(404))
+
+
+def discard(api: Api, stored: Json) -> None:
+    """An object that stood for a dry run goes at once, whatever finalizers a webhook gave it."""
+    if dig(stored, "metadata", "finalizers"):
+        change, query = {"metadata": {"finalizers": None}}, {"fieldManager": CONTROL_MANAGER}
+        api.request("PATCH", api.path_of(stored), change, query=query, content_type="application/merge-patch+json")
+    api.delete(stored, grace_seconds=0)
 
 
 def remove_leftovers(api: Api, helm: Helm, manifests: Iterable[Json], run_id: str | None = None) -> None:

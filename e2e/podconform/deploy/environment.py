@@ -103,7 +103,9 @@ class Environment(Testbed):
     @contextmanager
     def calling(self, webhook: Json) -> Iterator[Callable[[bytes], bytes]]:
         """A function that posts a review straight to one of the webhook's pods. It raises CallFailed."""
-        with backends_of(self.cluster, webhook)[0].posting(self.cluster, path_of(webhook)) as post:
+        with backends_of(self.cluster, webhook)[0].posting(
+            self.cluster, path_of(webhook), webhook["timeoutSeconds"]
+        ) as post:
             yield post
 
     def subject(self, *, for_rotation: bool = False) -> Subject:

@@ -37,11 +37,13 @@ class Release(Subject):
 
     def mark_dirty(self) -> None:
         self.pristine = self.only_rotated = False
+        self.disturbances += 1
 
     @contextmanager
     def disturbed(self) -> Iterator[None]:
         """For a block that only replaces pods: if it ends well and they come back, the release is as good as new."""
         was_pristine, self.pristine = self.pristine, False
+        self.disturbances += 1
         yield
         self.wait_until_ready()
         self.pristine, self.was_awaited = was_pristine, False

@@ -12,6 +12,7 @@ class Subject(ABC):
     """It is either installed, as a `Release`, or only `Registered`."""
 
     api: Api
+    disturbances = 0  # how often a check has changed it, or stopped its pods
     was_awaited = True  # whether its webhook has had time to answer since it last changed
     skips_dry_runs: bool | None = None  # whether it changes only real pods; None until `Admission` has tried
 

@@ -1,18 +1,20 @@
 """A started cluster, with namespaces and example pods that suit one target. Nothing is installed yet."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.confinement import confined
 from podconform.common.objects import Json
 from podconform.deploy.evidence import collect_evidence, register_credentials_in
 from podconform.deploy.examples import FIXTURES, Examples
+from podconform.deploy.ledger import Ledger
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox, create_manifests
 from podconform.kube.api import Api
 from podconform.target import placeholders
-from podconform.target.model import Build, Image, ImageReference, Target
+from podconform.target.model import Build, Image, ImageReference, Target, Triggers
 
 _WORKLOAD = Image("podconform.local/workload", build=Build(FIXTURES / "workload", FIXTURES / "workload/Dockerfile"))
 
@@ -32,7 +34,9 @@ class Testbed:
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
         self.releases: list[Release] = []
         self.warnings: list[str] = []  # about the target, and not from one check
-        for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods):
+        self.ledger = Ledger(target.denies)
+        more = [pod for triggers in target.more_triggers for pod in (*triggers.mutated, *triggers.untouched)]
+        for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods, *more):
             register_credentials_in(pod)
 
     def start_cluster(self, images: Mapping[str, Image]) -> None:
@@ -72,6 +76,15 @@ class Testbed:
         self.sandboxes.append(sandbox)
         create_manifests(self.manifests, sandbox, namespaced=True)
         return sandbox
+
+    @contextmanager
+    def using(self, triggers: Triggers) -> Iterator[None]:
+        """Within the block, these are the target's only pods, and new sandboxes get their labels."""
+        whole, self.target = self.target, self.target.with_triggers(triggers)
+        try:
+            yield
+        finally:
+            self.target = whole
 
     def clear_sandboxes(self) -> None:
         while self.sandboxes:

@@ -41,7 +41,7 @@ class Admission:
         self._api, self._target = environment.api, environment.target
         self.sender = BypassSender(Bypass(release), self._target.owns, self._target.denies)
         self.webhook = self.sender.webhook
-        if not release.was_awaited:
+        if not release.was_awaited and self._target.mutated_pods:
             self.await_webhook()
         if self._target.mutated_pods and not release.skips_dry_runs and any(map(is_looked_up, self._target.manifests)):
             self._await_manifests()
@@ -58,11 +58,11 @@ class Admission:
 
     def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [self.expect_mutated(self._tested(self.held(pod, part))) for part in self._target.mutated_pods]
+        return [self.expect_mutated(self._tested(self.held(pod, part))) for part in self._triggers]
 
     def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        result = self.expect_mutated(self._tested(with_overlay(pod, self._target.mutated_pods[0])))
+        result = self.expect_mutated(self._tested(with_overlay(pod, self._target.trigger)))
         selector = dig(result.stored, "spec", "nodeSelector", default={})
         if selector and not any(selector.items() <= labels_of(node).items() for node in self._api.list("Node")):
             raise Inconclusive(f"the mutated pod cannot run here, as no node has the labels {selector}")
@@ -82,16 +82,17 @@ class Admission:
 
     def triggered(self) -> list[AdmissionResult]:
         """Dry runs of a plain pod with each trigger, to make variants of. Fails unless the webhook changes each."""
-        results = [self.submit(self.plain(part), dry_run=True) for part in self._target.mutated_pods]
+        results = [self.submit(self.plain(part), dry_run=True) for part in self._triggers]
         return [result if result.changes else self.expect_mutated(result) for result in results]
 
     def untouched_pods(self) -> list[Json]:
         """Plain pods for a dry run, with no trigger. The webhook may still mutate them, or not see them."""
         return [self.plain(part) for part in self._target.untouched_pods or ({},)]
 
-    def trial(self, pods: Iterable[tuple[str, Json]]) -> Trials[AdmissionResult]:
-        """Dry runs of many pods, each after the words that name it. A pod states its own namespace."""
-        return trial(self.sender, [(name, self.sender.case(pod)) for name, pod in pods])
+    def trial(self, pods: Iterable[tuple[str, Json]], *, dry_run: bool = True) -> Trials[AdmissionResult]:
+        """Many pods, each after the words that name it. A pod states its own namespace, and none stays stored."""
+        sender = self.sender if dry_run else RealPodSender(self.sender, is_ours=self.environment.is_disposable)
+        return self._recorded(trial(sender, [(name, sender.case(pod)) for name, pod in pods]))
 
     def submit(self, pod: Json, *, owns: tuple[str, ...] | None = None, dry_run: bool = False) -> AdmissionResult:
         """Store the pod exactly as it is given. Fails unless it is admitted; raises ApiError if it is invalid."""
@@ -102,7 +103,7 @@ class Admission:
             return lambda: self.sender.result(pod, control, self._create(pod, dry_run))
 
         with allure.step("Submit a pod and its control"):
-            trials = trial(self.sender, [("the pod", case)])
+            trials = self._recorded(trial(self.sender, [("the pod", case)]))
         sent = trials[0]
         if sent.error:
             raise sent.error if sent.fate == Fate.LEFT_OUT else NotAdmitted(self.webhook, sent.error, sent.fate)
@@ -168,6 +169,16 @@ class Admission:
         """For a dry run: a plain pod in the sandbox, with one of the target's pods merged in."""
         return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), trigger))
 
+    @property
+    def _triggers(self) -> tuple[Json, ...]:
+        return self._target.trigger, *self._target.mutated_pods[1:]
+
+    def _recorded(self, trials: Trials[AdmissionResult]) -> Trials[AdmissionResult]:
+        results = [result for _, result in trials.admitted]
+        changed = sum(bool(result.changes) for result in results)
+        self.environment.ledger.add_pods(trials.calls, [result.control for result in results], changed)
+        return trials
+
     def _tested(self, pod: Json, owns: tuple[str, ...] | None = None) -> AdmissionResult:
         """As `submit`, for the one pod that a check is about. If that is denied, nothing is shown either way."""
         try:
@@ -194,7 +205,7 @@ class Admission:
             )
 
     def _marker(self) -> Json:
-        return self.plain(self._target.mutated_pods[0])
+        return self.plain(self._target.trigger)
 
     def _create(self, obj: Json, dry_run: bool) -> Json:
         self.sender.bypass.last_count = None

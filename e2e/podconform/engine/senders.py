@@ -6,14 +6,15 @@ from functools import cache, cached_property, partial
 from typing import TypeVar
 
 from podconform.common.errors import Inconclusive
-from podconform.common.objects import Json, dig
+from podconform.common.objects import Json
 from podconform.deploy.bypass import Bypass
+from podconform.deploy.cleanup import discard
 from podconform.deploy.examples import schedulable, unschedulable
 from podconform.engine.fields import ClusterFields, Fields
 from podconform.engine.result import AdmissionResult
 from podconform.kube.api import CONTROL_MANAGER, Api, ApiError, Denial, FailedCall
 from podconform.kube.calls import Calls
-from podconform.pods.defaults import with_defaults
+from podconform.pods.defaults import with_defaults, with_token
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.samples import field_samples, invented_samples
 from podconform.pods.schema import builtin_schema
@@ -101,7 +102,7 @@ class DirectSender(Sender):
         return builtin_fields()
 
     def control(self, pod: Json) -> Json:
-        return with_defaults(pod)
+        return with_token(with_defaults(pod))
 
     def admit(self, pod: Json) -> Json:
         return admitted_pod(
@@ -163,11 +164,7 @@ class BypassSender(ApiSender):
         held, self.bypass.last_count = unschedulable(pod, self.owns), None
         stored = self.api.create(held)
         try:
-            if dig(stored, "metadata", "finalizers"):
-                path, query = self.api.path_of(stored), {"fieldManager": CONTROL_MANAGER}
-                change = {"metadata": {"finalizers": None}}
-                self.api.request("PATCH", path, change, query=query, content_type="application/merge-patch+json")
-            self.api.delete(stored, grace_seconds=0)
+            discard(self.api, stored)
         except ApiError as error:  # which must not read as a refusal of the pod
             raise Inconclusive(f"cannot delete a pod that stood for a dry run: {error}") from None
         return stored if held == pod else schedulable(stored)

@@ -24,6 +24,7 @@ from podconform.deploy.examples import with_overlay
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox
 from podconform.engine.admission import Admission, NotAdmitted
+from podconform.engine.reach import reach_every_mutator
 from podconform.engine.result import AdmissionResult
 from podconform.engine.trial import Fate, fate_of
 from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial
@@ -240,7 +241,10 @@ def set_up(environment: Environment) -> None:
     environment.warnings += unknown_values(environment)
     release = environment.shared_release()
     try:
-        environment.warnings += try_triggers(environment, release)
+        for triggers in environment.target.all_triggers:
+            with environment.using(triggers):
+                environment.warnings += try_triggers(environment, release)
+        reach_every_mutator(environment, release)
     except CannotTell as error:
         raise CannotTell(str(error), error.details or as_text(environment.evidence())) from None
     finally:

@@ -1,27 +1,31 @@
 """Every field of a Pod, merged into one pod after another and sent as dry runs. All three commands sweep this way."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from podconform.common.documents import Location
-from podconform.common.objects import Json
+from podconform.common.objects import Json, leaves
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import Send, Sender
 from podconform.engine.trial import Fate, Trial, fate_of, is_about_the_pod, is_declared
 from podconform.kube.api import ApiError
+from podconform.pods.changes import Change, Kind
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.bisection import Batch, Bisected, drop_rejected
 from podconform.pods.generation.pods import batches, build_pod
 from podconform.pods.generation.samples import Sample, without_invented
+from podconform.pods.schema import POD, FieldPath, PodSchema
 
 IsEngaged = Callable[[AdmissionResult], bool]  # whether the webhook did to this pod what the sweep is about
 Refusals = dict[str, list[Batch]]  # by the reason given
 
 ATTEMPTS = 160  # for one batch, so that a cluster or webhook that refuses most things still gets a quick verdict
 _INVENTED_ATTEMPTS = 6  # a strict decoder refuses every invented field, and naming each would tell nothing more
+_MOST_PARENTS = 24
 _PODS_KEPT = 32  # above the number of batches, or each would be sent again at every step
 _NAMES_STORAGE = {"persistentVolumeClaim", "volumeClaimTemplate"}
 _LEFT_ALONE = "left alone"
@@ -51,15 +55,24 @@ class FieldSweep:
         # Only the last few pods are kept, as a webhook can make each very large.
         self._pod, self._answer = lru_cache(_PODS_KEPT)(self._build), lru_cache(2 * _PODS_KEPT)(self._send)
 
-    def run(self, is_engaged: IsEngaged | None = None, batches: Iterable[Batch] | None = None) -> Sweep:
+    def run(
+        self, is_engaged: IsEngaged | None = None, batches: Iterable[Batch] | None = None, *, parents: bool = False
+    ) -> Sweep:
+        """With `parents`, it also sends the parent of each field that the webhook writes, without that field."""
         valid = self.valid(self._sender.fields.batches if batches is None else batches)
         admitted = self.admitted(valid.kept)
         engaged = self._engaged(admitted.kept, is_engaged)
+        results = self._results(engaged)
+        if parents:
+            partial_pods = self.admitted(self.valid(self._parents(engaged.kept, results)).kept)
+            results += [result for batch in partial_pods.kept if (result := self.result(batch))]
+            for reason, groups in partial_pods.removed.items():
+                admitted.removed[reason] += groups
         fates = {
             reason: Trial[Any]("", self._fate(reason, groups), reason, error=self._errors[reason])
             for reason, groups in admitted.removed.items()
         }
-        return Sweep(self._results(engaged), valid, admitted.removed, fates, engaged.removed[_LEFT_ALONE])
+        return Sweep(results, valid, admitted.removed, fates, engaged.removed[_LEFT_ALONE])
 
     def valid(self, candidates: Iterable[Batch]) -> Bisected:
         """Without what the cluster refuses with no webhook in the path."""
@@ -83,6 +96,26 @@ class FieldSweep:
             return None
         control, stored = (self._answer(send, tuple(batch)) for send in (self._control, self._admit))
         return self._sender.result(self._pod(tuple(batch)), control, stored) if control and stored else None
+
+    def _parents(self, kept: list[Batch], results: list[AdmissionResult]) -> Iterator[Batch]:
+        """A webhook that finds its field absent may write the whole parent, and a full pod never lacks the field."""
+        schema = self._sender.fields.schema
+        changes = [change for result in (*filter(None, [self.result([])]), *results) for change in result.changes]
+        written = {path for change in changes if change.kind != Kind.REMOVED for path in _fields_in(schema, change)}
+        written |= {_field_path(schema, pointer.split("/")[1:]) for pointer in self._sender.owns}
+        absent: dict[FieldPath, set[str]] = defaultdict(set)
+        for path in sorted(written):
+            for length in range(2, len(path)):
+                absent[path[:length]].add(path[length])
+        lacking = [(parent, set(names)) for parent, names in absent.items()]
+        lacking += [(parent, {name}) for parent, names in absent.items() if len(names) > 1 for name in sorted(names)]
+        for parent, names in lacking[:_MOST_PARENTS]:
+            gone = {(*parent, name) for name in names}
+            for batch in kept:
+                inside = [sample for sample in batch if sample.path[: len(parent)] == parent]
+                if samples := [sample for sample in inside if not any(map(sample.sets, gone))]:
+                    yield samples
+                    break
 
     def _fate(self, reason: str, groups: list[Batch]) -> Fate:
         """A pod may come before its claim or class, so to deny it for one is no policy unless the user says so."""
@@ -178,3 +211,17 @@ def _control(sender: Sender, pod: Json) -> Json | None:
         if not is_about_the_pod(error):
             raise
         return None
+
+
+def _field_path(schema: PodSchema, steps: Sequence[str | int]) -> FieldPath:
+    """Without list indexes and map keys."""
+    parents = [POD, *schema.along(steps)]
+    return tuple(str(step) for step, parent in zip(steps, parents, strict=False) if parent.shape == "one")
+
+
+def _fields_in(schema: PodSchema, change: Change) -> Iterator[FieldPath]:
+    """Those that a change writes. A new object stands for each of its fields, and a new item for its list."""
+    location = change.place.location
+    is_item = change.place.entry_depth == len(location)
+    for steps, _ in leaves(None if is_item else change.after):
+        yield _field_path(schema, (*location, *steps))

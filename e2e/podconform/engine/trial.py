@@ -28,7 +28,7 @@ class Fate(Enum):
     DENIED = auto()  # by policy: with the code 403, or with a message that the user declared
     UNEXPLAINED = auto()  # denied with a code that says neither policy nor crash
     REFUSED = auto()  # by the API server, for what the webhook made of it
-    UNANSWERED = auto()  # the call failed, or the webhook crashed and denied it with 500 or more
+    UNANSWERED = auto()  # the call failed, its patch does not apply, or it crashed and denied with 500 or more
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,9 @@ def fate_of(error: ApiError, denies: Sequence[str] = ()) -> Fate:
         if error.status == 403 or is_declared(error, denies):
             return Fate.DENIED
         return Fate.UNANSWERED if error.status >= 500 else Fate.UNEXPLAINED
-    if isinstance(error, FailedCall):
-        return Fate.UNANSWERED
-    if not is_about_the_pod(error):
+    if not (isinstance(error, FailedCall) or is_about_the_pod(error)):
         raise error
-    return Fate.REFUSED
+    return Fate.UNANSWERED if error.status == 500 else Fate.REFUSED
 
 
 def is_declared(error: ApiError, denies: Sequence[str]) -> bool:

@@ -1,13 +1,15 @@
 """The API server's own word on which mutating webhooks it called."""
 
+from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from podconform.kube.api import Api
 
 _REQUESTS = "apiserver_admission_webhook_request_total"
+_REJECTIONS = "apiserver_admission_webhook_rejection_count"
 _FAILED_OPEN = "apiserver_admission_webhook_fail_open_count"
 
 # The suite reads /metrics around every pod. These families make up most of it, and the suite needs none.
@@ -37,9 +39,12 @@ class Calls:
     made: int = 0  # for one operation, whatever came of them
     answered: int = 0  # of those, the ones that the webhook allowed
     failed_open: int = 0  # ignored failures, for any operation
+    denied: int = 0
+    crashed: int = 0  # of the denied, those with a code of 500 or more
+    by_name: Counter[str] = field(default_factory=Counter, compare=False)  # those that were made
 
     def __sub__(self, earlier: "Calls") -> "Calls":
-        return Calls(self.made - earlier.made, self.answered - earlier.answered, self.failed_open - earlier.failed_open)
+        return Calls(**{name: count - getattr(earlier, name) for name, count in vars(self).items()})
 
     def __str__(self) -> str:
         return f"the API server made {self.made} calls: {self.answered} answered, {self.failed_open} failed open"
@@ -53,19 +58,26 @@ def count_calls(api: Api, webhooks: Collection[str], operation: str = "CREATE") 
 def read_metrics(api: Api) -> str:
     """Only the lines about webhook calls: the page has tens of thousands, and the parser is slow."""
     page = api.request("GET", "/metrics", accept="text/plain").body.decode()
-    return "\n".join(line for line in page.split("\n") if line.startswith((_REQUESTS, _FAILED_OPEN)))
+    return "\n".join(line for line in page.split("\n") if line.startswith((_REQUESTS, _REJECTIONS, _FAILED_OPEN)))
 
 
 def parse_calls(metrics: str, webhooks: Collection[str], operation: str = "CREATE") -> Calls:
-    made = answered = failed_open = 0
+    """An empty `operation` stands for all."""
+    counts: Counter[str] = Counter()
+    by_name: Counter[str] = Counter()
     for family in text_string_to_metric_families(metrics):
         for sample in family.samples:
             labels, count = sample.labels, int(sample.value)
             if labels["name"] not in webhooks or labels["type"] != "admit":
                 continue
-            if sample.name == _FAILED_OPEN:
-                failed_open += count
-            elif labels["operation"] == operation:
-                made += count
-                answered += count if (labels["code"], labels["rejected"]) == ("200", "false") else 0
-    return Calls(made, answered, failed_open)
+            if sample.name.startswith(_FAILED_OPEN):
+                counts["failed_open"] += count
+            elif operation not in ("", labels["operation"]):
+                continue
+            elif sample.name == _REQUESTS:
+                by_name[labels["name"]] += count
+                counts["answered"] += count if (labels["code"], labels["rejected"]) == ("200", "false") else 0
+            elif labels["error_type"] == "no_error":
+                counts["denied"] += count
+                counts["crashed"] += count if int(labels["rejection_code"]) >= 500 else 0
+    return Calls(made=by_name.total(), by_name=by_name, **counts)

@@ -10,7 +10,7 @@ from podconform.common.errors import CannotTell
 from podconform.reporting.stale import remove_reports_named_in
 
 pytest_plugins = [
-    f"podconform.plugin.{name}" for name in ("collection", "selection", "session", "fixtures", "outcomes")
+    f"podconform.plugin.{name}" for name in ("collection", "selection", "session", "fixtures", "proof", "outcomes")
 ]
 pytest_plugins += [bundled.plugin for bundled in EXTENSIONS]
 

@@ -27,3 +27,7 @@ def requires(*needs: Need) -> pytest.MarkDecorator:
 def runs_after(check_id: str) -> pytest.MarkDecorator:
     """Places a check of a bundled extension right after another, and not last in its group."""
     return pytest.mark.runs_after(check_id)
+
+
+def needs_of(item: pytest.Item) -> list[Need]:
+    return [need for marker in item.iter_markers("requires") for need in marker.args]

@@ -1,6 +1,7 @@
 """The pods in a user's file, however it was saved."""
 
 import copy
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,11 @@ def named_pods(paths: list[Path]) -> dict[str, Json]:
             f"--pod gave {len(named)} pods, more than the limit of {_MAX_PODS}; one of each variant is enough"
         )
     return named
+
+
+def file_of(name: str) -> str:
+    """For a key of `named_pods`."""
+    return re.sub(r"^(pod \d+ of|the pod in) ", "", name)
 
 
 def _pods_in(value: Any, at: Location, implied_kind: str) -> Iterator[tuple[Json, Location]]:

@@ -4,7 +4,7 @@ import contextlib
 import gzip
 import http.client
 import io
-import json
+import posixpath
 import re
 import socket
 import ssl
@@ -21,7 +21,7 @@ from podconform.common.documents import read_text
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.common.text import one_line
-from podconform.review.protocol import Answer, Unanswered, read_answer, review_of
+from podconform.review.protocol import Answer, Unanswered, encoded, read_answer, review_of
 
 Post = Callable[[bytes], bytes]  # raises CallFailed for one review, and CannotTell when the way is closed
 
@@ -29,11 +29,13 @@ MAX_ANSWER_BYTES = 16 * 2**20
 # Callers keep patched pods and their diffs, and a short patch can make a large pod, so the process is measured.
 # With the program itself and the costliest single answer, this makes 256 MiB.
 MAX_KEPT_BYTES = 80 * 2**20
+# As the API server sends them, and in its order.
 _HEADERS = {
-    "Content-Type": "application/json",
+    "User-Agent": "kube-apiserver-admission",
+    "Content-Length": "",
     "Accept": "application/json, */*",
+    "Content-Type": "application/json",
     "Accept-Encoding": "gzip",
-    "User-Agent": "podconform",
 }
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
@@ -46,7 +48,10 @@ class CallFailed(Exception):
 
 
 class WebhookClient:
-    """Like the API server it keeps its connection. It follows no redirect and uses no proxy."""
+    """Calls as the API server does: it keeps its connection, and never sends a review twice.
+
+    It follows no redirect and uses no proxy.
+    """
 
     def __init__(
         self,
@@ -57,8 +62,12 @@ class WebhookClient:
         limit_memory: bool = True,
         dial: Callable[[], socket.socket] | None = None,
         verify: bool = True,
+        timeout_seconds: int = 10,
     ) -> None:
-        """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host."""
+        """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host.
+
+        `timeout_seconds` is that of the webhook's configuration, which each call states.
+        """
         self._limit_memory, self._dial = limit_memory, dial
         try:
             parts = urlsplit(url)
@@ -71,12 +80,15 @@ class WebhookClient:
             raise CannotTell(_NO_LOGIN)
         if parts.scheme not in ("http", "https") or not self._host or not url.isprintable() or " " in self._host:
             raise CannotTell(f"{url!r} is not a webhook's URL, such as https://localhost:8443/mutate")
+        if "?" in url or "#" in url:  # not quoted, as it may hold a token
+            raise CannotTell("a webhook's URL cannot hold a query or a fragment; the API server refuses both")
         if ca and parts.scheme == "http":
             raise CannotTell(f"--ca needs an https URL, not {url}")
         self._url, self._ca, self._timeout = url, ca, timeout
         self._tls = _tls_context(ca, verify) if parts.scheme == "https" else None
         self._port = port if port is not None else 443 if self._tls else 80
-        self._path = quote((parts.path or "/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%:@+,;")
+        path = posixpath.normpath(f"/{parts.path.lstrip('/')}")  # so a last slash is never sent
+        self._path = f"{quote(path, safe='/&=%:@+,;$')}?timeout={timeout_seconds}s"
         self._connection = http.client.HTTPConnection(self._host, self._port)
         self._connection.auto_open = 0
         self._process = psutil.Process()
@@ -87,7 +99,8 @@ class WebhookClient:
         if self._limit_memory and self._process.memory_info().rss - self._memory_at_start > MAX_KEPT_BYTES:
             limit = f"{MAX_KEPT_BYTES // 2**20} MiB"
             raise CannotTell(f"the pods and the answers of {self._url} so far take more than the limit of {limit}")
-        reused = self._connection.sock is not None
+        if self._connection.sock and _was_closed(self._connection.sock):
+            self.close()
         try:
             response, answer = self._exchange(body)
         except (CallFailed, CannotTell):
@@ -95,8 +108,6 @@ class WebhookClient:
             raise
         except (OSError, ValueError, http.client.HTTPException) as error:
             self.close()
-            if reused:  # a server may close an idle connection at any time
-                return self.post(body)
             hint = "" if self._tls else "; does it want https?"
             raise CallFailed(f"the connection broke, or the answer is not HTTP ({error}){hint}") from None
         if 300 <= response.status < 400:
@@ -124,7 +135,7 @@ class WebhookClient:
         watchdog = threading.Timer(self._timeout, _cut_off, (sock, late))
         watchdog.start()
         try:
-            self._connection.request("POST", self._path, body, _HEADERS)
+            self._connection.request("POST", self._path, body, _HEADERS | {"Content-Length": str(len(body))})
             # Else a server that writes headers and body apart costs 40 ms a call.
             if hasattr(socket, "TCP_QUICKACK") and sock.family != socket.AF_UNIX:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
@@ -188,13 +199,26 @@ class WebhookClient:
         )
 
 
-def ask(post: Post, pod: Json, namespace: str, version: str = "v1") -> Answer:
+def ask(post: Post, pod: Json, namespace: str, version: str = "v1", *, dry_run: bool = True) -> Answer:
     """The webhook's answer for the pod exactly as it is given."""
     uid = str(uuid.uuid4())
     try:
-        return read_answer(post(json.dumps(review_of(pod, namespace, uid, version)).encode()), pod, uid, version)
+        return read_answer(post(encoded(review_of(pod, namespace, uid, version, dry_run=dry_run))), pod, uid, version)
     except CallFailed as error:
         return Unanswered(str(error))
+
+
+def _was_closed(idle: socket.socket) -> bool:
+    """A server may close an idle connection. The API server notices that before it sends, and so do we."""
+    idle.setblocking(False)
+    try:
+        idle.recv(1)
+    except (BlockingIOError, ssl.SSLWantReadError):
+        idle.setblocking(True)
+        return False
+    except OSError:
+        pass
+    return True
 
 
 def _cut_off(sock: socket.socket, late: threading.Event) -> None:
@@ -218,7 +242,7 @@ def _read_body(response: http.client.HTTPResponse) -> bytes:
             raise CallFailed("the answer is shorter than its Content-Length")
         if response.headers.get("Content-Encoding", "").lower() == "gzip":
             return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_ANSWER_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:  # not retried: the webhook has had the request
+    except (OSError, EOFError, zlib.error) as error:
         raise CallFailed(f"the answer's body cannot be read ({error})") from None
     return body
 

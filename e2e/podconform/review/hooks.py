@@ -11,6 +11,7 @@ from podconform.pods.workloads import WORKLOADS
 
 MUTATING = "MutatingWebhookConfiguration"
 CONFIGURATION_KINDS = (MUTATING, "ValidatingWebhookConfiguration")
+DEBUG_CONTAINERS = "pods/ephemeralcontainers"
 _SUITE_PREFIX = "podconform.io/"
 
 _ANY_VALUE = "true"
@@ -44,6 +45,13 @@ def sees_new_workloads(webhook: Json) -> bool:
     return any(intercepts(webhook, "CREATE", kind.group, kind.plural, namespaced=True) for kind in WORKLOADS)
 
 
+def is_mutator(webhook: Json) -> bool:
+    """Whether it can change a pod or a pod template."""
+    resources = [("", "pods"), *((kind.group, kind.plural) for kind in WORKLOADS)]
+    asked = [(operation, *resource) for operation in ("CREATE", "UPDATE") for resource in resources]
+    return any(intercepts(webhook, *each, namespaced=True) for each in [*asked, ("UPDATE", "", DEBUG_CONTAINERS)])
+
+
 def selects(webhook: Json, namespace: Json, pod: Json) -> bool:
     """By its two label selectors."""
     pairs = (("namespaceSelector", namespace), ("objectSelector", pod))
@@ -68,6 +76,18 @@ def path_of(webhook: Json) -> str:
 
 def ca_bundle_of(webhook: Json) -> bytes:
     return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
+
+
+@dataclass
+class Mutator:
+    """A line of a report's ledger: what one webhook was shown to do."""
+
+    name: str
+    answered: int = 0  # calls
+    failed: int = 0
+    denied: int = 0
+    changed: int = 0  # pods and workloads that it, and no other, is known to have changed
+    fields: int = 0  # the paths of a Pod that it was sent
 
 
 @dataclass(frozen=True)

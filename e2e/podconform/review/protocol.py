@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass
 
 from podconform.common.objects import Json, dig
@@ -69,27 +70,34 @@ class Violation:
 Answer = Admitted | Denied | Unanswered | Violation
 
 
-def review_of(pod: Json, namespace: str, uid: str, version: str = "v1") -> Json:
-    """A dry run, so that a webhook with side effects holds them back."""
+def review_of(pod: Json, namespace: str, uid: str, version: str = "v1", *, dry_run: bool = True) -> Json:
+    """With the API server's keys, in its order. In a dry run, a webhook with side effects holds them back."""
     kind = {"group": "", "version": "v1", "kind": "Pod"}
     resource = {"group": "", "version": "v1", "resource": "pods"}
+    options = {"kind": "CreateOptions", "apiVersion": "meta.k8s.io/v1", **({"dryRun": ["All"]} if dry_run else {})}
     request = {
         "uid": uid,
         "kind": kind,
-        "requestKind": kind,
         "resource": resource,
+        "requestKind": kind,
         "requestResource": resource,
+        **({"name": name} if (name := dig(pod, "metadata", "name")) else {}),
         "namespace": namespace,
         "operation": "CREATE",
-        "userInfo": {"username": "podconform", "groups": ["system:authenticated"]},
+        "userInfo": {"username": "podconform", "uid": "podconform", "groups": ["system:authenticated"]},
         "object": pod,
         "oldObject": None,
-        "dryRun": True,
-        "options": {"apiVersion": "meta.k8s.io/v1", "kind": "CreateOptions", "dryRun": ["All"]},
+        "dryRun": dry_run,
+        "options": options | {"fieldManager": "podconform", "fieldValidation": "Strict"},
     }
-    if name := dig(pod, "metadata", "name"):
-        request["name"] = name
     return {**_type_of(version), "request": request}
+
+
+def encoded(review: Json) -> bytes:
+    """As Go writes JSON: compact, in UTF-8, with HTML's characters escaped, and a line end."""
+    text = json.dumps(review, ensure_ascii=False, separators=(",", ":"))
+    escaped = re.sub("[<>&\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return f"{escaped}\n".encode()
 
 
 def read_answer(body: bytes, pod: Json, uid: str, version: str = "v1") -> Answer:
@@ -120,7 +128,7 @@ def read_answer(body: bytes, pod: Json, uid: str, version: str = "v1") -> Answer
 
 
 def _type_of(version: str) -> dict[str, str]:
-    return {"apiVersion": f"admission.k8s.io/{version}", "kind": "AdmissionReview"}
+    return {"kind": "AdmissionReview", "apiVersion": f"admission.k8s.io/{version}"}
 
 
 def _response_in(body: bytes, version: str) -> Json:
@@ -129,7 +137,7 @@ def _response_in(body: bytes, version: str) -> Json:
     response: Json | None = review.get("response")
     if response is None:
         raise Undecodable("the answer has no response")
-    for key, wanted in _type_of(version).items():
+    for key, wanted in sorted(_type_of(version).items()):
         # The type to decode into is picked by these keys in any case, and is the request's if they are empty.
         stated = [decode(value, "string", name) for name, value in pairs if name.lower() == key.lower()]
         picked = next((value for value in reversed(stated) if value is not None), "") or wanted

@@ -16,7 +16,18 @@ from podconform.pods.files import read_pods
 from podconform.pods.ownership import parse_pointer, reorder
 from podconform.pods.schema import builtin_schema
 from podconform.target import placeholders, waivers
-from podconform.target.model import Build, Chart, Exclusion, Image, PlainSource, Prerequisite, Source, Target, Variant
+from podconform.target.model import (
+    Build,
+    Chart,
+    Exclusion,
+    Image,
+    PlainSource,
+    Prerequisite,
+    Source,
+    Target,
+    Triggers,
+    Variant,
+)
 from podconform.target.overrides import Overrides, read_values
 from podconform.target.validation import misspellings, misspelt_step, problems, suggestion
 
@@ -54,6 +65,7 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
     data = file.data
     source = _source(data)
     chart = source if isinstance(source, Chart) else Chart("", {})
+    first, *more = _triggers(data)
     return Target(
         name=data["name"],
         files=tuple(file.files),
@@ -61,11 +73,12 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
         images={name: _image(name, image) for name, image in data.get("images", {}).items()},
         features=frozenset({*GATES, *map(Feature, data.get("features", []))}),
         owns=(*data["owns"], *map(reorder, data.get("reorders", []))),
-        namespace_labels=data.get("namespaceLabels", {}),
+        namespace_labels=first.namespace_labels,
         manifests=tuple(data.get("manifests", [])),
-        mutated_pods=tuple(data["pods"]["mutated"]),
-        untouched_pods=tuple(data["pods"].get("untouched", [])),
-        unseen_pods=tuple(data["pods"].get("unseen", [])),
+        mutated_pods=first.mutated,
+        untouched_pods=first.untouched,
+        unseen_pods=tuple(pod for pod, _ in data["pods"].get("unseen", [])),
+        more_triggers=tuple(more),
         exclusions=tuple(
             Exclusion(entry.get("namespaceLabels", {}), entry.get("podLabels", {}))
             for entry in data.get("exclusions", [])
@@ -86,6 +99,18 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
             for number, entry in enumerate(data.get("prerequisites", []), start=1)
         ),
     )
+
+
+def _triggers(data: Json) -> list[Triggers]:
+    """By the labels of their namespace. Those with the first mutated pod come first."""
+    groups: dict[frozenset[tuple[str, str]], dict[str, list[Json]]] = {}
+    for role in ("mutated", "untouched"):
+        for pod, own in data["pods"].get(role, []):
+            labels = data.get("namespaceLabels", {}) if own is None else own
+            groups.setdefault(frozenset(labels.items()), {"mutated": [], "untouched": []})[role].append(pod)
+    return [
+        Triggers(dict(sorted(key)), tuple(pods["mutated"]), tuple(pods["untouched"])) for key, pods in groups.items()
+    ]
 
 
 def _source(data: Json) -> Source:
@@ -264,7 +289,17 @@ class _TargetFile:
             raise self._error(("manifests", index), f"names {reference}, which holds no object")
         return objects
 
-    def _pods(self, entry: str | Json, *at: str | int) -> list[Json]:
+    def _pods(self, entry: str | Json, *at: str | int) -> list[tuple[Json, Json | None]]:
+        """Each with the labels of its own namespace, if it has any."""
+        if isinstance(entry, str) or not entry.keys() & {"pod", "namespaceLabels"}:
+            return [(pod, None) for pod in self._pods_in(entry, *at)]
+        if at[1] == "unseen":
+            raise self._error(at, "cannot have a namespace of its own; name such labels under `exclusions`")
+        if entry.keys() != {"pod", "namespaceLabels"}:
+            raise self._error(at, "needs `pod` and `namespaceLabels`, and nothing beside them")
+        return [(pod, entry["namespaceLabels"]) for pod in self._pods_in(entry["pod"], *at, "pod")]
+
+    def _pods_in(self, entry: str | Json, *at: str | int) -> list[Json]:
         if isinstance(entry, str):
             return read_pods(self._file(entry, *at))
         for inside, problem in builtin_schema().mismatches(entry):

@@ -1,10 +1,11 @@
 """A target: the webhook under test, its chart, and what it claims."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
+from podconform.common.errors import Unsupported
 from podconform.common.objects import Json
 from podconform.common.versions import Feature
 
@@ -90,6 +91,17 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Triggers:
+    """Pods for a namespace with other labels than the first trigger's, or for a webhook that no other pod reaches."""
+
+    namespace_labels: Mapping[str, str]
+    mutated: tuple[Json, ...] = ()
+    untouched: tuple[Json, ...] = ()
+    unseen: tuple[Json, ...] = ()  # by every webhook for new pods
+    made_for: str = ""  # the webhook from whose selectors the suite made them; empty for the user's own
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     files: tuple[Path, ...]  # the target file first, then all that it names
@@ -111,9 +123,34 @@ class Target:
     namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
     prerequisites: tuple[Prerequisite, ...] = ()
     waivers: Mapping[str, str] = field(default_factory=dict)  # check id to reason
+    more_triggers: tuple[Triggers, ...] = ()
     denies: tuple[str, ...] = ()  # a denial whose message holds one of these is policy
     has_overridden_values: bool = False  # by the command line, so `files` does not tell them
 
     @property
     def source(self) -> Source:
         return self.plain or self.chart
+
+    @property
+    def trigger(self) -> Json:
+        """The first."""
+        if not self.mutated_pods:
+            raise Unsupported("the webhook mutates none of these pods")
+        return self.mutated_pods[0]
+
+    @property
+    def all_triggers(self) -> list[Triggers]:
+        return [
+            Triggers(self.namespace_labels, self.mutated_pods, self.untouched_pods, self.unseen_pods),
+            *self.more_triggers,
+        ]
+
+    def with_triggers(self, triggers: Triggers) -> "Target":
+        return replace(
+            self,
+            namespace_labels=triggers.namespace_labels,
+            mutated_pods=triggers.mutated,
+            untouched_pods=triggers.untouched,
+            unseen_pods=triggers.unseen,
+            more_triggers=(),
+        )

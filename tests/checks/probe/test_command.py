@@ -1,14 +1,18 @@
 """`podconform probe` over real connections on loopback."""
 
 import contextlib
+import itertools
 import json
+import select
 import socket
 import socketserver
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from podconform.cli import main
+from podconform.review.client import WebhookClient
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, OWNS
 from support.fake_api import FakeApi
 from support.loopback import running, write_kubeconfig
@@ -22,7 +26,7 @@ QUICK = "--timeout-scale=0.03"
 @pytest.fixture
 def probe(capsys):
     def probe(*arguments):
-        code = main(["probe", *map(str, arguments)])
+        code = main(["probe", "--no-validate", *map(str, arguments)])
         return code, *capsys.readouterr()
 
     return probe
@@ -152,6 +156,9 @@ def test_https_to_a_plain_server(error_of):
         (["localhost:8443"], "is not a webhook's URL"),
         (["https://127.0.0.1:99999/"], "is not a valid URL"),
         (["https://[::1/"], "is not a valid URL"),
+        (["https://127.0.0.1/mutate?token=a"], "cannot hold a query"),
+        (["https://127.0.0.1/", "--k8s=1.34"], "leave one out"),
+        (["https://127.0.0.1/", "--denies= "], "the text is empty"),
         (["https://a:b@127.0.0.1/"], "cannot hold a user name"),
         (["http://127.0.0.1/", "--ca=ca.crt"], "--ca needs an https URL"),
         (["https://127.0.0.1/", "--ca=absent.crt"], "cannot read absent.crt"),
@@ -161,3 +168,65 @@ def test_https_to_a_plain_server(error_of):
 )
 def test_bad_arguments_are_refused_before_any_call(error_of, arguments, message):
     assert message in error_of(*arguments)
+
+
+@contextlib.contextmanager
+def labeller(*, path=None, hangs_up=lambda call: False, fails=lambda call: False):
+    """A correct webhook behind a server that may have a fault. Yields the arguments of its probe."""
+    calls = itertools.count(1)
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+
+        def do_POST(self):
+            call, request = next(calls), json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
+            self.close_connection = hangs_up(call)
+            if self.close_connection:
+                return
+            body = json.dumps(BEHAVIOURS["noisy-labeller"](request)).encode()
+            self.send_response(404 if path not in (None, self.path) else 500 if fails(call) else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with running(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as port:
+        yield f"http://127.0.0.1:{port}/mutate", f"--allow={OWNS['noisy-labeller'][0]}"
+
+
+def test_a_server_that_compares_the_raw_path_answers_no_call(error_of):
+    with labeller(path="/mutate") as arguments:
+        assert "HTTP 404" in error_of(*arguments)
+
+
+def test_a_webhook_that_hangs_up_on_every_second_call_fails(probe):
+    with labeller(hangs_up=lambda call: call % 2 == 0) as arguments:
+        code, out, _ = probe(*arguments)
+    assert (code, "the connection broke" in out) == (1, True), out
+
+
+@pytest.mark.parametrize("number", [2, 3, 20, 45, 70])
+def test_no_single_failed_call_is_lost(probe, number):
+    with labeller(fails=lambda call: call == number) as arguments:
+        code, out, _ = probe(*arguments)
+    assert (code, "HTTP 500" in out) == (1, True), out
+
+
+def test_a_connection_that_was_closed_while_idle_is_no_failed_call():
+    with raw_server(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}") as address:
+        client = WebhookClient(f"http://{address}/", None, 10)
+        assert client.post(b"{}") == b"{}"
+        select.select([client._connection.sock], [], [], 10)
+        assert client.post(b"{}") == b"{}"
+        client.close()
+
+
+def test_a_pod_file_that_is_never_changed_is_inconclusive(probe, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(TRIGGER_POD))
+    (tmp_path / "b.json").write_text(json.dumps(TRIGGER_POD | {"metadata": {}}))
+    flags = [f"--allow={pointer}" for pointer in OWNS["sidecar-injector"]] + [f"--ca={tmp_path / 'ca.crt'}"]
+    with served(BEHAVIOURS["sidecar-injector"], tmp_path) as url:
+        code, out, _ = probe(url, *flags, f"--pod={tmp_path / 'a.json'}", f"--pod={tmp_path / 'b.json'}")
+    assert (code, f"It changed no pod of {tmp_path / 'b.json'}," in out) == (2, True), out

@@ -58,7 +58,7 @@ def test_a_beta_configuration_need_not_name_its_review_versions(read):
     configuration = configuration_of({}) | {"apiVersion": "admissionregistration.k8s.io/v1beta1"}
     del configuration["webhooks"][0]["admissionReviewVersions"]
 
-    assert read(configuration).review_version(TRIGGER_POD, "default") == "v1beta1"
+    assert read(configuration).hook_for(TRIGGER_POD, "default").entry["admissionReviewVersions"] == ["v1beta1"]
 
 
 def test_a_webhook_at_another_path_is_left_out(read):
@@ -95,3 +95,12 @@ def test_the_suggested_flags_are_enough_to_pass(name, hides_a_loss):
 
     assert (findings.exit_code, "Warning: that would hide the loss of" in text) == (1, hides_a_loss)
     assert probe_directly(BEHAVIOURS[name], owns, pods)[0].exit_code == 0
+
+
+@pytest.mark.parametrize(("effects", "kinds", "code"), [("None", {True, False}, 1), ("NoneOnDryRun", {True}, 0)])
+def test_only_a_webhook_with_no_side_effects_gets_reviews_that_are_no_dry_run(read, effects, kinds, code):
+    selected = {"sideEffects": effects, "objectSelector": {"matchLabels": {TRIGGER: "true"}}}
+
+    findings, reviews = probed("damages-real-pods", read(configuration_of(selected)))
+
+    assert ({review["request"]["dryRun"] for review in reviews}, findings.exit_code) == (kinds, code)

@@ -8,7 +8,7 @@ import pytest
 
 from podconform.checks.probe.findings import ProbeCheck
 from podconform.common.errors import CannotTell
-from podconform_fixtures.webhooks.behaviours import BROKEN, CORRECT, OWNS
+from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, BROKEN, CORRECT, OWNS
 from podconform_fixtures.webhooks.correct import INJECTOR_OWNS, LABELLER_OWNS, labelled, noisy_labeller
 from podconform_fixtures.webhooks.patches import add, answer, denial, difference
 from podconform_fixtures.webhooks.typed import NEWEST, round_trip
@@ -49,7 +49,7 @@ FAULTS = {
     "word-in-timestamp": ("protocol", "must be a time"),
 }
 UNPROVEN = {
-    "denies": "It denies pod 1",
+    "denies": "It changed no pod of pod 1",
     "refuses-image-volumes": "volume has no source",
     "never-mutates": "Never saw a mutation",
 }
@@ -281,3 +281,16 @@ def test_idempotence_excuses_only_what_varies_by_itself(value, outcome):
 
     findings, text = probe_directly(annotates, ["/metadata/annotations/a"], pods=[])
     assert findings.outcome(ProbeCheck.IDEMPOTENCE) == outcome, text
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [
+        ("replaces-dns-config", "dnsConfig.nameservers"),
+        ("replaces-resources", "resources.claims"),
+        ("adds-dns-option", ""),
+    ],
+)
+def test_the_parent_of_a_field_that_it_writes_is_also_sent_without_that_field(name, lost):
+    findings, text = probe_directly(BEHAVIOURS[name], OWNS[name])
+    assert (findings.exit_code, lost in text) == (1 if lost else 0, True), text

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import re
 import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,11 +11,13 @@ import pytest
 import trustme
 
 from podconform.checks.probe.variants import ORDINARY_POD, placed, variants_of
+from podconform.cli import main
 from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.common.errors import CannotTell
 from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.common.waiting import eventually
 from podconform.engine.fields import Coverage
+from podconform.engine.senders import DirectSender
 from podconform.kube.api import ApiError
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.pods import batches, build_pod
@@ -22,7 +25,9 @@ from podconform.pods.generation.samples import field_samples
 from podconform.pods.schema import builtin_schema, schema_from_openapi
 from podconform.review.client import CallFailed, WebhookClient
 from podconform.review.protocol import Admitted, Denied, read_answer, review_of
-from podconform_fixtures.faults.direct import with_only_a_common_name
+from podconform_fixtures.faults.cases import TARGETS
+from podconform_fixtures.faults.direct import served, with_only_a_common_name
+from podconform_fixtures.webhooks.behaviours import OWNS
 from support.loopback import running
 from support.webhook_answers import CASES
 
@@ -81,7 +86,9 @@ class Scripted(BaseHTTPRequestHandler):
     """Gives the answer whose number is the pod's name."""
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.call = self.requestline, self.headers.items(), body
+        request = json.loads(body)["request"]
         self.server.pod = request["object"]
         self.wfile.write(CASES[int(request["name"])].http(request["uid"]))
 
@@ -95,7 +102,7 @@ def scripted_webhook(api, folder, name, version, issue=lambda ca: ca.issue_cert(
     server = ThreadingHTTPServer(("127.0.0.1", 0), Scripted)
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     with running(server) as port:
-        url = f"https://localhost:{port}/"
+        url = f"https://localhost:{port}/hooks/mutate/"
         webhook = {
             "name": "scripted.example.com",
             "clientConfig": {"url": url, "caBundle": base64.b64encode(ca.cert_pem.bytes()).decode()},
@@ -164,3 +171,31 @@ def test_a_certificate_with_only_a_common_name_is_refused(api, tmp_path):
         assert "Common Name" in by_the_server(api, pod_for("no-san", 0))[1]
         with pytest.raises(CannotTell, match="has no subject alternative name"):
             client.post(b"{}")
+
+
+def test_a_call_is_the_api_servers_on_the_wire(api, tmp_path):
+    def comparable(line, headers, body):
+        review = json.loads(re.sub(r"kube-api-access-\w+", "token", body.decode()))
+        request, pod = review["request"], review["request"].pop("object")
+        request |= {"uid": "", "userInfo": list(request["userInfo"])}
+        pod["metadata"]["managedFields"] = [list(entry) for entry in pod["metadata"]["managedFields"]]
+        head = [(name, "" if name == "Content-Length" else value) for name, value in headers]
+        return line, head, json.dumps(review), pod, body.count(b" "), body[-1:], re.findall(rb'"odd":".*?"', body)
+
+    pod = pod_for("wire", 0) | {"spec": {"containers": [{"name": "a", "image": "a"}, {"name": "b", "image": "b:1"}]}}
+    pod["metadata"]["annotations"] = {"odd": "<é&>"}
+    with scripted_webhook(api, tmp_path, "wire", "v1") as (server, client):
+        by_the_server(api, pod)
+        theirs = comparable(*server.call)
+        with contextlib.suppress(ApiError):
+            DirectSender("it", (), client.post).admit(pod)
+        assert comparable(*server.call) == theirs
+
+
+@pytest.mark.parametrize(("name", "code"), [("careful-injector", 0), ("mounts-without-volume", 1)])
+def test_a_plain_probe_has_its_output_validated(tmp_path, capsys, name, code):
+    flags = [f"--ca={tmp_path / 'ca.crt'}", f"--pod={TARGETS / 'sidecar-injector/pod.yaml'}"]
+    with served(name, tmp_path / "ca.crt") as url:
+        assert main(["probe", url, *flags, *(f"--allow={pointer}" for pointer in OWNS[name])]) == code
+
+    assert f"{'FAILED  ' if code else 'passed  '} validity" in capsys.readouterr().out

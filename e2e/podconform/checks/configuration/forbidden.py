@@ -66,7 +66,7 @@ def pod_for_the_scheduler(admission: Admission, pod: Json) -> Json:
 
     The mutated pod may ask for a node or a scheduler that this cluster lacks, which is no matter of RBAC.
     """
-    trigger = admission.environment.target.mutated_pods[0]
+    trigger = admission.environment.target.trigger
     mutated = admission.expect_mutated(admission.submit(with_overlay(pod, trigger))).stored
     twin = with_overlay(pod, trigger)
     spec = {key: value for key, value in twin["spec"].items() if key not in _PLACEMENT}

@@ -31,6 +31,7 @@ from podconform import (
 )
 from podconform.checks.configuration.distributions import suffixed_images
 from podconform.checks.configuration.forbidden import forbidden_errors, pod_for_the_scheduler
+from podconform.checks.configuration.mutators import untested_mutators
 from podconform.cluster.base import Cluster
 from podconform.common.objects import is_ready
 from podconform.deploy.subject import Subject
@@ -231,3 +232,18 @@ def test_no_distribution_suffix_in_tags(environment: Environment, release: Relea
     found = suffixed_images(environment, release)
 
     assert not found, "\n".join(["no registry has these images; cut the version down to vX.Y.Z:", *found])
+
+
+@pytest.fixture
+def whole_subject(subject: Subject) -> Subject:
+    """A check that asks for `subject` itself is repeated for each namespace, and this one covers them all at once."""
+    return subject
+
+
+def test_every_mutator_tested(environment: Environment, whole_subject: Subject) -> None:
+    """Every webhook that can change a pod or a pod template MUST be shown to change one."""
+    if untested := untested_mutators(environment, whole_subject):
+        raise Inconclusive(
+            f"no pod was shown to be changed by {', '.join(untested)}, and some webhooks damage only those that they"
+            " change. Give a pod that triggers it, with `namespaceLabels` of its own if it needs them"
+        )

@@ -45,6 +45,6 @@ def test_content_is_mounted(admission: Admission, examples: Examples) -> None:
     require_image_volume_runtime(admission.sandbox)
 
     result = admission.run(pod := examples.pod("image-volume"))
-    with unless_held_up(admission.sandbox, pod, admission.environment.target.mutated_pods[0]):
+    with unless_held_up(admission.sandbox, pod, admission.environment.target.trigger):
         read = ending_of(admission.sandbox, result.stored, "app").get("message")
         assert read == "podconform", f"reading the image volume gave {read!r}\n{result.explanation}"

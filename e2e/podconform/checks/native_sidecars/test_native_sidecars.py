@@ -59,7 +59,7 @@ def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -
     result = admission.run(pod := examples.pod("sidecar-with-probes"))
     result.assert_intact()
 
-    with unless_held_up(admission.sandbox, pod, admission.environment.target.mutated_pods[0]):
+    with unless_held_up(admission.sandbox, pod, admission.environment.target.trigger):
         saw = ending_of(admission.sandbox, result.stored, "app").get("message")
         assert saw == "the sidecar answered", f"the app reports {saw!r}"
 
@@ -67,7 +67,7 @@ def test_sidecar_runs_before_the_app(admission: Admission, examples: Examples) -
 @requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)
 def test_job_completes(admission: Admission, examples: Examples) -> None:
     """A Job MUST complete while its sidecar would run for ever."""
-    example, trigger = examples.pod("native-sidecar"), admission.environment.target.mutated_pods[0]
+    example, trigger = examples.pod("native-sidecar"), admission.environment.target.trigger
     pod = with_overlay(example, trigger)
     job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}}
     template = {"metadata": pod["metadata"], "spec": pod["spec"]}

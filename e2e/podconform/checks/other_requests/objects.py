@@ -69,7 +69,7 @@ class ObjectRequests:
 
     def expect_enough(self) -> None:
         """After `conclude`: the sweeps must have covered enough, and a webhook for workloads alone must have acted."""
-        if not self._requests.subject.webhooks():
+        if self._target.mutated_pods and not self._requests.subject.webhooks():
             expect(self._mutated, f"{self._requests.sender.webhook} changed no workload that should trigger it")
         if self._shortfalls:
             raise Inconclusive(self._shortfalls[0])
@@ -80,7 +80,7 @@ class ObjectRequests:
 
     def use_subresources(self) -> None:
         cases: dict[str, Case] = {
-            f"{name} of a {kind.kind}": partial(self._patching, kind, self._target.mutated_pods[0], change, subresource)
+            f"{name} of a {kind.kind}": partial(self._patching, kind, self._requests.trigger, change, subresource)
             for kind in (*WORKLOADS, *OTHER_RESOURCES)
             for subresource, change in _SUBRESOURCES.items()
             if self._requests.matches("UPDATE", name := f"{kind.plural}/{subresource}", kind.group)
@@ -98,9 +98,9 @@ class ObjectRequests:
         return self._requests.matches(operation, resource.plural, resource.group)
 
     def _triggers(self) -> dict[str, Json]:
-        mutated, untouched = self._target.mutated_pods, self._target.untouched_pods
+        mutated = self._target.mutated_pods
         triggers = {f"with trigger {n}" if mutated[1:] else "with the trigger": pod for n, pod in enumerate(mutated, 1)}
-        return triggers | {"with no trigger": untouched[0] if untouched else {}}
+        return triggers | {"with no trigger": self._requests.no_trigger}
 
     @cached_property
     def _batches(self) -> list[Batch]:
@@ -132,7 +132,7 @@ class ObjectRequests:
         return lambda: self._damage(resource, control, patch())
 
     def _deleting(self, resource: Resource) -> Send:
-        path = self._api.path_of(self._older(resource, self._target.mutated_pods[0]))
+        path = self._api.path_of(self._older(resource, self._requests.trigger))
 
         def send() -> list[Change]:
             self._api.request("DELETE", path, {"propagationPolicy": "Background"})
@@ -156,7 +156,10 @@ class ObjectRequests:
         def send() -> list[Change]:
             is_mutated = bool(diff_pods(control(base), admit(base)))
             sweeper = FieldSweep(Detour(requests.sender, control, admit), base)
-            sweep = sweeper.run((lambda result: bool(result.changes)) if is_mutated else None, self._batches)
+            sweep = sweeper.run(
+                (lambda result: bool(result.changes)) if is_mutated else None, self._batches, parents=True
+            )
+            requests.swept += sweep.results
             requests.trials += sweep.trials(lambda groups: f"{words} and {', '.join(fields.paths_of(groups))}")
             coverage = FieldCoverage(fields, [result for result in sweep.results if result.changes or not is_mutated])
             if shortfall := too_few_fields(coverage.share, coverage):

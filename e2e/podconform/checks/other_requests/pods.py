@@ -126,13 +126,12 @@ class PodRequests:
             suffix = f" (trigger {number})" if len(self._target.mutated_pods) > 1 else ""
             pods[f"a pod older than the webhook{suffix}"] = partial(self._store, trigger, CONTROL_MANAGER)
             pods[f"a mutated pod{suffix}"] = partial(self._store, trigger, FIELD_MANAGER)
-        untouched = self._target.untouched_pods[0] if self._target.untouched_pods else {}
-        return pods | {"an older pod with no trigger": partial(self._store, untouched, CONTROL_MANAGER)}
+        return pods | {"an older pod with no trigger": partial(self._store, self._requests.no_trigger, CONTROL_MANAGER)}
 
     def _full_pods(self) -> dict[str, Json]:
         """Generated pods ask for the host's files and more, so they are stored only in a cluster that is ours."""
         environment, sender = self._requests.environment, self._requests.sender
-        base = self._requests.pod(self._target.mutated_pods[0])
+        base = self._requests.pod(self._requests.trigger)
         sidecar = {"spec": {"initContainers": environment.examples.pod("native-sidecar")["spec"]["initContainers"]}}
         pods = {"an older pod with a native sidecar": merge_pods(base, sidecar)}
         if environment.is_disposable:

@@ -29,6 +29,7 @@ from podconform import (
 from podconform.common.text import abridged, reasons_under
 from podconform.deploy.bypass import Bypass
 from podconform.deploy.subject import Subject
+from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import BypassSender
 from podconform.engine.trial import judge, trial
 from podconform.kube.api import FIELD_MANAGER
@@ -61,6 +62,10 @@ class OtherRequests:
     def __init__(self, environment: Environment, subject: Subject, findings: Findings) -> None:
         self.environment, self.subject, self.findings = environment, subject, findings
         self.api, self.target = environment.api, environment.target
+        pods = self.target.mutated_pods or self.target.untouched_pods or self.target.unseen_pods
+        self.trigger = pods[0]
+        self.no_trigger = [*self.target.untouched_pods, {} if self.target.mutated_pods else self.trigger][0]
+        self.swept: list[AdmissionResult] = []  # templates, for the ledger
         self.owns = tuple(map(in_a_pod, self.target.owns))
         self.trials = Trials[list[Change]]()
         self._unseen: list[str] = []  # admitted, with no call to the webhook
@@ -71,7 +76,7 @@ class OtherRequests:
     def sandbox(self) -> Sandbox:
         """Given once the webhook answers, and is shown not to see controls."""
         sandbox = self.environment.new_sandbox()
-        marker = merge_values(self._plain(self.target.mutated_pods[0]), {"metadata": {"namespace": sandbox.namespace}})
+        marker = merge_values(self._plain(self.trigger), {"metadata": {"namespace": sandbox.namespace}})
         if self.subject.webhooks():
             Admission(self.environment, self.subject, sandbox).control(marker)
         elif workload := next((kind for kind in WORKLOADS if self.matches("CREATE", kind.plural, kind.group)), None):
@@ -105,6 +110,9 @@ class OtherRequests:
         self.sender.operation = operation
         trials = trial(self.sender, cases.items())
         self.trials += trials
+        if swept := self.swept:
+            changed, self.swept = sum(bool(result.changes) for result in swept), []
+            self.environment.ledger.add_pods(trials.calls, [result.control for result in swept], changed)
         if not trials.calls.made:
             self._unseen += [words for words, _ in trials.admitted]
 

@@ -1,6 +1,5 @@
 """Fields of later Kubernetes versions. An API server prunes invented fields, so these pods go to the webhook itself."""
 
-import json
 from contextlib import ExitStack
 from typing import Any
 
@@ -53,10 +52,9 @@ class _Webhooks:
         self._posts: dict[Hook, Post] = {}
         for hook in (hook for hook in admission.subject.hooks() if sees_new_pods(hook.entry)):
             self._posts[hook] = stack.enter_context(environment.calling(hook.entry))
-            if admission.subject.skips_dry_runs:
-                if not environment.is_disposable:
-                    raise Inconclusive(f"{admission.webhook} skips dry runs, and this cluster is not the suite's own")
-                self._posts[hook] = _for_real(self._posts[hook])
+        self._dry_run = not admission.subject.skips_dry_runs
+        if not (self._dry_run or environment.is_disposable):
+            raise Inconclusive(f"{admission.webhook} skips dry runs, and this cluster is not the suite's own")
         self.fields = builtin_fields()
         self._sender = Detour(admission.sender, self._control, self._admit, self.fields)
         self.batches = [batch for batch in self.fields.batches if batch[0].is_invented]
@@ -81,18 +79,9 @@ class _Webhooks:
         pod = with_defaults(pod)
         for hook, post in self._posts.items():
             if hook.may_see(self._namespace, pod):
-                pod = admitted_pod(hook.name, ask(post, pod, self._namespace.name, review_version(hook.entry)))
+                answer = ask(post, pod, self._namespace.name, review_version(hook.entry), dry_run=self._dry_run)
+                pod = admitted_pod(hook.name, answer)
         return pod
-
-
-def _for_real(post: Post) -> Post:
-    def real(body: bytes) -> bytes:
-        review = json.loads(body)
-        review["request"]["dryRun"] = False
-        del review["request"]["options"]["dryRun"]
-        return post(json.dumps(review).encode())
-
-    return real
 
 
 def _invented(value: Any, at: tuple[str, ...] = ()) -> set[tuple[str, ...]]:

@@ -32,6 +32,7 @@ class PodFields:
         self._admission, self._sender, self._findings = admission, admission.sender, findings
         self._target = admission.environment.target
         self._plain = admission.environment.examples.pod("plain")
+        self._real: list[AdmissionResult] = []
         self._invalid: Refusals = {}
         self._trials = Trials[AdmissionResult]()
 
@@ -58,7 +59,7 @@ class PodFields:
 
         sender = self._sender
         valid = FieldSweep(sender, base({})).valid(with_other_values(sender, base({})))  # once, not for each trigger
-        sweeps = [FieldSweep(sender, base(overlay)).run(is_engaged, valid.kept) for overlay in overlays]
+        sweeps = [FieldSweep(sender, base(overlay)).run(is_engaged, valid.kept, parents=True) for overlay in overlays]
         self._invalid |= valid.removed
         for sweep in sweeps:
             self._invalid |= sweep.valid.removed
@@ -66,6 +67,11 @@ class PodFields:
         # Once more, with no refusal among them, so that the metrics prove who was called.
         pods = [result.sent for sweep in sweeps for result in sweep.results]
         proven = self._admission.trial((f"generated pod {number}", pod) for number, pod in enumerate(pods, 1))
+        if self._admission.environment.is_disposable and not self._admission.subject.skips_dry_runs:
+            # It may do more to a real pod. These ask for the host's files, so only our own cluster stores them.
+            real = self._admission.trial(((f"{name}, for real", r.sent) for name, r in proven.admitted), dry_run=False)
+            self._trials += real
+            self._real += [result for _, result in real.admitted]
         self._trials += proven
         if pods and len(proven.admitted) == len(proven):
             self._admission.expect_answered(proven.calls)
@@ -97,7 +103,7 @@ class PodFields:
                 self._findings.attach(title, "\n".join(lines))
 
         failures = []
-        if damage := [change for result in results for change in result.damage]:
+        if damage := [change for result in (*results, *self._real) for change in result.damage]:
             failures.append(explain_damage(webhook, damage, every_field_sent=coverage.share >= ENOUGH))
         if refusals := judge(self._trials, self._findings, webhook):
             failures.append(refusals)

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from podconform.checks.probe.registration import Registration
 from podconform.checks.probe.runner import Probe
+from podconform.checks.probe.validator import Validator
 from podconform.checks.probe.variants import ORDINARY_POD, placed
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.engine.trial import Fate
-from podconform.pods.defaults import with_defaults
-from podconform.review.client import WebhookClient, ask
+from podconform.pods.defaults import with_defaults, with_token
+from podconform.review.client import Post, WebhookClient, ask
+from podconform.review.hooks import review_version
 from podconform.review.protocol import Admitted
 
 
@@ -21,25 +23,27 @@ from podconform.review.protocol import Admitted
 class Endpoint:
     url: str
     ca: Path | None
-    timeout: float
+    timeout_scale: float
     owns: tuple[str, ...]
     pods: Mapping[str, Json]  # by the words that name them
     registration: Registration
     denies: tuple[str, ...] = ()
+    validator: Validator | None = None
 
     def client(self, *, limit_memory: bool = True) -> WebhookClient:
-        return WebhookClient(self.url, self.ca, self.timeout, limit_memory=limit_memory)
+        seconds = self.registration.timeout_seconds
+        timeout = min(seconds * self.timeout_scale, 86_400)
+        return WebhookClient(self.url, self.ca, timeout, limit_memory=limit_memory, timeout_seconds=seconds)
 
-    def trial_pods(self) -> Iterator[Json]:
+    def trial_pods(self, post: Post) -> Iterator[Json]:
         """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""
         yield from self.pods.values()
-        with contextlib.closing(self.client()) as client:
-            for pod in (self.registration.selected(ORDINARY_POD), *self.pods.values()):
-                pod = with_defaults(placed(pod, self.registration.namespace))
-                namespace = pod["metadata"]["namespace"]
-                version = self.registration.review_version(pod, namespace)
-                if version and isinstance(answer := ask(client.post, pod, namespace, version), Admitted):
-                    yield answer.pod
+        for pod in (self.registration.selected(ORDINARY_POD), *self.pods.values()):
+            pod = with_token(with_defaults(placed(pod, self.registration.namespace)))
+            namespace = pod["metadata"]["namespace"]
+            hook = self.registration.hook_for(pod, namespace)
+            if hook and isinstance(answer := ask(post, pod, namespace, review_version(hook.entry)), Admitted):
+                yield answer.pod
 
     @cached_property
     def probed(self) -> Probe:
@@ -48,7 +52,7 @@ class Endpoint:
             raise CannotTell(f"the rules in {self.registration.file} match workloads and no new pod; --k8s tests those")
         with contextlib.closing(self.client()) as client:
             probe = Probe(self.url, client.post, self.owns, self.registration, self.denies)
-            probe.run(self.pods)
+            probe.run(self.pods, self.validator)
         if names := ", ".join(self.registration.left_out):
             probe.findings.notes.append(f"Not tested, as they are served at another path: {names}.")
         if self.registration.conditional_hooks and not self.registration.meets_conditions:

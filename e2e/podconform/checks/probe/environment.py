@@ -13,6 +13,7 @@ from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.common.errors import CannotTell, Inconclusive, NotRun
 from podconform.common.objects import Json, merge_values, name_of
 from podconform.common.selectors import NAME_LABEL, labels_meeting
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import GATES
 from podconform.deploy.bypass import Bypass
 from podconform.deploy.environment import Environment
@@ -20,8 +21,10 @@ from podconform.deploy.release import Release
 from podconform.deploy.subject import Registered, Subject
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.conditions import Conditions
+from podconform.engine.reach import reach_every_mutator
 from podconform.engine.trial import Fate
 from podconform.kube.api import ApiError
+from podconform.kube.calls import parse_calls, read_metrics
 from podconform.review.client import CallFailed, WebhookClient
 from podconform.review.hooks import MUTATING, Hook
 from podconform.target.model import Chart, Target
@@ -76,13 +79,23 @@ class ProbeEnvironment(Environment):
         self._relay: Relay | None = None
         self._idle: queue.SimpleQueue[WebhookClient] = queue.SimpleQueue()
         self._namespaces: set[str] = set()
+        self._failed_directly = 0
         self._untriggered = NEVER_MUTATED
 
     def start(self) -> None:
         self.start_cluster({})
         self._create_named_objects()
+        before = read_metrics(self.api)
         self._register()
         self._sort_pods()
+        if self.target.mutated_pods:
+            reach_every_mutator(self, self._registered)
+            self.clear_sandboxes()
+        metrics = read_metrics(self.api)
+        for name in self.ledger.mutators:  # it was up from the start, so no failed call is excused
+            self.ledger.add_calls(name, parse_calls(metrics, [name], "") - parse_calls(before, [name], ""))
+        for mutator in list(self.ledger.mutators.values())[:1]:
+            mutator.failed += self._failed_directly
 
     def stop(self) -> None:
         try:
@@ -122,9 +135,19 @@ class ProbeEnvironment(Environment):
         finally:
             self._idle.put(client)
 
+    def _direct(self, review: bytes) -> bytes:
+        """For a call that no API server counts."""
+        try:
+            return self._forward(review)
+        except CallFailed:
+            if self.lost_calls:
+                raise CannotTell(self.lost_calls[-1]) from None
+            self._failed_directly += 1
+            raise
+
     def _create_named_objects(self) -> None:
         """Those of the user's pods, before and after the webhook. If one cannot be made, a refusal says so."""
-        specs = [pod.get("spec") or {} for pod in self.endpoint.trial_pods()]
+        specs = [pod.get("spec") or {} for pod in self.endpoint.trial_pods(self._direct)]
         objects = {(obj["kind"], name_of(obj)): obj for spec in reversed(specs) for obj in objects_named_by(spec)}
         accounts = [obj for obj in objects.values() if obj["kind"] == "ServiceAccount"]
         self.target = replace(self.target, manifests=tuple(accounts))  # for each namespace
@@ -137,7 +160,11 @@ class ProbeEnvironment(Environment):
 
     def _register(self) -> None:
         registration, relayed = self.endpoint.registration, {"clientConfig": self.serve(self._forward)}
-        defaults = {} if registration.file else {"timeoutSeconds": max(1, min(30, int(self.endpoint.timeout)))}
+        defaults = (
+            {}
+            if registration.file
+            else {"timeoutSeconds": max(1, min(30, int(Timeout.CALL * self.endpoint.timeout_scale)))}
+        )
         names = {hook.configuration for hook in registration.hooks}
         for name in names:
             own = [hook.entry for hook in registration.hooks if hook.configuration == name]

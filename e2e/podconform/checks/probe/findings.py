@@ -8,12 +8,14 @@ from enum import StrEnum
 from typing import Any
 
 from podconform.checks.probe.registration import Registration
+from podconform.common.errors import NotRunCause
 from podconform.common.objects import Json
 from podconform.common.text import one_line
 from podconform.engine.fields import Coverage, too_few_fields
 from podconform.engine.result import Findings
 from podconform.engine.senders import DirectSender, admitted_pod
-from podconform.engine.trial import Fate, Trials, judge
+from podconform.engine.trial import Fate, Trials, fate_of, judge
+from podconform.kube.api import ApiError
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Change, Kind
 from podconform.pods.diff import diff_pods
@@ -22,9 +24,11 @@ from podconform.pods.schema import FieldPath
 from podconform.reporting.checklist import exit_code_of, result_of
 from podconform.reporting.report import CheckResult, Outcome
 from podconform.review.client import Post, ask
+from podconform.review.hooks import Hook, Mutator, review_version
 from podconform.review.protocol import Unanswered
 
 _MAX_ITEMS = 12
+NOT_VALIDATED = "Its output was not validated."
 NEVER_MUTATED = (
     "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
     "Give a pod that triggers it with --pod."
@@ -38,6 +42,7 @@ class ProbeCheck(StrEnum):
     IDEMPOTENCE = "idempotence"
     NAMESPACE = "namespace"
     REPEATABILITY = "repeatability"
+    VALIDITY = "validity"
 
 
 REQUIREMENTS = {
@@ -47,6 +52,7 @@ REQUIREMENTS = {
     ProbeCheck.IDEMPOTENCE: "Its own output, sent again, MUST NOT change.",
     ProbeCheck.NAMESPACE: "The namespace SHOULD be taken from the request.",
     ProbeCheck.REPEATABILITY: "A pod MUST get the same answer again and after others, but for random names and times.",
+    ProbeCheck.VALIDITY: "What it makes of a valid pod MUST be valid.",
 }
 
 
@@ -54,8 +60,9 @@ REQUIREMENTS = {
 class ProbeFindings:
     coverage: Coverage  # of the pods that it admitted
     mutated_coverage: Coverage
-    reviews: int = 0
-    mutated: int = 0
+    calls: Mutator = field(default_factory=lambda: Mutator(""))
+    failed_call: str = ""  # why the first one did
+    validated: int | None = None  # answers; None if no API server was asked
     invented: set[FieldPath] = field(default_factory=set)
     damage: list[Change] = field(default_factory=list)
     rejected: Trials[Any] = field(default_factory=Trials)  # every pod that was not admitted
@@ -80,6 +87,9 @@ class ProbeFindings:
             result.warnings = list(dict.fromkeys(remarks[check].warnings))
             result.notes = self._notes() + ([doubts] if doubts and failures[check] else [])
             results.append(result)
+        if self.validated is None:
+            validity = results[-1]
+            validity.outcome, validity.cause, validity.message = Outcome.NOT_RUN, NotRunCause.DESELECTED, NOT_VALIDATED
         return results
 
     def outcome(self, check: ProbeCheck) -> Outcome:
@@ -90,10 +100,12 @@ class ProbeFindings:
         return exit_code_of(self.results())
 
     def _notes(self) -> list[str]:
+        calls = self.calls
+        reviews = calls.answered + calls.denied + calls.failed
         return [
-            f"Sent {self.reviews} reviews; {self.mutated} were answered with a mutation.",
+            f"Sent {reviews} reviews; {calls.changed} were answered with a mutation.",
             f"Coverage: {self.coverage}, and {len(self.invented)} invented fields.",
-            *([f"On mutated pods: {self.mutated_coverage}."] if self.mutated else []),
+            *([f"On mutated pods: {self.mutated_coverage}."] if calls.changed else []),
             *(one_line(note, 1000) for note in dict.fromkeys(self.notes)),
         ]
 
@@ -112,6 +124,8 @@ class ProbeFindings:
             lines.append(explain_damage(webhook, damage, every_field_sent=every_field_sent, as_flags=True))
         trials = Trials(each for each in self.rejected if of_fate.get(each.fate, ProbeCheck.FIELDS) == check)
         lines += filter(None, [judge(trials, remarks, webhook)])
+        if check == ProbeCheck.PROTOCOL and self.calls.failed and not lines:
+            lines.append(f"{self.calls.failed} of its calls failed, such as: {one_line(self.failed_call, 600)}")
         return "\n".join([*lines, *self.failures[check][:_MAX_ITEMS]])
 
 
@@ -129,22 +143,38 @@ class ProbeSender(DirectSender):
         super().__init__("it", owns, post, denies=denies)
         self._registration, self._findings = registration, findings
         self._damaged: set[object] = set()
-        self.has_answered = False
+        self.has_answered, self.dry_run = False, True
 
     def selects(self, pod: Json) -> bool:
-        return bool(self._registration.review_version(pod, pod["metadata"]["namespace"]))
+        return bool(self._hook_for(pod, pod["metadata"]["namespace"]))
 
     def ask(self, pod: Json, namespace: str = "") -> Json:
         """The answer for the pod exactly as it is given, or the pod itself if its configuration keeps it away."""
         namespace = namespace or pod["metadata"]["namespace"]
-        if not (version := self._registration.review_version(pod, namespace)):
+        if not (hook := self._hook_for(pod, namespace)):
             return pod
-        self._findings.reviews += 1
-        answer = ask(self.post, pod, namespace, version)
+        answer, calls = (
+            ask(self.post, pod, namespace, review_version(hook.entry), dry_run=self.dry_run),
+            self._findings.calls,
+        )
         self.has_answered |= not isinstance(answer, Unanswered)
-        stored = admitted_pod(self.webhook, answer)
-        self._findings.mutated += stored is not pod
+        try:
+            stored = admitted_pod(self.webhook, answer)
+        except ApiError as error:
+            if fate_of(error, self.denies) != Fate.UNANSWERED:
+                calls.denied += 1
+            elif "namespace" in pod["metadata"]:  # no API server of today sends any other pod
+                calls.failed += 1
+                self._findings.failed_call = self._findings.failed_call or str(error)
+            raise
+        calls.answered += 1
+        calls.changed += stored is not pod
         return stored
+
+    def _hook_for(self, pod: Json, namespace: str) -> Hook | None:
+        """A real pod goes only to a webhook that says that it has no side effects."""
+        hook = self._registration.hook_for(pod, namespace)
+        return hook if hook and (self.dry_run or hook.entry.get("sideEffects") == "None") else None
 
     def admit(self, pod: Json, *, generated: bool = False) -> Json:
         """Gives the pod the API server's defaults, and records damage and coverage too."""
@@ -153,6 +183,7 @@ class ProbeSender(DirectSender):
         changes = [] if stored is pod else diff_pods(pod, stored)
         if changes or self.selects(pod):
             self._findings.coverage.add(pod)
+            self._findings.calls.fields = len(self._findings.coverage.sent)
         if changes:
             self._findings.mutated_coverage.add(pod)
         for change in unowned(changes, self.owns):

@@ -15,7 +15,6 @@ from podconform.review.hooks import (
     Hook,
     Namespace,
     path_of,
-    review_version,
     sees_new_pods,
     sees_new_workloads,
     triggers,
@@ -29,13 +28,14 @@ _SELECTOR = {"matchLabels?": {"*": str}, "matchExpressions?": [{"key": str, "ope
 _WEBHOOK = {
     "name": str,
     "admissionReviewVersions": [str],
+    "timeoutSeconds?": int,
     "rules?": [{"operations": [str], "apiGroups": [str], "resources": [str]}],
     "namespaceSelector?": _SELECTOR,
     "objectSelector?": _SELECTOR,
     "matchConditions?": [{"expression": str}],
     "clientConfig?": {"url?": str, "service?": {"path?": str}},
 }
-_KIND_WORDS: dict[type, str] = {str: "text", list: "a list", dict: "a map"}
+_KIND_WORDS: dict[type, str] = {str: "text", int: "a number", list: "a list", dict: "a map"}
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,12 @@ class Registration:
         """The pod with the labels and annotations that the first webhook for pods asks for."""
         return merge_values(pod, {"metadata": triggers(self.leading_hooks[0])})
 
-    def review_version(self, pod: Json, namespace: str) -> str:
-        """Of the first webhook that the pod reaches, or empty. Any namespace but kube-system is taken to opt in."""
+    @property
+    def timeout_seconds(self) -> int:
+        return int(self.leading_hooks[0].entry.get("timeoutSeconds") or 10)
+
+    def hook_for(self, pod: Json, namespace: str) -> Hook | None:
+        """The first webhook that the pod reaches. Any namespace but kube-system is taken to opt in."""
         for hook in self.pod_hooks:
             labels = {} if namespace == "kube-system" else labels_meeting(hook.entry.get("namespaceSelector") or {})
             if not hook.may_see(Namespace(namespace, labels | {NAME_LABEL: namespace}), pod):
@@ -83,8 +87,8 @@ class Registration:
                 and not self.meets_conditions(hook, pod, namespace)
             ):
                 continue
-            return review_version(hook.entry)
-        return ""
+            return hook
+        return None
 
 
 EVERY_POD = Registration(
@@ -137,7 +141,7 @@ def _hooks_in(document: Document, file: Path) -> list[Hook]:
 
 
 def _mismatch(value: Any, shape: Any, at: Location) -> tuple[Location, str] | None:
-    kind: type = shape if shape is str else type(shape)
+    kind: type = shape if isinstance(shape, type) else type(shape)
     if not issubclass(type(value), kind):
         return at, "is missing" if value is None else f"must be {_KIND_WORDS[kind]}"
     children: list[tuple[Any, Any, Any]] = []

@@ -1,10 +1,11 @@
 """Runs a probe: which pods go to the webhook, and what follows from each answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from podconform.checks.probe.findings import ProbeCheck, ProbeFindings, ProbeSender
 from podconform.checks.probe.registration import EVERY_POD, Registration
+from podconform.checks.probe.validator import Validator
 from podconform.checks.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, merge_values
@@ -14,15 +15,18 @@ from podconform.engine.repetition import Repetition
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import Detour
 from podconform.engine.sweep import FieldSweep
-from podconform.engine.trial import Fate, trial
-from podconform.kube.api import ApiError
+from podconform.engine.trial import Fate, Trial, judge, trial
+from podconform.kube.api import ApiError, Denial, FailedCall
 from podconform.pods.changes import Change, describe
+from podconform.pods.files import file_of
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.schema import builtin_schema
 from podconform.pods.variation import Variation
 from podconform.review.client import Post
 
 _MOST_REPEATED = 3  # pods
+_MOST_VALIDATED = 200  # answers that are kept until the API server is up
+_FOR_REAL = ", when it is no dry run,"
 _ORDINARY = "an ordinary pod"
 _ELSEWHERE = "podconform-elsewhere"
 _ONLY_BEFORE_1_24 = "Read request.namespace: only from Kubernetes 1.24 on does the API server copy it into the pod."
@@ -43,12 +47,16 @@ class Probe:
         self.findings = ProbeFindings(Coverage(builtin_schema()), Coverage(builtin_schema()))
         self._sender = ProbeSender(post, owns, denies, registration, self.findings)
         self._variation = Variation()
+        self._mutated: dict[str, AdmissionResult] = {}  # the starting pods and their variants
+        self._bases: dict[str, Json] = {}  # the starting pods that it mutates
         self.triggers: dict[str, Json] = {}  # pods of our own that it mutates, sought if it mutates none of the user's
 
-    def run(self, pods: Mapping[str, Json]) -> ProbeFindings:
+    def run(self, pods: Mapping[str, Json], validator: Validator | None = None) -> ProbeFindings:
         """Raises CannotTell unless something already failed."""
         try:
             self._try_all(pods)
+            if validator:
+                self._check_validity(validator)
         except CannotTell as error:
             if self.findings.exit_code != 1 or not self._sender.has_answered:
                 raise
@@ -61,26 +69,37 @@ class Probe:
         repetition = Repetition(Detour(sender, sender.control, lambda pod: sender.ask(sender.control(pod))))
         repetition.begin(list(pods.values())[:_MOST_REPEATED])
         pods[_ORDINARY] = self._registration.selected(placed(ORDINARY_POD, namespace))
-        kept_away = [name for name, pod in pods.items() if not sender.selects(sender.control(pod))]
-        notes += [f"Its configuration keeps {name} from it." for name in kept_away]
-        if not (pods := {name: pod for name, pod in pods.items() if name not in kept_away}):
+        if not (selected := self._selected(pods)):
             raise CannotTell("--configuration selects none of the pods; give one that it selects with --pod")
-        results = self._send(pods)
+        notes += [f"Its configuration keeps {name} from it." for name in pods if name not in selected]
+        changed = self._try_each(selected, "")
         if not sender.has_answered:
             reason = self.findings.rejected[0].reason.removeprefix("the call failed: ")
             raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(reason)}")
-        for name in (name for name in self.findings.rejected.reasons(Fate.DENIED) if name in given):
-            self.findings.doubts.append(f"It denies {name}, so nothing shows what it does to such a pod.")
-        mutated = {name: result.sent for name, result in results.items() if result.changes}
-        notes += [f"It did not mutate {name}." for name in results if name in given and name not in mutated]
+        self._repeat(repetition, {name: pod for name, pod in self._bases.items() if name != _ORDINARY} or self._bases)
+        sender.dry_run = False
+        changed |= self._try_each(self._selected(pods), _FOR_REAL)
+        sender.dry_run = True
+        notes += [f"It did not mutate {name}." for name in given if name not in changed]
+        for file in sorted(set(map(file_of, given)) - set(map(file_of, changed))):
+            self.findings.doubts.append(f"It changed no pod of {file}, so nothing shows what it does to such a pod.")
+
+    def _selected(self, pods: Mapping[str, Json]) -> dict[str, Json]:
+        return {name: pod for name, pod in pods.items() if self._sender.selects(self._sender.control(pod))}
+
+    def _try_each(self, pods: Mapping[str, Json], how: str) -> set[str]:
+        """Returns the names of those that it mutates. `how` follows each name in a message."""
+        results = self._send({name + how: pod for name, pod in pods.items()})
+        self._bases |= {name: result.sent for name, result in results.items() if result.changes}
         for name, result in results.items():
-            self._try(name, result, seek_trigger=not mutated)
-        for name, pod in list(self.triggers.items())[:1]:
-            notes.append(f"It mutates {name}, so that served as the trigger; --pod gives others.")
-            mutated[name] = pod
+            self._try(name, result, seek_trigger=not self._bases)
+        if self.triggers and not self._bases:
+            name, pod = next(iter(self.triggers.items()))
+            self.findings.notes.append(f"It mutates {name}, so that served as the trigger; --pod gives others.")
+            self._bases[name] = pod
             for result in self._send({name: pod}).values():
                 self._try(name, result, seek_trigger=False)
-        self._repeat(repetition, {name: pod for name, pod in mutated.items() if name != _ORDINARY} or mutated)
+        return {name for name in pods if name + how in self._bases}
 
     def _send(self, pods: Mapping[str, Json]) -> dict[str, AdmissionResult]:
         """Returns those that are admitted. Each that is mutated is sent again as its own output."""
@@ -88,6 +107,8 @@ class Probe:
         self.findings.rejected += [each for each in trials if each.fate != Fate.ADMITTED]
         for name, result in trials.admitted:
             self._check_idempotence(name, result)
+            if result.changes and len(self._mutated) < _MOST_VALIDATED:
+                self._mutated[name] = result
         return dict(trials.admitted)
 
     def _try(self, name: str, base: AdmissionResult, *, seek_trigger: bool) -> None:
@@ -103,7 +124,7 @@ class Probe:
             self._seek_trigger(name, sweep)
 
     def _check_fields(self, name: str, sweep: FieldSweep, *, mutates: bool) -> None:
-        swept = sweep.run((lambda result: bool(result.changes)) if mutates else None)
+        swept = sweep.run((lambda result: bool(result.changes)) if mutates else None, parents=mutates)
         left_out = {sample for groups in swept.rejected.values() for group in groups for sample in group}
         sent = {sample for batch in swept.valid.kept for sample in batch} - left_out
         self.findings.invented |= {sample.path for sample in sent if sample.is_invented}
@@ -167,6 +188,39 @@ class Probe:
                 return first.stored
 
         return self._variation.beyond_chance(first.stored, other, ask_again)
+
+    def _check_validity(self, validator: Validator) -> None:
+        """The answers so far, and then those for all the fields that this API server takes in a new pod."""
+        sender, findings, valid = self._sender, self.findings, validator.validated
+
+        def case(result: AdmissionResult) -> Callable[[], Json]:
+            valid(result.control)
+            return partial(valid, result.stored)
+
+        trials = trial(sender, [(name, partial(case, result)) for name, result in self._mutated.items()])
+        left_out = trials.reasons(Fate.LEFT_OUT)
+        for name, pod in list(self._bases.items())[:_MOST_REPEATED]:
+            if name in left_out:
+                findings.doubts.append(f"Even with no webhook, the API server refuses {name}: {left_out[name]}")
+            elif not trials.reasons(Fate.REFUSED):  # or each field would be blamed for it
+                sender.dry_run = _FOR_REAL not in name
+                asking = Detour(
+                    sender,
+                    lambda pod: valid(sender.control(pod)),
+                    lambda pod: valid(sender.ask(sender.control(pod))),
+                    validator.fields,
+                )
+                swept = FieldSweep(asking, pod).run(parents=True)
+                trials += [Trial(name, Fate.ADMITTED, result=result.stored) for result in swept.results]
+                trials += [
+                    each
+                    for each in swept.trials(partial(self._with, name))
+                    if not isinstance(each.error, Denial | FailedCall)
+                ]
+        findings.validated = len(trials.admitted)
+        findings.notes.append(f"An API server found {findings.validated} of its answers valid.")
+        if failure := judge(trials, findings.remarks[ProbeCheck.VALIDITY], self._url):
+            findings.failures[ProbeCheck.VALIDITY].append(failure)
 
     def _repeat(self, repetition: Repetition, mutated: Mapping[str, Json]) -> None:
         for pod in list(mutated.values())[:_MOST_REPEATED]:

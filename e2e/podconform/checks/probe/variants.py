@@ -55,6 +55,7 @@ def _without(pod: Json, *keys: str) -> Json:
 def _without_volumes(pod: Json) -> Json:
     pod = copy.deepcopy(pod)
     pod["spec"].pop("volumes", None)
+    pod["spec"]["automountServiceAccountToken"] = False  # or the API server adds one
     for container in pod["spec"]["containers"] + dig(pod, "spec", "initContainers", default=[]):
         container.pop("volumeMounts", None)
         container.pop("volumeDevices", None)

@@ -103,7 +103,7 @@ def enforce_quota(admission: Admission, on: str) -> None:
 
 def longest_account(admission: Admission) -> str:
     """A copy of the first trigger's ServiceAccount, whose annotations may be what the webhook goes by."""
-    original = dig(admission.environment.target.mutated_pods[0], "spec", "serviceAccountName", default="default")
+    original = dig(admission.environment.target.trigger, "spec", "serviceAccountName", default="default")
     found = admission.environment.api.find("ServiceAccount", original, admission.sandbox.namespace)
     metadata = {key: dig(found, "metadata", key) for key in ("labels", "annotations")}
     metadata["name"] = dns_name("account", LONGEST_SUBDOMAIN)

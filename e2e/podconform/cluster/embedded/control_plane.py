@@ -163,10 +163,14 @@ class ControlPlane:
     programs: dict[str, Path]
 
     def __init__(
-        self, version: Version, progress: Callable[[str], None] = lambda _: None, controllers: bool = True
+        self,
+        version: Version,
+        progress: Callable[[str], None] = lambda _: None,
+        controllers: bool = True,
+        flags: Sequence[str] = (),
     ) -> None:
         """Without `controllers` there is no `complete`, and it also runs on macOS, which has no builds of them."""
-        self.version = version
+        self.version, self._flags = version, flags  # more for the API server
         self._servers = _KUBERNETES if controllers else _KUBERNETES[:1]
         self._progress = progress
         self._ports = Ports()
@@ -267,7 +271,9 @@ class ControlPlane:
         write_credentials(self.layout.folder, self.server)
 
     def _spawn_api_server(self) -> None:
-        self.spawn("kube-apiserver", [self.programs["kube-apiserver"], *api_server(self.version, self._port)])
+        self.spawn(
+            "kube-apiserver", [self.programs["kube-apiserver"], *api_server(self.version, self._port), *self._flags]
+        )
 
     def _spawn_controller(self, name: str) -> None:
         self.spawn(name, [self.programs[name], *_CONTROLLERS[name](self.version)])

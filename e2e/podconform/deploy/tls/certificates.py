@@ -32,7 +32,7 @@ class Backend:
             return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
 
     @contextmanager
-    def posting(self, cluster: Cluster, path: str) -> Iterator[Callable[[bytes], bytes]]:
+    def posting(self, cluster: Cluster, path: str, timeout_seconds: int = 10) -> Iterator[Callable[[bytes], bytes]]:
         """A function that posts to this pod, whatever its certificate, and raises only CallFailed."""
 
         def dial() -> socket.socket:
@@ -45,7 +45,9 @@ class Backend:
                 raise CallFailed(str(error)) from None
 
         url, timeout = f"https://{self.hostname}{path}", scaled(Timeout.DEFAULT)
-        client = WebhookClient(url, None, timeout, limit_memory=False, dial=dial, verify=False)
+        client = WebhookClient(
+            url, None, timeout, limit_memory=False, dial=dial, verify=False, timeout_seconds=timeout_seconds
+        )
         with ExitStack() as stack, closing(client):
             yield post
 

@@ -28,6 +28,10 @@ class Sample:
     def is_invented(self) -> bool:
         return self.path[-1] == INVENTED_FIELD
 
+    def sets(self, path: FieldPath) -> bool:
+        """Whether a pod with this sample has that field."""
+        return any(own[: len(path)] == path and value is not None for own, value in self.settings.items())
+
     def __str__(self) -> str:
         return ".".join(self.path)
 
