@@ -40,24 +40,84 @@ def test_only_objects_for_the_runs_or_the_charts_own_namespaces_are_kept():
     assert [obj["metadata"]["name"] for obj in objects_in(rendered)] == ["own", "own"]
 
 
-def role(*verbs):
-    rule = {"apiGroups": ["admissionregistration.k8s.io"], "resources": ["mutatingwebhookconfigurations"]}
-    return {"kind": "ClusterRole", "metadata": {"name": "a"}, "rules": [rule | {"verbs": verbs}]}
+ADMISSION, RBAC = "admissionregistration.k8s.io", "rbac.authorization.k8s.io"
+
+
+def role(verb, group=ADMISSION, resource="mutatingwebhookconfigurations", **more):
+    rule = {"apiGroups": [group], "resources": [resource], "verbs": ["watch" if group else "delete", verb]}
+    return {"kind": "ClusterRole", "metadata": {"name": "a"}, "rules": [rule | more]}
+
+
+def binding(name, kind="ClusterRoleBinding"):
+    return {"kind": kind, "metadata": {"name": "b"}, "roleRef": {"kind": "ClusterRole", "name": name}}
+
+
+def gathering(name, label):
+    selectors = [{"matchLabels": {label: "true"}}]
+    return {"kind": "ClusterRole", "metadata": {"name": name}, "aggregationRule": {"clusterRoleSelectors": selectors}}
+
+
+def policy_binding(name):
+    return {"kind": "MutatingAdmissionPolicyBinding", "metadata": {"name": "b"}, "spec": {"policyName": name}}
+
+
+INSTALLED = [
+    role("*", "*", "*") | {"metadata": {"name": "cluster-admin"}},
+    role("patch") | {"metadata": {"name": "injector", "labels": {"strong": "true"}}},
+    role("get") | {"metadata": {"name": "reader"}},
+]
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [role("create")],
+        [role("update")],
+        [role("patch", resourceNames=["its-own"])],
+        [role("patch", resource="validatingwebhookconfigurations")],
+        [role("update", resource="mutatingadmissionpolicies")],
+        [role("create", resource="validatingadmissionpolicybindings")],
+        [role("escalate", RBAC, "clusterroles", resourceNames=["a"])],
+        [role("bind", RBAC, "clusterroles")],
+        [role("impersonate", "", "groups")],
+        [role("create", "", "serviceaccounts/token")],
+        [role("create", "", "*/exec")],
+        [role("patch", "apps", "deployments")],
+        [role("list", "", "secrets")],
+        [binding("cluster-admin")],
+        [binding("injector")],
+        [gathering("all", "strong"), binding("all")],
+        [role("patch"), binding("a", "RoleBinding"), binding("a")],
+        [policy_binding("theirs")],
+    ],
+)
+@pytest.mark.parametrize("as_hooks", [False, True])
+def test_a_chart_that_could_widen_what_its_webhooks_see_is_refused(objects, as_hooks):
+    manifest, hooks = ([], objects) if as_hooks else (objects, [])
+    assert list(hazards(manifest, hooks, "run", INSTALLED))
 
 
 @pytest.mark.parametrize(
     ("manifest", "hooks", "refused"),
     [
-        ([role("get", "patch")], [], False),
-        ([role("create")], [], True),
-        ([{"kind": "ClusterRoleBinding", "roleRef": {"name": "cluster-admin"}}], [], True),
+        ([role("get"), binding("a"), binding("reader"), binding("absent")], [], False),
+        ([role("get", "", "secrets", resourceNames=["its-tls"])], [], False),
+        ([role("*", "example.com", "*")], [], False),
+        ([role("patch") | {"kind": "Role"}, binding("cluster-admin", "RoleBinding")], [], False),
+        ([role("list", "", "secrets"), binding("a", "RoleBinding")], [], False),
+        ([{"kind": "MutatingAdmissionPolicy", "metadata": {"name": "own"}}, policy_binding("own")], [], False),
         ([], [{"kind": "MutatingWebhookConfiguration", "metadata": {"name": "a"}}], True),
         ([], [{"kind": "Job", "metadata": {"name": "a", "namespace": "kube-system"}}], True),
         ([], [{"kind": "Job", "metadata": {"name": "a"}}], False),
     ],
 )
-def test_a_chart_that_would_get_past_the_post_renderer_is_refused(manifest, hooks, refused):
-    assert bool(list(hazards(manifest, hooks, "run"))) == refused
+def test_only_a_chart_that_would_get_past_the_post_renderer_is_refused(manifest, hooks, refused):
+    assert bool(list(hazards(manifest, hooks, "run", INSTALLED))) == refused
+
+
+def test_a_chart_that_patches_its_own_ca_bundle_is_told_what_to_do():
+    (hazard,) = hazards([role("patch")], [], "run", [])
+    assert "ClusterRole a lets it patch mutatingwebhookconfigurations" in hazard and "cert-manager" in hazard
 
 
 def test_the_simulator_runs_from_its_pod_on_a_bare_python(tmp_path):

@@ -186,6 +186,12 @@ def test_it_takes_over_nothing_and_clears_up_after_a_failed_install(cluster, env
     )
     with pytest.raises(CannotTell, match="ClusterRole view is in the cluster already"):
         environment.install()
+    hook.write_text(
+        "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRoleBinding\nmetadata: {name: borrowed}\n"
+        "roleRef: {kind: ClusterRole, name: 'system:controller:clusterrole-aggregation-controller'}"
+    )
+    with pytest.raises(CannotTell, match="aggregation-controller lets it escalate clusterroles"):
+        environment.install()
     hook.unlink()
 
     with pytest.raises(AssertionError, match="helm install failed"):

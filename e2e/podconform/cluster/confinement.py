@@ -3,12 +3,42 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from podconform.common import selectors
-from podconform.common.objects import Json, dig, merge_values, name_of, title_of
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of, title_of
 from podconform.review.hooks import CONFIGURATION_KINDS, sees_new_pods
 
 # On everything that the suite creates, with the run's id as its value.
 RUN_LABEL = "podconform.io/run"
 _POLICIES = ("MutatingAdmissionPolicy", "ValidatingAdmissionPolicy")
+
+_WRITE = ("create", "update", "patch")
+_ADMISSION = "webhookconfigurations", "admissionpolicies", "admissionpolicybindings"
+_WORKLOADS = "deployments", "daemonsets", "statefulsets", "replicasets"
+_REWRITES = (
+    "so it could have a webhook or policy see everyone's pods"
+    " (if it only sets its caBundle, have Helm or cert-manager do that, and drop the right)"
+)
+_GAINS = "so it could give itself the right to have a webhook see everyone's pods"
+_BORROWS = "so it could act as another account, and have a webhook see everyone's pods"
+# The cluster-wide rights that undo `confined`: the group, resources and verbs, and why.
+_WIDENING: list[tuple[str, Sequence[str], Sequence[str], str]] = [
+    (
+        "admissionregistration.k8s.io",
+        [a + b for a in ("mutating", "validating") for b in _ADMISSION],
+        _WRITE,
+        _REWRITES,
+    ),
+    ("rbac.authorization.k8s.io", ["clusterroles", "roles"], ["escalate", "bind"], _GAINS),
+    ("", ["users", "groups", "serviceaccounts"], ["impersonate"], _GAINS),
+    ("certificates.k8s.io", ["signers"], ["approve"], _BORROWS),
+    ("", ["serviceaccounts/token"], ["create"], _BORROWS),
+    ("", ["secrets"], ["get", "list", "watch", *_WRITE], _BORROWS),
+    ("", ["pods/exec", "pods/attach", "nodes/proxy"], ["get", "create"], _BORROWS),
+    ("", ["pods", "pods/ephemeralcontainers", "replicationcontrollers"], _WRITE, _BORROWS),
+    ("apps", _WORKLOADS, _WRITE, _BORROWS),
+    ("batch", ["jobs", "cronjobs"], _WRITE, _BORROWS),
+]
+# A chart names its own Secret or workload. But its own configuration or role is just the one that it must not change.
+_SAFE_BY_NAME = {"secrets", *_WORKLOADS, "jobs", "cronjobs"}
 
 
 def namespace_prefix(run_id: str) -> str:
@@ -50,14 +80,23 @@ def is_foreign(obj: Json, chart_objects: Sequence[Json], run_id: str) -> bool:
     return bool(namespace) and namespace not in own and not str(namespace).startswith(namespace_prefix(run_id))
 
 
-def hazards(manifest: Sequence[Json], hooks: Sequence[Json], run_id: str) -> Iterator[str]:
-    """Ways in which a chart would get past `confined`. Helm 3 shows a post-renderer no hooks."""
+def hazards(manifest: Sequence[Json], hooks: Sequence[Json], run_id: str, roles: Sequence[Json]) -> Iterator[str]:
+    """Ways in which a chart would get past `confined`, in a cluster with these ClusterRoles.
+
+    Helm 3 shows a post-renderer no hooks.
+    """
     for hook in hooks:
         if hook["kind"] in (*CONFIGURATION_KINDS, *_POLICIES) or is_foreign(hook, manifest, run_id):
             yield f"its {title_of(hook)} is a Helm hook, which cannot be kept to the suite's namespaces"
-    for obj in (*manifest, *hooks):
-        if _may_register_webhooks(obj):
-            yield f"its {title_of(obj)} lets it register webhooks by itself, and those would see everyone's pods"
+    objects = [*manifest, *hooks]
+    policies = {(f"{obj['kind']}Binding", name_of(obj)) for obj in manifest if obj["kind"] in _POLICIES}
+    for obj in objects:
+        is_binding = obj["kind"] in (f"{kind}Binding" for kind in _POLICIES)
+        if is_binding and (obj["kind"], dig(obj, "spec", "policyName")) not in policies:
+            yield f"its {title_of(obj)} binds a policy that is not the chart's, and so would apply to everyone's pods"
+    for role in _granted(objects, roles):
+        if right := next((right for rule in role.get("rules") or [] for right in _widening(rule)), None):
+            yield f"the {title_of(role)} lets it {right}"
 
 
 def twins(manifest: Sequence[Json], installed: Sequence[Json], namespace_labels: Mapping[str, str]) -> Iterator[str]:
@@ -71,13 +110,30 @@ def twins(manifest: Sequence[Json], installed: Sequence[Json], namespace_labels:
                 yield f"{webhook['name']} of {title_of(configuration)}"
 
 
-def _may_register_webhooks(obj: Json) -> bool:
-    if obj["kind"] == "ClusterRoleBinding":
-        return bool(dig(obj, "roleRef", "name") == "cluster-admin")
-    resources = {"*", *(f"{kind.lower()}s" for kind in CONFIGURATION_KINDS)}
-    return obj["kind"] == "ClusterRole" and any(
-        {"*", "admissionregistration.k8s.io"} & {*dig(rule, "apiGroups", default=[])}
-        and resources & {*dig(rule, "resources", default=[])}
-        and {"*", "create"} & {*dig(rule, "verbs", default=[])}
-        for rule in obj.get("rules") or []
-    )
+def _granted(objects: Sequence[Json], installed: Sequence[Json]) -> list[Json]:
+    """The ClusterRoles that a chart may hold in the whole cluster. A RoleBinding gives one only in its namespace."""
+
+    def bound_by(kind: str) -> set[str]:
+        references = (dig(obj, "roleRef", default={}) for obj in objects if obj["kind"] == kind)
+        return {dig(ref, "name") for ref in references if dig(ref, "kind") != "Role"}
+
+    own = [obj for obj in objects if obj["kind"] == "ClusterRole"]
+    # One that the chart does not bind at all may be bound already, or be gathered into a role that is.
+    names = bound_by("ClusterRoleBinding") | ({dig(role, "metadata", "name") for role in own} - bound_by("RoleBinding"))
+    roles = [*own, *installed]
+    granted = [role for role in roles if dig(role, "metadata", "name") in names]
+    for role in granted:  # which grows by those that each one gathers
+        for selector in dig(role, "aggregationRule", "clusterRoleSelectors", default=[]):
+            granted += [r for r in roles if selectors.matches(selector, labels_of(r)) and r not in granted]
+    return granted
+
+
+def _widening(rule: Json) -> Iterator[str]:
+    def allows(key: str, *wanted: str) -> bool:
+        return any(word in ("*", *wanted) for word in dig(rule, key, default=[]))
+
+    for group, resources, verbs, why in _WIDENING:
+        for resource in resources if allows("apiGroups", group) else ():
+            is_named = resource in _SAFE_BY_NAME and dig(rule, "resourceNames")
+            if not is_named and allows("resources", resource, f"*/{resource.partition('/')[2]}"):
+                yield from (f"{verb} {resource}, {why}" for verb in verbs if allows("verbs", verb))

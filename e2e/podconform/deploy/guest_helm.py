@@ -95,7 +95,9 @@ class GuestHelm(Helm):
         run = [hook for hook in release.get("hooks") or [] if hook["events"] != ["test"]]
         hooks = [obj for hook in run for obj in objects_in(hook["manifest"])]
         home = confinement.namespace_named(namespace)  # the run made it, whatever its name
-        for hazard in confinement.hazards([*manifest, home], hooks, self._run_id):
+        for hazard in confinement.hazards(
+            [*manifest, home], hooks, self._run_id, self._cluster_roles([*manifest, *hooks])
+        ):
             raise CannotTell(f"the chart is not safe in a shared cluster: {hazard}; use --provider kind")
         labels = {**self._namespace_labels, "kubernetes.io/metadata.name": namespace}
         for twin in confinement.twins(manifest, self._api.list("MutatingWebhookConfiguration"), labels):
@@ -114,6 +116,12 @@ class GuestHelm(Helm):
                 if self._exists(obj):
                     raise CannotTell(f"the chart's {title_of(obj)} is in the cluster already; give it another name")
                 self._brought[self._api.path_of(obj)] = obj, (release["name"], namespace)
+
+    def _cluster_roles(self, objects: list[Json]) -> list[Json]:
+        try:
+            return self._api.list("ClusterRole") if any(obj["kind"] == "ClusterRoleBinding" for obj in objects) else []
+        except ApiError as error:
+            raise CannotTell(f"cannot tell what the chart's ClusterRoleBindings would grant: {error}") from None
 
     def _is_cluster_wide(self, obj: Json) -> bool:
         try:
