@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from podconform.common import free_text
+
 # A shell's background job ignores SIGINT, and so would every process that a test then sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("GITHUB_ACTIONS", None)  # or each failure that a test stages would become an annotation
@@ -12,6 +14,12 @@ os.environ.pop("GITHUB_ACTIONS", None)  # or each failure that a test stages wou
 # macOS gives a shell 256 open files, and some tests hold more connections.
 _soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)
 resource.setrlimit(resource.RLIMIT_NOFILE, (max(_soft, min(_hard, 8192)), _hard))
+
+
+@pytest.fixture(autouse=True)
+def no_free_text_of_other_tests(monkeypatch):
+    for registry in "_names", "_name_words", "_texts", "_spellings", "_ends":
+        monkeypatch.setattr(free_text, registry, type(getattr(free_text, registry))())
 
 
 def pytest_itemcollected(item):

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,9 +52,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         options = _parser().parse_args(arguments)
     except CannotTell:
-        from podconform.common.redaction import register_values
+        from podconform.common.redaction import register_helm_values, register_values
 
         register_values(" ".join(arguments))  # the error quotes them
+        register_helm_values(re.findall(r"(?:^|[ =,])\w[^ =]*=(\S+)", " ".join(arguments)))
         if not {"gate", "init"}.intersection(arguments[:1]):  # they write no reports
             remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
         raise

@@ -17,6 +17,7 @@ from podconform.kube.api import Api, ApiError
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.patches import add, answer
+from support import canaries
 from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role, live_cluster
 from support.probed_webhooks import served
 
@@ -286,3 +287,13 @@ def test_what_stands_in_the_way_gives_one_line(cluster, audit, tmp_path):
 
     for words, (code, out) in results.items():
         assert (code, out.count("\n"), words in out) == (2, 1, True), out
+
+
+def test_the_free_text_of_a_pod_is_in_no_report(audit, webhooks, tmp_path):
+    (tmp_path / "pod.json").write_text(json.dumps(canaries.POD))
+    webhooks.add(canaries.quoting, name="quoting", objectSelector=TRIGGERED)
+
+    code, out = audit("--namespace=default", "--pod", tmp_path / "pod.json", "--out", tmp_path / "out")
+
+    assert code and "GREETING" in out, out
+    assert canaries.leaks(out, tmp_path / "out") == []

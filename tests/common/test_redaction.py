@@ -144,7 +144,7 @@ def test_a_diff_shows_no_part_of_a_credential(password):
     }
     text = "\n".join(describe([Change(place, Kind.ADDED, None, value) for place, value in values.items()]))
     assert "zq" not in text
-    assert text.count(MASK) == 3 and "db.example" in text
+    assert text.count(MASK) == 4 and "env[DB_HOST].value" in text
 
 
 def test_a_credential_of_a_pod_file_is_masked_wherever_it_is_printed(tmp_path):
@@ -189,11 +189,11 @@ def test_a_credential_in_an_annotation_is_masked(tmp_path, annotations):
     assert redact(WORD) == MASK
 
 
-def test_what_only_points_to_a_credential_is_left_alone(tmp_path):
+def test_what_only_points_to_a_credential_is_not_taken_for_one(tmp_path):
     args = ["--token-file", "token.txt", "--tls-key=/tls/key", "--use-token", "--verbose", "--password", "$(DB_PASS)"]
     read_pod_with(tmp_path, {"args": args, "image": "secret-sync:v1.2.3"}, {"secrets.example/inject": "enabled"})
     kept = "token.txt /tls/key --verbose $(DB_PASS) v1.2.3 enabled"
-    assert redact(kept) == kept
+    assert redact(kept, only_credentials=True) == kept
 
 
 def test_a_credential_among_a_charts_extra_arguments_is_masked():

@@ -82,5 +82,5 @@ def test_helm_reads_what_we_write(render):
 def test_helms_error_quotes_no_password(render, password):
     failure = 'fail (printf "bad %s, %q, %s for %s" .Values.dbPassword .Values.dbPassword (toJson .Values) .Values.db)'
     with pytest.raises(HelmError) as error:
-        render({"dbPassword": password, "db": "orders"}, expression=failure)
-    assert 'bad [redacted], "[redacted]", {"db":"orders","dbPassword":"[redacted]"} for orders' in str(error.value)
+        render({"dbPassword": password, "db": "default"}, expression=failure)
+    assert 'bad [redacted], "[redacted]", {"db":"default","dbPassword":"[redacted]"} for default' in str(error.value)

@@ -4,18 +4,8 @@ import sys
 
 import pytest
 
-from podconform.common.redaction import redact
-from podconform.deploy.evidence import register_credentials_in
 from podconform.kube.api import ApiError, Reply
 from podconform_fixtures.faults.cases import TARGETS
-
-
-def test_a_credential_in_a_plain_variable_is_masked_and_other_values_stay():
-    env = [{"name": "DB_PASSWORD", "value": "hunter2hunter2"}, {"name": "DB_HOST", "value": "database.example"}]
-
-    register_credentials_in({"spec": {"containers": [{"name": "app", "env": env}]}})
-
-    assert redact("value: hunter2hunter2, value: database.example") == "value: [redacted], value: database.example"
 
 
 def test_a_login_page_in_place_of_the_api_is_a_clear_error():

@@ -109,7 +109,7 @@ def _without_secrets(value: Any, key: str = "") -> Any:
         return {name: _without_secrets(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
     if isinstance(value, list):
         return [_without_secrets(item, f"{key}[{index}]") for index, item in enumerate(value)]
-    if redact(str(value)) == str(value):
+    if redact(str(value), only_credentials=True) == str(value):
         return value
     advice = f"{key} looks like a credential, so the draft says {FILL_IN}; give it to `run` with --set"
     print(f"podconform: warning: {one_line(advice)}", file=sys.stderr)

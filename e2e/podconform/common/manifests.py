@@ -6,6 +6,7 @@ from pathlib import Path
 from podconform.common.documents import read_documents
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
+from podconform.common.redaction import register_object
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -38,4 +39,5 @@ def read_objects(path: Path, *, repeated_keys: bool = False) -> Iterator[Json]:
             for key, shape, words in ("namespace", str, "text"), ("annotations", dict, "a map"):
                 if not isinstance(dig(obj, "metadata", key, default=shape()), shape):
                     raise CannotTell(f"{where}: metadata.{key} must be {words}")
+            register_object(obj)
             yield obj

@@ -1,16 +1,22 @@
-"""Keeps credentials out of all that the suite prints and writes: known values, and text shaped like a secret."""
+"""Keeps secrets out of all that is printed or written: known credentials, their usual shapes, and users' free text."""
 
 import base64
 import dataclasses
-import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
-from urllib.parse import quote
+
+from podconform.common import free_text
+from podconform.common.free_text import MASK as MASK
 
 T = TypeVar("T")
 
-MASK = "[redacted]"
+Steps = tuple[str | int, ...]
+
+# The gate compares these fields of a report, so a user's text that happens to be the same must not alter them.
+_IDENTITIES = {"id", "group", "requirement", "target", "version", "kubernetes", "provider", "tools"}
+_NAMING_FIELD = re.compile(r"(?:name|namespace|image|reference|kind)|\w+(?:Name|Policy|Path)")
 
 # Names, once they are in lower case with `_` between their words.
 _CREDENTIAL_NAME = re.compile(
@@ -63,13 +69,10 @@ _secrets: set[str] = set()
 def register_secret(value: str) -> None:
     """Mask this value from now on, in this process, however it is quoted. A very short one would shred other text."""
     bare = value.strip()
+    if not bare.isalpha() and free_text.is_own(bare):  # such as `kube-system`
+        return
     if len(bare) >= 6 or (len(bare) >= 3 and not bare.isalpha() and not bare.isdigit()):
-        quoted = json.dumps(bare, ensure_ascii=False)[1:-1]
-        by_go = re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", quoted)
-        _secrets.update(
-            {bare, quoted, by_go, json.dumps(bare)[1:-1], repr(bare)[1:-1], quote(bare, "", errors="replace")}
-        )
-        _secrets.update(base64.b64encode(form.encode(errors="replace")).decode() for form in (value, bare))
+        _secrets.update(free_text.spellings_of(bare), [base64.b64encode(value.encode(errors="replace")).decode()])
 
 
 def is_credential(name: object) -> bool:
@@ -77,16 +80,53 @@ def is_credential(name: object) -> bool:
     return bool(_CREDENTIAL_NAME.search(_words(name))) and not _HARMLESS_NAME.search(_words(name))
 
 
-def mask_variables(data: Any) -> Any:
-    """A copy of a pod, or of any part, without the values of credential-like variables. It also registers them."""
+def masked(data: Any, at: Steps = ()) -> Any:
+    """A copy of an object, or of the part of one at this place, with no free text but what is public."""
     if isinstance(data, list):
-        return [mask_variables(item) for item in data]
-    if not isinstance(data, dict):
+        return [masked(item, (*at, index)) for index, item in enumerate(data)]
+    if isinstance(data, dict):
+        if "value" in data and is_credential(data.get("name")):
+            return data | {"value": MASK}
+        return {key: masked(item, (*at, key)) for key, item in data.items()}
+    if not (isinstance(data, str) and free_text.is_free(at, data)):
         return data
-    if isinstance(data.get("value"), str) and data["value"] and is_credential(data.get("name")):
-        register_secret(data["value"])
-        return data | {"value": MASK}
-    return {key: mask_variables(item) for key, item in data.items()}
+    flag, value = free_text.split_flag(data)
+    return data if free_text.is_public(value) else flag + MASK
+
+
+def register_object(obj: Any) -> None:
+    """Learn the free text and the names of a user's object. In a custom resource, any field may be free."""
+    kind, version = (str(obj.get(key)) if isinstance(obj, dict) else "" for key in ("kind", "apiVersion"))
+    if kind == "CustomResourceDefinition":  # megabytes of descriptions
+        obj = obj.get("metadata")
+    is_custom = bool(re.fullmatch(r".+\..+(?<!\.k8s\.io)/.+", version))
+    for at, text in _texts(obj):
+        if at[:1] == ("status",):  # it quotes programs
+            continue
+        if kind == "Secret" and at[:1] in (("data",), ("stringData",)):
+            with suppress(ValueError):
+                plain = base64.b64decode(text).decode(errors="replace") if at[0] == "data" else text
+                register_values({at[-1]: plain}, secret=True)
+                free_text.register_text(plain)
+        elif free_text.is_free(at, text) or (is_custom and at[0] not in ("apiVersion", "metadata") and not _names(at)):
+            free_text.register_text(text)
+        else:
+            free_text.register_name(text)
+    _register_credentials(obj)
+
+
+def register_names(data: Any, at: Steps = ()) -> None:
+    """Names and images that a webhook wrote stay readable, even if it took them from its settings."""
+    for place, text in _texts(data, at):
+        if _names(place) and not free_text.is_free(place, text):
+            free_text.register_name(text)
+
+
+def register_helm_values(values: Any) -> None:
+    """Each is free text, until it turns up as a name in what the chart renders."""
+    register_values(values)
+    for _, text in _texts(values):
+        free_text.register_text(text)
 
 
 def register_values(values: Any, *, secret: bool = False) -> None:
@@ -96,50 +136,66 @@ def register_values(values: Any, *, secret: bool = False) -> None:
             name = values.get("name", key) if key == "value" else key
             # `auth` is a secret when it is text, but as a map it holds the user's name too.
             named = is_credential(name) and not (name == "auth" and isinstance(item, dict))
+            if named and isinstance(item, str):
+                register_secret(item)
             register_values(item, secret=named or (secret and not _HARMLESS_NAME.search(_words(key))))
     elif isinstance(values, list):
         for item in values:
             register_values(item, secret=secret)
     elif secret and values is not None:
-        register_secret(str(values))
+        if not free_text.is_own(str(values)):  # a list of namespaces, say, under a key such as `secrets`
+            register_secret(str(values))
     elif isinstance(values, str):
         _register_settings(values)
 
 
-def register_pod(pod: Any) -> None:
-    """Register the credentials in a pod's variables, command lines and annotations."""
-    if isinstance(pod, dict):
-        if isinstance(pod.get("value"), str):
-            register_values(pod)
-        if isinstance(annotations := pod.get("annotations"), dict):
-            for key, value in annotations.items():
-                register_values({key.rpartition("/")[2]: value})
-                with suppress(ValueError, TypeError, RecursionError):  # kubectl keeps a copy of the pod in one
-                    register_pod(json.loads(value))
-        register_pod([item for item in pod.values() if isinstance(item, dict | list)])
-    elif isinstance(pod, list):
-        _register_settings(" ".join(item for item in pod if isinstance(item, str)))
-        for item in pod:
-            register_pod(item)
+def redact(text: str, *, only_credentials: bool = False) -> str:
+    plain = _redact_plain(text) if only_credentials else free_text.without_free_text(_redact_plain(text))
+    return _BASE64.sub(lambda match: MASK if _encodes_secret(match[0], only_credentials) else match[0], plain)
 
 
-def redact(text: str) -> str:
-    return _BASE64.sub(lambda match: MASK if _encodes_secret(match[0]) else match[0], _redact_plain(text))
-
-
-def redacted(value: T) -> T:
+def redacted(value: T, *, only_credentials: bool = False) -> T:
     """A copy of plain data, or of a dataclass such as a report, with all its text redacted."""
     copy: Any = value
     if type(value) is str:  # an enum's members are words of our own
-        copy = redact(copy)
+        copy = redact(copy, only_credentials=only_credentials)
     elif isinstance(value, list):
-        copy = [redacted(item) for item in value]
+        copy = [redacted(item, only_credentials=only_credentials) for item in value]
     elif isinstance(value, dict):
-        copy = {redacted(key): redacted(item) for key, item in value.items()}
+        copy = {
+            redacted(key, only_credentials=True): redacted(
+                item, only_credentials=only_credentials or key in _IDENTITIES
+            )
+            for key, item in value.items()
+        }
     elif dataclasses.is_dataclass(value):
-        copy = dataclasses.replace(copy, **redacted(vars(value)))
+        copy = dataclasses.replace(copy, **redacted(vars(value), only_credentials=only_credentials))
     result: T = copy
     return result
+
+
+def _texts(data: Any, at: Steps = ()) -> Iterator[tuple[Steps, str]]:
+    """Each text and number, with its place. The keys on the way are registered as names."""
+    if isinstance(data, dict | list):
+        for step, item in data.items() if isinstance(data, dict) else enumerate(data):
+            free_text.register_name(str(step))
+            yield from _texts(item, (*at, step))
+    elif type(data) in (str, int):
+        yield at, str(data)
+
+
+def _names(at: Steps) -> bool:
+    return bool(at and _NAMING_FIELD.fullmatch(str(at[-1])))
+
+
+def _register_credentials(data: Any) -> None:
+    """What is called a credential is masked even if it is short, or a common word."""
+    if isinstance(data, dict) and isinstance(data.get("value"), str):
+        register_values(data)
+    elif isinstance(data, list):
+        _register_settings(" ".join(item for item in data if isinstance(item, str)))
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        _register_credentials(item)
 
 
 def _register_settings(text: str) -> None:
@@ -184,11 +240,11 @@ def _masked_url(match: re.Match[str]) -> str:
     return _BARE_QUERY.sub(f"?{MASK}", url)
 
 
-def _encodes_secret(encoded: str) -> bool:
+def _encodes_secret(encoded: str, only_credentials: bool) -> bool:
     digits = "".join(encoded.split()).rstrip("=")
     for offset in range(4):  # a prefix, or a cut, shifts the groups of four
         part = digits[offset:]
         decoded = base64.b64decode(part + "A" * (-len(part) % 4)).decode("latin-1")
-        if redact(decoded) != decoded:  # Helm, for one, encodes a Secret's data twice
+        if redact(decoded, only_credentials=only_credentials) != decoded:  # Helm encodes a Secret's data twice
             return True
     return False

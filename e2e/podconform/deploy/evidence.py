@@ -1,6 +1,5 @@
 """What a failure leaves for its reader: events, logs and objects. Never a Secret."""
 
-import base64
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,8 +8,8 @@ import yaml
 
 from podconform.cluster.base import Cluster
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json, dig, name_of
-from podconform.common.redaction import mask_variables, redact, register_secret
+from podconform.common.objects import Json, name_of
+from podconform.common.redaction import masked, redact, register_object
 from podconform.deploy.release import Release
 from podconform.kube.api import Api, ApiError
 
@@ -34,7 +33,7 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
         for namespace in homes:
             _register_secrets(api, namespace)
             for pod in api.list("Pod", namespace)[:_MOST_OBJECTS]:
-                register_credentials_in(pod)
+                register_object(pod)
                 for container in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]:
                     title = f"log of {name_of(pod)}, container {container['name']}"
                     readers[title] = partial(_log_tail, cluster, pod, container["name"])
@@ -48,18 +47,13 @@ def last_words(cluster: Cluster, pod: Json, container: str) -> list[str]:
 
     def read() -> str:
         _register_secrets(cluster.api, pod["metadata"]["namespace"])
-        register_credentials_in(pod)
+        register_object(pod)
         return _log_tail(cluster, pod, container)
 
     lines = [line[:300] for line in _attempt(read).splitlines() if line.strip()]
     lines = list(dict.fromkeys(reversed(lines)))[::-1]  # each restart says the same
     telling = [line for line in lines[:-_LAST_WORDS] if _TELLING.match(line)]
     return [*telling[-1:], *(["..."] if telling else []), *lines[-_LAST_WORDS:]]
-
-
-def register_credentials_in(pod: Json) -> None:
-    """A user's pod, or an injector, may put a credential in a plain variable."""
-    mask_variables(pod)
 
 
 def as_text(evidence: dict[str, str]) -> str:
@@ -76,8 +70,7 @@ def _attempt(read: Callable[[], str]) -> str:
 def _register_secrets(api: Api, namespace: str) -> None:
     """A webhook may log its own Secret, so every value in one is masked in all that we write."""
     for secret in api.list("Secret", namespace, fields="type!=helm.sh/release.v1"):
-        for value in dig(secret, "data", default={}).values():
-            register_secret(base64.b64decode(value).decode(errors="replace"))
+        register_object(secret | {"kind": "Secret"})
 
 
 def _log_tail(cluster: Cluster, pod: Json, container: str) -> str:
@@ -104,4 +97,4 @@ def _events(api: Api, namespaces: Sequence[str]) -> str:
 def _dump(objects: list[Json]) -> str:
     for obj in objects:
         obj["metadata"].pop("managedFields", None)
-    return yaml.safe_dump_all(mask_variables(objects)[:_MOST_OBJECTS], sort_keys=False)
+    return yaml.safe_dump_all(masked(objects[:_MOST_OBJECTS]), sort_keys=False)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.confinement import confined
 from podconform.common.objects import Json
-from podconform.deploy.evidence import collect_evidence, register_credentials_in
+from podconform.deploy.evidence import collect_evidence
 from podconform.deploy.examples import FIXTURES, Examples
 from podconform.deploy.ledger import Ledger
 from podconform.deploy.release import Release
@@ -35,9 +35,6 @@ class Testbed:
         self.releases: list[Release] = []
         self.warnings: list[str] = []  # about the target, and not from one check
         self.ledger = Ledger(target.denies)
-        more = [pod for triggers in target.more_triggers for pod in (*triggers.mutated, *triggers.untouched)]
-        for pod in (*target.mutated_pods, *target.untouched_pods, *target.unseen_pods, *more):
-            register_credentials_in(pod)
 
     def start_cluster(self, images: Mapping[str, Image]) -> None:
         self._learn(self.cluster.start({"podconform-workload": _WORKLOAD, **images}))

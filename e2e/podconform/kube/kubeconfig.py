@@ -9,7 +9,7 @@ from typing import Any
 from podconform.common.documents import dump_yaml, read_documents
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
-from podconform.common.redaction import mask_variables, register_values
+from podconform.common.redaction import register_values
 from podconform.common.text import abridged
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -62,7 +62,7 @@ def read_kubeconfig(path: Path, context: str | None = None) -> Kubeconfig:
         cluster["server"] = f"{'https' if has_tls else 'http'}://{cluster['server']}"
     register_values([user.get(key) for key in ("token", "password", "client-key-data")], secret=True)
     register_values(user.get("auth-provider"))
-    mask_variables(user.get("exec"))
+    register_values(user.get("exec"))
     return Kubeconfig(path, cluster, user, str(chosen.get("namespace", "default")))
 
 

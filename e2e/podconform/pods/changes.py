@@ -9,7 +9,8 @@ from enum import StrEnum
 from typing import Any
 
 from podconform.common.documents import Location
-from podconform.common.redaction import is_credential, mask_variables
+from podconform.common.free_text import register_name
+from podconform.common.redaction import MASK, is_credential, masked, redact, register_names
 from podconform.common.text import one_line
 from podconform.pods.schema import FieldPath, builtin_schema
 
@@ -78,10 +79,11 @@ def describe(changes: Sequence[Change]) -> list[str]:
     """An indented line for each value lost (`-`) or gained (`+`), with one line for what many pods share."""
     rows: dict[tuple[str, str], str] = {}
     for change in sorted(changes, key=lambda change: change.path.split("[")[0]):
+        register_name(change.path)
         note = "in the order " if change.kind == Kind.REORDERED else ""
         for sign, value in (("-", change.before), ("+", change.after)):
             if value is not None:
-                rows.setdefault((sign, one_line(change.path)), note + _shown(change.path, value))
+                rows.setdefault((sign, one_line(change.path)), note + _shown(change, value))
     shown = list(rows.items())[:_MAX_LINES]
     width = min(max((len(path) for (_, path), _ in shown), default=0), _MAX_COLUMN)
     lines = [f"  {sign} {path:<{width}}   {value}" for (sign, path), value in shown]
@@ -90,11 +92,19 @@ def describe(changes: Sequence[Change]) -> list[str]:
     return lines
 
 
-def _shown(path: str, value: Any) -> str:
-    variable = re.search(r"\[([^][]+)\]\.value$", path)
+def _shown(change: Change, value: Any) -> str:
+    """The path says what was lost or added. Only a change of text needs the text, and never that of the user."""
+    register_names(value, change.place.location)
+    variable = re.search(r"\[([^][]+)\]\.value$", change.path)
     if variable and is_credential(variable[1]):
-        value = mask_variables({"name": variable[1], "value": value})["value"]
-    return one_line(json.dumps(mask_variables(value)), _MAX_VALUE)
+        value = MASK
+    elif not (change.kind == Kind.CHANGED and isinstance(value, str) and _is_unmasked(change.before)):
+        value = masked(value, change.place.location)
+    return one_line(json.dumps(value), _MAX_VALUE)
+
+
+def _is_unmasked(value: Any) -> bool:
+    return isinstance(value, str) and redact(value) == value
 
 
 def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:

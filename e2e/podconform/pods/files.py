@@ -9,7 +9,7 @@ from typing import Any
 from podconform.common.documents import Document, Location, read_documents
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
-from podconform.common.redaction import register_pod
+from podconform.common.redaction import register_object
 from podconform.pods.schema import SERVER_METADATA, builtin_schema
 
 _MAX_PODS = 100
@@ -83,7 +83,7 @@ def _named_after(workload: Json, template: Json) -> Json:
 def _checked(source: Json, path: Path, document: Document, at: Location) -> Json:
     pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}}
     pod = copy.deepcopy(pod | {key: source[key] for key in ("metadata", "spec") if source.get(key) is not None})
-    register_pod(pod)  # a diff, a webhook or the API server may quote a credential
+    register_object(pod)  # a webhook or the API server may quote it
     for location, problem in builtin_schema().mismatches(pod):
         where = ".".join(map(str, location))
         raise CannotTell(f"{path}:{document.line_of((*at, *location))}: {where!r} {problem}")

@@ -11,6 +11,7 @@ from podconform.common.documents import Location, read_documents
 from podconform.common.errors import CannotTell
 from podconform.common.manifests import is_kustomize_folder, manifest_files, read_objects
 from podconform.common.objects import Json, dig, merge_values
+from podconform.common.redaction import register_object
 from podconform.common.versions import GATES, Feature
 from podconform.pods.files import read_pods
 from podconform.pods.ownership import parse_pointer, reorder
@@ -302,6 +303,7 @@ class _TargetFile:
     def _pods_in(self, entry: str | Json, *at: str | int) -> list[Json]:
         if isinstance(entry, str):
             return read_pods(self._file(entry, *at))
+        register_object(entry)
         for inside, problem in builtin_schema().mismatches(entry):
             raise self._error((*at, *inside), problem)
         for inside, meant in misspellings(entry):

@@ -9,6 +9,7 @@ from typing import Any
 
 from podconform.common.documents import MAX_DEPTH, Location, read_documents
 from podconform.common.errors import CannotTell
+from podconform.common.free_text import is_public
 from podconform.common.objects import Json, merge_values
 from podconform.common.redaction import MASK, is_credential, register_values
 
@@ -58,7 +59,9 @@ def _set_all(values: Json, flag: str, line: str) -> None:
     while at < len(line):
         if not (pair := _PAIR.match(line, at)):
             # The value may be a secret, and so may what follows a comma in one.
-            key = MASK if after_credential else line[at:].partition("=")[0]
+            key, has_value, _ = line[at:].partition("=")
+            if after_credential or (at and not has_value and not is_public(key)):
+                key = MASK
             raise CannotTell(rf"{flag} takes KEY=VALUE, as in a.b[0]=x,c={{y,z}}; cannot read {key!r}. A comma is \,")
         steps: Location = tuple(
             int(index) if index else _unescaped(name)

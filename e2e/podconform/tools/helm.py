@@ -2,11 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from podconform.common.documents import dump_yaml, load_yaml
+from podconform.common.errors import CannotTell
+from podconform.common.free_text import register_name
 from podconform.common.objects import Json
-from podconform.common.redaction import redact, register_values
+from podconform.common.redaction import redact, register_helm_values, register_object
 from podconform.common.timeouts import Timeout
 from podconform.target.model import Chart
 from podconform.tools.cache import tool, tool_version
@@ -62,16 +65,28 @@ class Helm:
     def _with_chart(self, verb: str, name: str, namespace: str, chart: Chart, *flags: str) -> str:
         version = [f"--version={chart.version}"] if chart.version else []
         arguments = [verb, name, str(chart.source), "--namespace", namespace, "--values=-", *version, *flags]
-        register_values(chart.values)  # helm's errors quote values
-        return self._run(*arguments, stdin=dump_yaml(chart.values))
+        register_helm_values(chart.values)
+        register_name(f"{name} {namespace} {chart.source}")
+        try:
+            return self._run(*arguments, stdin=dump_yaml(chart.values))
+        except HelmError as error:  # it may quote the chart's own values, which are otherwise learnt as rendered
+            with suppress(HelmError, CannotTell):
+                register_helm_values(self.show("values", chart))
+            raise HelmError(redact(str(error))) from None
 
     def _run(self, *arguments: str, stdin: str = "") -> str:
         done = run([self._program, *arguments], timeout=Timeout.HELM, env=self._environment, stdin=stdin, check=False)
         if done.code:
+            for template in re.findall(r"(?<![\w./-])[\w./-]+/templates/[\w./-]+", done.stderr):
+                register_name(template)
             said = redact(done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:"))
             raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")
         return _PULL_NOTICE.sub("", done.stdout)
 
 
 def objects_in(manifest: str) -> list[Json]:
-    return [obj for document in load_yaml(manifest) if document for obj in document.get("items", [document])]
+    """A webhook may log what it was given, so their free text is masked from now on."""
+    objects = [obj for document in load_yaml(manifest) if document for obj in document.get("items", [document])]
+    for obj in objects:
+        register_object(obj)
+    return objects
