@@ -1,5 +1,6 @@
 """The fixture webhooks' server, as a chart runs it."""
 
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,8 +8,8 @@ import pytest
 import trustme
 import urllib3
 
-from support.probed_webhooks import TRIGGER_POD
-from support.scheduler_servers import Webhook
+from support.probed_webhooks import TRIGGER_POD, write_certificates
+from support.scheduler_servers import Server, Webhook
 
 
 def start(folder, *flags):
@@ -45,3 +46,20 @@ def test_a_new_certificate(tmp_path, reloads):
         else:
             with pytest.raises(urllib3.exceptions.SSLError):
                 webhook.review(TRIGGER_POD)
+
+
+@pytest.mark.parametrize(
+    ("module", "flags"),
+    [("webhooks", ["--shutdown-delay=3"]), ("targets.sidecar-injector.injector", [])],
+    ids=["fixture", "tutorial"],
+)
+def test_after_sigterm_an_idle_caller_is_told_to_call_again_and_is_not_hung_up_on(tmp_path, module, flags):
+    certificate, key = write_certificates(tmp_path)
+    flags = [*flags, f"--tls-cert-file={certificate}", f"--tls-key-file={key}"]
+    trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
+    with Server(tmp_path, f"podconform_fixtures.{module}", flags, {}) as webhook:
+        address = "127.0.0.1", webhook.wait_until_ready().port
+        with trust.wrap_socket(socket.create_connection(address, 30), server_hostname=address[0]) as idle:
+            webhook.process.terminate()
+
+            assert b"\r\nRetry-After: 0\r\n" in idle.recv(1000)
