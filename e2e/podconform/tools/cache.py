@@ -7,9 +7,11 @@ import os
 import platform
 import re
 import shutil
+import stat
 import tarfile
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,7 +39,8 @@ _CONDA_PLATFORMS = {
 _HELM_MAJORS = {"3": "3.19", "4": "4.2"}
 # conda-forge has etcd for amd64 Linux only. Elsewhere it is the one in this Kubernetes version's envtest bundle.
 _BUNDLED_ETCD, _ETCD_BUNDLE = "3.5", "1.33"
-_SIZES = "sizes.json"
+_CHECKSUMS = "checksums.json"
+_SIZES = "sizes.json"  # all that releases up to 0.2.0 read and write, and they may share the cache
 
 if TYPE_CHECKING:
     from rattler import Client
@@ -49,6 +52,10 @@ class DownloadError(Exception):
 
 class NotOffered(DownloadError):
     """The source has no such version for this platform."""
+
+
+class Damaged(CannotTell):
+    """A program in the cache is damaged, and cannot be fetched again."""
 
 
 def conda_platform() -> str:
@@ -187,19 +194,25 @@ def tool(name: str, version: str | None = None, progress: Callable[[str], None] 
         return Path(found).absolute()
     version = _wanted_version(name, version)
     folder = cache_folder() / "tools" / conda_platform() / f"{_TOOLS[name].package}-{version}"
+    program = folder / name
     try:
-        if not _is_whole(folder / name):
+        if not _is_whole(program):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{folder}.lock"):
-                if not _is_whole(folder / name):  # another run may have fetched it while we waited
+                if not _is_whole(program):  # another run may have fetched it while we waited
                     progress(f"downloading {_TOOLS[name].package} {version}")
                     _fetch(name, version, folder)
+        return program
     except DownloadError as error:
-        raise CannotTell(f"cannot get {name} {version}: {error}; set {variable} to use your own copy") from None
+        problem = f"cannot get {name} {version}: {error}; set {variable} to use your own copy"
     except OSError as error:
         problem = f"cannot keep {name} in {cache_folder()}: {error.strerror or error}"
-        raise CannotTell(f"{problem}; set PODCONFORM_CACHE to another folder") from None
-    return folder / name
+        problem += "; set PODCONFORM_CACHE to another folder"
+    if not os.path.isfile(program):  # noqa: PTH113 (never raises)
+        raise CannotTell(problem)
+    if not _adopt(program):
+        raise Damaged(f"{program} is damaged, and we {problem}")
+    return program
 
 
 def tool_version(path: Path, name: str | None = None) -> str:
@@ -222,19 +235,52 @@ def _wanted_version(name: str, version: str | None) -> str:
     return version
 
 
-def _sizes(folder: Path) -> dict[str, int]:
+def _recorded(file: Path) -> dict[str, int]:
     try:
-        return dict(json.loads((folder / _SIZES).read_bytes()))
+        return dict(json.loads(file.read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 
 
+def _record(file: Path, name: str, value: int) -> None:
+    """By rename, as other runs read it without the lock."""
+    draft = file.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(_recorded(file) | {name: value}))
+    draft.replace(file)
+
+
+def _checksum(program: Path) -> int:
+    """CRC-32 finds damage, and is quick enough for every start on any processor: 0.05 s for the API server."""
+    checksum = 0
+    with program.open("rb") as content:
+        while block := content.read(2**18):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
 def _is_whole(program: Path) -> bool:
-    return program.is_file() and _sizes(program.parent).get(program.name) == program.stat().st_size
+    with suppress(OSError):
+        if program.stat().st_mode & stat.S_IXUSR:
+            return _recorded(program.with_name(_CHECKSUMS)).get(program.name) == _checksum(program)
+    return False
+
+
+def _adopt(program: Path) -> bool:
+    """Offline, a program that an earlier release kept with no checksum will do if it has its size and runs."""
+    checksums, sizes = program.with_name(_CHECKSUMS), program.with_name(_SIZES)
+    if program.name in _recorded(checksums) or _recorded(sizes).get(program.name) != program.stat().st_size:
+        return False
+    try:
+        tool_version(program)
+    except CannotTell:
+        return False
+    with suppress(OSError):  # the cache is read-only
+        _record(checksums, program.name, _checksum(program))
+    return True
 
 
 def _fetch(name: str, version: str, folder: Path) -> None:
-    """Programs arrive by rename, so one that another run is using stays intact. Their sizes are written last."""
+    """Programs arrive by rename, so one that another run is using stays intact. They are recorded last."""
     package = _TOOLS[name].package
     staging = Path(f"{folder}.partial")
     shutil.rmtree(staging, ignore_errors=True)
@@ -244,12 +290,12 @@ def _fetch(name: str, version: str, folder: Path) -> None:
         if not (programs / name).is_file():
             raise DownloadError(f"the package {package} holds no {name}")
         folder.mkdir(exist_ok=True)
-        sizes = _sizes(folder)
         for program, entry in _TOOLS.items():
             if entry.package == package and (programs / program).is_file():
                 (programs / program).chmod(0o755)
-                sizes[program] = (programs / program).replace(folder / program).stat().st_size
-        (folder / _SIZES).write_text(json.dumps(sizes))
+                kept = (programs / program).replace(folder / program)
+                _record(folder / _SIZES, program, kept.stat().st_size)
+                _record(folder / _CHECKSUMS, program, _checksum(kept))
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
