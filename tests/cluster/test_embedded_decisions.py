@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from podconform.cluster.embedded.node import status
-from podconform.cluster.embedded.node.container import ProbeState, local_port, pre_stop_seconds
+from podconform.cluster.embedded.node.container import ProbeState, local_port
 from podconform.cluster.embedded.node.network import ready_endpoints
 from podconform.cluster.embedded.node.projection import (
     Missing,
@@ -17,7 +17,7 @@ from podconform.cluster.embedded.node.projection import (
     require_no_kubelet,
     write_atomically,
 )
-from podconform.cluster.embedded.node.sandbox import TextMap, adapt
+from podconform.cluster.embedded.node.sandbox import TextMap, adapt, only_its_sleep
 from podconform.cluster.embedded.programs import NotRunnable, local_commands, reference_to, resolve
 from podconform.common.errors import CannotTell
 from podconform.target.model import Image
@@ -184,15 +184,18 @@ def test_only_a_declared_port_is_probed():
 
 
 @pytest.mark.parametrize(
-    ("hook", "seconds"),
+    ("hook", "script"),
     [
-        ({"sleep": {"seconds": 3}}, 3),
-        ({"exec": {"command": ["/bin/sh", "-c", "sleep 4"]}}, 4),
-        ({"exec": {"command": ["drain"]}}, 0),
+        (["/bin/sleep", "5s"], "sleep 5s; exit 0"),
+        (["bash", "-e", "-c", "exec sleep 0.5;\n"], "sleep 0.5; exit 0"),
+        (["sh", "-c", "sleep 4 && x"], "sleep 4; exit 127"),
+        (["sh", "-c", "sleep 4 & x"], "sleep 0; exit 127"),
+        (["sh", "-c", "x; sleep 4"], "sleep 0; exit 127"),
+        (["drain"], "sleep 0; exit 127"),
     ],
 )
-def test_pre_stop_sleep(hook, seconds):
-    assert pre_stop_seconds({"lifecycle": {"preStop": hook}}) == seconds
+def test_without_namespaces_only_a_hook_s_opening_sleep_is_run(hook, script):
+    assert only_its_sleep(hook)[-1] == script
 
 
 def test_a_service_leads_only_to_its_own_ready_endpoints():

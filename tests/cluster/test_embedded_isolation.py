@@ -34,7 +34,10 @@ def test_without_namespaces_it_rewrites_and_says_why_and_how_to_allow_them(tmp_p
 def test_without_bubblewrap_it_rewrites(tmp_path, monkeypatch):
     monkeypatch.setenv("PODCONFORM_BWRAP", str(tmp_path / "absent"))
 
-    assert "rewritten: PODCONFORM_BWRAP names" in choose_isolation(tmp_path, print).description
+    description = choose_isolation(tmp_path, print).description
+
+    assert "rewritten: PODCONFORM_BWRAP names" in description
+    assert "apparmor" not in description
 
 
 @pytest.mark.parametrize(("wanted", "error"), [("namespaces", REFUSAL), ("docker", "auto, namespaces or rewriting")])

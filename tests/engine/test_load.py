@@ -32,14 +32,15 @@ class FakeAdmission:
 
     def __init__(self, mishap=None, side_effects="None"):
         self._mishap, self._numbers, self.names = mishap, itertools.count(), []
+        self.events = []
         target = SimpleNamespace(mutated_pods=[{}], owns=("/spec/schedulerName",))
         self.environment = SimpleNamespace(api=self, target=target, examples=SimpleNamespace(pod=lambda _: PLAIN))
         self.sandbox = SimpleNamespace(namespace="sandbox")
         self.release = SimpleNamespace(api=self, namespace="home", webhooks=lambda: [{"sideEffects": side_effects}])
         self.stored, self.deleted, self.on_create, self._lock = 0, 0, lambda: None, threading.Lock()
 
-    def list(self, *_):
-        return []
+    def list(self, kind, *_, **__):
+        return list(self.events) if kind == "Event" else []
 
     def delete(self, _pod, grace_seconds):
         with self._lock:
@@ -137,6 +138,23 @@ def test_a_long_gap_proves_nothing():
 def test_steady_load_fails_at_its_end():
     with pytest.raises(AssertionError, match="missed 1 of"), steady_load(FakeAdmission("unmutated")):
         pass
+
+
+@pytest.mark.parametrize(
+    ("mishap", "reason", "outcome"),
+    [
+        (None, "NotRunByStandIn", Inconclusive),
+        ("unmutated", "NotRunByStandIn", Inconclusive),
+        ("unmutated", "FailedPreStopHook", AssertionError),
+    ],
+)
+def test_a_hook_that_was_not_run_or_failed_during_the_load_is_named(mishap, reason, outcome):
+    admission = FakeAdmission(mishap)
+    admission.events.append({"metadata": {"uid": "1"}, "reason": "NotRunByStandIn", "message": "an earlier one"})
+
+    with pytest.raises(outcome, match="this one") as ended, steady_load(admission):
+        admission.events.append({"metadata": {"uid": "2"}, "reason": reason, "message": "this one"})
+    assert "earlier" not in str(ended.value)
 
 
 def test_steady_load_lets_the_error_of_its_block_through():

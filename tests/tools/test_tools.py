@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from podconform.cluster.embedded.provider import choose_isolation
 from podconform.common.errors import CannotTell
 from podconform.common.versions import versions_of
 from podconform.tools import cache as downloads
@@ -67,6 +69,8 @@ def site(tmp_path, monkeypatch):
             site.publish("kubernetes-helm", "helm", version)
         for variable in "HELM", "HELM_VERSION", "KIND", "KUBECTL", "ETCD", "KUBE_APISERVER", "KUBE_SCHEDULER":
             monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
+        for variable in "BWRAP", "POD_SANDBOX":
+            monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("PODCONFORM_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("PODCONFORM_CHANNEL", f"{site.url}/channel")
@@ -108,10 +112,59 @@ def test_a_download_that_was_cut_off_is_fetched_again(site):
     assert tool_version(tool("helm")) == "3.19.2"
 
 
-def test_a_truncated_program_is_fetched_again():
-    tool("helm").write_bytes(b"#!/bin")
+DAMAGE = {
+    "truncated": lambda path: path.write_bytes(b"#!/bin"),
+    "zeroed": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    "changed": lambda path: path.write_bytes(program("3.66.6")),
+    "not-executable": lambda path: path.chmod(0o644),
+}
+
+
+def as_released(path):
+    """Releases up to 0.2.0 keep only each program's size."""
+    for record in path.parent.glob("*.json"):
+        record.unlink()
+    (path.parent / "sizes.json").write_text(json.dumps({path.name: path.stat().st_size}))
+    return path
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("written", [lambda path: path, as_released], ids=["now", "released"])
+def test_a_damaged_program_is_fetched_again(damage, written):
+    DAMAGE[damage](written(tool("helm")))
 
     assert tool_version(tool("helm")) == "3.19.2"
+
+
+def test_a_released_cache_is_refreshed_beside_those_who_use_it():
+    path = as_released(tool("helm"))
+    sizes = (path.parent / "sizes.json").read_text()
+
+    with path.open("rb") as in_use:
+        assert tool("helm") == path
+        assert not os.path.samestat(os.fstat(in_use.fileno()), path.stat())
+        assert in_use.read() == program("3.19.2")
+    assert (path.parent / "sizes.json").read_text() == sizes
+
+
+def test_offline_a_released_cache_serves_and_the_channel_is_asked_once(site):
+    path = as_released(tool("helm"))
+    site.files.clear()
+
+    assert tool("helm") == path
+    site.asked.clear()
+    assert (tool("helm"), site.asked) == (path, [])
+
+
+@pytest.mark.linux("it tests the node stand-in")
+@pytest.mark.parametrize("written", [lambda path: path, as_released], ids=["now", "released"])
+def test_offline_a_damaged_bwrap_is_named_and_does_not_turn_the_sandbox_off(site, tmp_path, written):
+    site.publish("bubblewrap", "bwrap", "0.11.0")
+    DAMAGE["zeroed"](written(tool("bwrap")))
+    site.files.clear()
+
+    with pytest.raises(CannotTell, match=r"bwrap is damaged"):
+        choose_isolation(tmp_path, print)
 
 
 def test_a_package_with_another_checksum_is_refused(site, tmp_path):

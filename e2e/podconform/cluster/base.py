@@ -13,6 +13,9 @@ from podconform.common.versions import Version
 from podconform.kube.api import Api
 from podconform.target.model import Image, ImageReference
 
+# The reasons in a pod's status or Events: the stand-in could not run it or its hook; a hook failed, as a kubelet says.
+NOT_RUN_BY_STAND_IN, FAILED_HOOK = "NotRunByStandIn", "FailedPreStopHook"
+
 
 class Capability(StrEnum):
     """What a check may need of a provider. Without it the check is `not-run`."""

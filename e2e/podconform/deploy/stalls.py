@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from podconform.cluster.base import NOT_RUN_BY_STAND_IN
 from podconform.common.objects import Json, dig, is_ready, title_of
 from podconform.pods.workloads import container_statuses
 
@@ -60,7 +61,7 @@ def stalls_of(owner: Json, pods: Sequence[Json], warnings: Sequence[Json]) -> It
 def _trouble(status: Json, *, is_hook: bool, mount_error: str) -> tuple[Cause, str] | None:
     reason, message = (dig(status, "state", "waiting", key, default="") for key in ("reason", "message"))
     ended = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
-    if reason == "NotRunByStandIn":
+    if reason == NOT_RUN_BY_STAND_IN:
         return Cause.NO_PROGRAM if "`programs`" in message else Cause.NEEDS_KUBELET, message
     if reason in _NO_IMAGE:
         return Cause.NO_IMAGE, f"CONTAINER cannot get the image {status['image']}: {reason} {message}".strip()

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import allure
 
+from podconform.cluster.base import FAILED_HOOK, NOT_RUN_BY_STAND_IN
 from podconform.common.errors import Inconclusive, precondition
 from podconform.common.objects import Json, name_of
 from podconform.common.timeouts import Timeout
@@ -40,6 +41,7 @@ class Load:
         self.missed: list[str] = []
         self._unanswered: list[ApiError] = []
         self._calls_before = admission.count()
+        self._earlier_hooks = self._troubled_hooks()
         self.event_began = time.monotonic()
 
     @property
@@ -83,7 +85,10 @@ class Load:
     def expect_none_missed(self) -> None:
         webhook, calls = self._admission.webhook, self._admission.count() - self._calls_before
         story = f"{webhook} missed {len(self.missed)} of {self.sent} pods, and {calls}"
-        expect(not self.missed and not calls.failed_open, "\n".join([story, *self.missed[:3]]))
+        hooks = self._new_troubled_hooks()
+        if unrun := [message for message, reason in hooks.items() if reason == NOT_RUN_BY_STAND_IN]:
+            raise Inconclusive(f"a pod may stop otherwise on a real node: {unrun[0]}\n{story}")
+        expect(not self.missed and not calls.failed_open, "\n".join([story, *self.missed[:3], *hooks]))
         if self._unanswered:
             raise Inconclusive(f"the API server did not take {len(self._unanswered)} pods: {self._unanswered[0]}")
         expect(calls.answered, f"nothing shows that {webhook} mutated the pods: {calls}")
@@ -97,12 +102,24 @@ class Load:
             f" {event_ended - self.event_began:.1f} s; the longest gap was {gap:.1f} s"
         )
         if findings:
-            findings.note(story)
+            for note in story, *self._new_troubled_hooks():
+                findings.note(note)
         self.expect_none_missed()
         if len(during) < _ENOUGH:
             raise Inconclusive(f"{story}. It takes {_ENOUGH} pods to show that none is missed")
         if gap > scaled(_LONGEST_GAP):
             raise Inconclusive(f"{story}. An outage could hide in that gap; a slow cluster needs --timeout-scale")
+
+    def _troubled_hooks(self) -> dict[str, Json]:
+        """The Events of preStop hooks that failed or were not run, by uid."""
+        events = self._api.list("Event", self._admission.release.namespace, fields="type=Warning")
+        return {e["metadata"]["uid"]: e for e in events if e.get("reason") in (FAILED_HOOK, NOT_RUN_BY_STAND_IN)}
+
+    def _new_troubled_hooks(self) -> dict[str, str]:
+        """Those since the load began, as message to reason."""
+        return {
+            e["message"]: e["reason"] for uid, e in self._troubled_hooks().items() if uid not in self._earlier_hooks
+        }
 
     def _sent_since(self, moment: float) -> list[float]:
         return sorted(began for began in self._sent_at if began >= moment)

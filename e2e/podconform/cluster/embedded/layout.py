@@ -72,6 +72,10 @@ class Layout:
     def programs(self) -> Path:
         return self.folder / "programs.json"
 
+    @property
+    def bytecode(self) -> Path:
+        return self.folder / "bytecode"
+
     def pod(self, uid: str) -> Path:
         return self.folder / "pods" / uid
 

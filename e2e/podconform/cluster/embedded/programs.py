@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json
+from podconform.common.objects import Json, dig
 from podconform.target.model import Image, ImageReference, split_reference
 
 SCHEDULER = "kube-scheduler"
@@ -51,14 +51,31 @@ def is_certgen(image: str) -> bool:
     return PurePosixPath(repository_of(image)).name.endswith("kube-webhook-certgen")
 
 
+def is_pid_1(pod: Json) -> bool:
+    """Whether the program of each of its containers is."""
+    return not (pod["spec"].get("shareProcessNamespace") or pod["spec"].get("hostPID"))
+
+
 def resolve(container: Json, programs: Programs) -> tuple[list[str], list[str]]:
     """The local command, and the container's own arguments for it."""
-    image = container["image"]
-    key = SCHEDULER if is_scheduler(container) else image if image in programs else repository_of(image)
-    if not programs.get(key):
+    image, known = container["image"], _programs_of(container, programs)
+    if not known:
         raise NotRunnable(f"no local program stands for the image {image}; name one under the image's `programs`")
     command = container.get("command") or ["entrypoint"]
     name = PurePosixPath(command[0]).name
-    if name not in programs[key]:
-        raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(programs[key])}")
-    return programs[key][name], [*command[1:], *container.get("args", [])]
+    if name not in known:
+        raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(known)}")
+    return known[name], [*command[1:], *container.get("args", [])]
+
+
+def resolve_hook(container: Json, programs: Programs) -> tuple[list[str] | None, list[str]] | None:
+    """For a preStop hook that is a command: the local command for its first word, if any, and all its words."""
+    if not (words := dig(container, "lifecycle", "preStop", "exec", "command")):
+        return None
+    return _programs_of(container, programs).get(PurePosixPath(words[0]).name), words
+
+
+def _programs_of(container: Json, programs: Programs) -> Mapping[str, list[str]]:
+    image = container["image"]
+    key = SCHEDULER if is_scheduler(container) else image if image in programs else repository_of(image)
+    return programs.get(key, {})

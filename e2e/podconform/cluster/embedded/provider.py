@@ -16,7 +16,8 @@ from pathlib import Path
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME, POD_RANGE
-from podconform.cluster.embedded.node.isolated import loaded_by, root_options
+from podconform.cluster.embedded.node.host_files import loaded_by
+from podconform.cluster.embedded.node.isolated import root_options
 from podconform.cluster.embedded.node.namespace import PodNamespace
 from podconform.cluster.embedded.programs import SCHEDULER, local_commands, reference_to
 from podconform.common.errors import CannotTell
@@ -25,11 +26,11 @@ from podconform.common.timeouts import Timeout
 from podconform.common.versions import Version
 from podconform.common.waiting import scaled
 from podconform.target.model import Image, ImageReference
-from podconform.tools.cache import tool, tool_version
+from podconform.tools.cache import Damaged, tool, tool_version
 from podconform.tools.commands import run
 
 VARIABLE = "PODCONFORM_POD_SANDBOX"
-_HOW_PODS_RUN = "The node is a stand-in: pods run as local processes, with no kubelet or image."
+_HOW_PODS_RUN = "The node is a stand-in: pods and their preStop hooks run as local processes, with no kubelet or image."
 _REWRITING = "Pods share this machine's network and files, so their ports and paths are rewritten"
 _HOW_TO_ALLOW = (
     "Namespaces need unprivileged user namespaces: on Ubuntu, run "
@@ -55,8 +56,10 @@ def choose_isolation(folder: Path, progress: Callable[[str], None]) -> Isolation
     try:
         bwrap = tool("bwrap", progress=progress)
         _try_a_pod(bwrap, folder)
+    except Damaged:
+        raise
     except (CannotTell, OSError) as error:
-        why = f"{str(error).rstrip('.')}. {_HOW_TO_ALLOW}"
+        why = f"{str(error).rstrip('.')}. {_HOW_TO_ALLOW}" if isinstance(error, OSError) else str(error)
         if wanted == "namespaces":
             raise CannotTell(f"{VARIABLE} asks for namespaces, but: {why}") from None
         return _rewriting(why, progress)

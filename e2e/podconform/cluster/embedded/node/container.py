@@ -2,23 +2,26 @@
 
 import http.client
 import math
-import re
 import socket
 import ssl
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from podconform.cluster.base import FAILED_HOOK, NOT_RUN_BY_STAND_IN
 from podconform.cluster.embedded.layout import LOOPBACK, dial_loopback
 from podconform.cluster.embedded.node.informer import in_background
+from podconform.cluster.embedded.node.network import ENDPOINT_LAG_SECONDS
 from podconform.cluster.embedded.node.projection import Missing
+from podconform.cluster.embedded.node.signals import terminate
 from podconform.cluster.embedded.node.status import State, timestamp, waiting
-from podconform.cluster.embedded.programs import NotRunnable
+from podconform.cluster.embedded.programs import NotRunnable, is_pid_1
 from podconform.common.objects import Json, dig
 from podconform.common.waiting import scaled
 from podconform.tools.commands import kill_tree
@@ -94,21 +97,12 @@ class Launch:
     command: list[str]
     env: dict[str, str]
     folder: Path
-    terminate: Callable[[subprocess.Popen[bytes]], None] = subprocess.Popen.terminate  # sends the program SIGTERM
-
-
-def pre_stop_seconds(container: Json) -> float:
-    """The only hook that is run is a sleep, in either spelling."""
-    match dig(container, "lifecycle", "preStop"):
-        case {"sleep": {"seconds": seconds}}:
-            return float(seconds)
-        case {"exec": {"command": [*words]}} if found := re.fullmatch(r"(?:\S*sh -c )?\S*sleep (\d+)", " ".join(words)):
-            return float(found[1])
-    return 0
+    program: Callable[[int], int | None] = lambda pid: pid  # the pid of the program, by that of `command`
+    pre_stop: Callable[[int], list[str]] | None = None  # what runs a hook that is a command, by the program's pid
 
 
 class Container:
-    """Its own thread runs it, and calls `on_change` after each change of `state`."""
+    """Its own thread runs it, and calls `on_change` after each change of `state`. `warn` makes an Event."""
 
     def __init__(
         self,
@@ -117,17 +111,20 @@ class Container:
         ports: Mapping[int, int] | None,
         log: Path,
         on_change: Callable[[], None],
-        dial: Dial = dial_loopback,
+        warn: Callable[[str, str], None],
+        dial: Dial,
     ) -> None:
         self.spec = spec
         self.state = State()
         self.active = False
-        self._log, self._on_change, self._dial = log, on_change, dial
+        self._log, self._on_change, self._warn, self._dial = log, on_change, warn, dial
+        self._ports, self._is_pid_1 = ports, is_pid_1(pod)
         self._policy = pod["spec"]["restartPolicy"]
         self._grace: float = pod["spec"]["terminationGracePeriodSeconds"]
         kinds = [kind for kind in _PROBES if kind in spec]
         self._probed_ports = {kind: local_port(spec[kind], spec, ports) for kind in kinds}
         self._kill_at = math.inf
+        self._needed_until = 0.0
         self._begun = False
         self._wake = threading.Event()
 
@@ -138,8 +135,12 @@ class Container:
             policy = "OnFailure" if init and self._policy == "Always" else self._policy
             in_background(self._supervise, prepare, self.spec.get("restartPolicy", policy))
 
-    def stop(self, kill_at: float) -> None:
-        """Begin to stop. A later call can only shorten the grace period."""
+    def stop(self, kill_at: float, needed_until: float) -> None:
+        """Begin to stop. A later call can only shorten the grace period.
+
+        A program that ignores SIGTERM is killed at `needed_until`: the rest of its grace period would show nothing new.
+        """
+        self._needed_until = needed_until
         if kill_at < self._kill_at:
             self._kill_at = kill_at
             self._wake.set()
@@ -169,21 +170,26 @@ class Container:
 
     def _run(self, launch: Launch, restarts: int) -> Json:
         began = timestamp()
-        with self._log.open("ab") as log:
-            try:
-                process = subprocess.Popen(
-                    launch.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=launch.folder, env=launch.env
-                )
-            except (OSError, ValueError) as error:
-                log.write(f"cannot run {launch.command[0]}: {error}\n".encode())
-                return _terminated(_COULD_NOT_START, began)
-        in_background(self._wake_at_exit, process)
+        if not (process := self._spawn(launch.command, launch)):
+            return _terminated(_COULD_NOT_START, began)
         self._set(current={"running": {"startedAt": began}}, restarts=restarts)
         self._probe_while_healthy(process)
         if process.returncode is None:
             self._terminate(process, launch)
         code = process.wait()
         return _terminated(code if code >= 0 else 128 - code, began)
+
+    def _spawn(self, command: list[str], launch: Launch) -> subprocess.Popen[bytes] | None:
+        with self._log.open("ab") as log:
+            try:
+                process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=launch.folder, env=launch.env
+                )
+            except (OSError, ValueError) as error:
+                log.write(f"cannot run {command[0]}: {error}\n".encode())
+                return None
+        in_background(self._wake_at_exit, process)
+        return process
 
     def _wake_at_exit(self, process: subprocess.Popen[bytes]) -> None:
         process.wait()
@@ -212,20 +218,60 @@ class Container:
     def _terminate(self, process: subprocess.Popen[bytes], launch: Launch) -> None:
         began = time.monotonic()
 
-        def wait(until: Callable[[], float]) -> None:
-            while process.returncode is None and time.monotonic() < until():
-                self._sleep_until(until())
-
         def kill_at() -> float:
             return self._kill_at if self._stopping else began + self._grace
 
-        wait(lambda: min(began + pre_stop_seconds(self.spec), kill_at()))
-        if process.returncode is None:
-            launch.terminate(process)
-        earliest = time.monotonic() + _LEAST_GRACE_SECONDS
-        wait(lambda: max(earliest, kill_at()))
-        if process.returncode is None:
-            kill_tree(process.pid)
+        def wait(least: float = 0, most: float = math.inf, done: Callable[[], object] = lambda: False) -> None:
+            """Within the grace period, and while the program runs."""
+            while process.returncode is None and not done():
+                if time.monotonic() >= (end := max(least, min(most, kill_at()))):
+                    return
+                self._sleep_until(end)
+
+        hook = None
+        if program := launch.program(process.pid):
+            hook = self._run_pre_stop(launch, program, wait)
+            if process.returncode is None:
+                if terminate(program, as_pid_1=self._is_pid_1):
+                    wait(least=time.monotonic() + _LEAST_GRACE_SECONDS)
+                else:
+                    wait(most=self._needed_until)
+        for left in process, hook:
+            if left and left.returncode is None:
+                kill_tree(left.pid)
+
+    def _run_pre_stop(self, launch: Launch, program: int, wait: Callable[..., None]) -> subprocess.Popen[bytes] | None:
+        """Returns the hook's process, which may outlast the grace period."""
+        began, hook = time.monotonic(), dig(self.spec, "lifecycle", "preStop", default={})
+        title = f"the preStop hook of {self.spec['name']}"
+        if "sleep" in hook:
+            wait(most=began + hook["sleep"]["seconds"])
+        elif "httpGet" in hook:
+            try:
+                port = local_port(hook, self.spec, self._ports)
+            except NotRunnable:
+                port = 0
+            if not port or hook["httpGet"].get("host"):
+                self._warn(NOT_RUN_BY_STAND_IN, f"{title} calls no port that it declares; use --provider kind")
+                return None
+            called = ThreadPoolExecutor(1).submit(succeeds, hook | {"timeoutSeconds": self._grace}, port, self._dial)
+            called.add_done_callback(lambda _: self._wake.set())
+            wait(done=called.done)
+            if called.done() and not called.result():
+                self._warn(FAILED_HOOK, f"{title} got no good answer")
+        elif launch.pre_stop:
+            command = self._spawn(launch.pre_stop(program), launch)
+            wait(done=lambda: not command or command.returncode is not None)
+            code = command.returncode if command else _COULD_NOT_START
+            if code and code > 0:  # less means that it was killed with its container
+                # The image may have what it lacked here. That decides the verdict only while calls are still routed.
+                reason = NOT_RUN_BY_STAND_IN if time.monotonic() < began + ENDPOINT_LAG_SECONDS else FAILED_HOOK
+                advice = "if it needs the image, name its command under `programs`, or use --provider kind"
+                self._warn(reason, f"{title} ended with code {code}; {advice}")
+            return command
+        elif hook:
+            self._warn(FAILED_HOOK, f"{title} is of a kind that no kubelet runs")
+        return None
 
     def _back_off(self, seconds: float) -> None:
         end = time.monotonic() + seconds

@@ -1,25 +1,27 @@
 """The sandbox in which a pod has its own network and each container its own file system. Nothing is rewritten."""
 
+import importlib.metadata
 import os
 import socket
 import sys
-import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT
 from podconform.cluster.embedded.node.container import Launch
+from podconform.cluster.embedded.node.host_files import loaded_by, system_files
 from podconform.cluster.embedded.node.informer import in_background
-from podconform.cluster.embedded.node.namespace import PodNamespace, terminate_program
+from podconform.cluster.embedded.node.namespace import PodNamespace, program_in
 from podconform.cluster.embedded.node.projection import expand
 from podconform.cluster.embedded.node.sandbox import SERVICE_ACCOUNT, BaseSandbox, Host
-from podconform.cluster.embedded.programs import Programs, resolve
+from podconform.cluster.embedded.programs import Programs, is_pid_1, resolve, resolve_hook
 from podconform.common.objects import Json, name_of
 
-_ROOT, _RUN, _VAR_RUN = Path("/"), Path("/run"), Path("/var/run")
+_RUN, _VAR_RUN = Path("/run"), Path("/var/run")
 _OWN = {
     Path("/dev"): ["--dev"],
     Path("/proc"): ["--proc"],
@@ -31,6 +33,7 @@ _OWN = {
 
 _HOME = Path("/run/podconform/home")
 _KUBECONFIG = "/run/podconform/kubeconfig"
+_BYTECODE = "/run/podconform/bytecode"
 _LONGEST_HOSTNAME = 63
 _IN_CLUSTER = {
     "KUBERNETES_SERVICE_HOST": API_SERVICE_ADDRESS,
@@ -46,17 +49,16 @@ class Mount:
     read_only: bool = False
 
 
-def root_options(mounts: Iterable[Mount], needed: Iterable[str], hidden: Path) -> list[str]:
+def root_options(mounts: Iterable[Mount], needed: Iterable[Path], hidden: Path) -> list[str]:
     """`needed` are host paths that the program loads: they show even below /tmp or a mount. `hidden` never does."""
     by_path = {_real(mount.path): mount for mount in mounts}
     own = _OWN | {path: ["--bind", str(m.source)] if m.source else ["--tmpfs"] for path, m in by_path.items()}
-    shown = {_ROOT} | {
-        folder / path.relative_to(folder).parts[0]
-        for path in _existing(needed)
-        for folder in path.parents
-        if folder in own and folder.parts[:2] not in (("/", "dev"), ("/", "proc"))
-    }
-    steps = {path: step for top in shown for path, step in _from_host(top, own)} | own | {hidden: ["--tmpfs"]}
+    shown = {path for path in system_files() if own.keys().isdisjoint(path.parents)}
+    shown |= {path for path in needed if path.parts[1] not in ("dev", "proc") and not path.is_relative_to(hidden)}
+    # What lies in a shown folder comes with it, unless a mount is in between.
+    above = {path: next((up for up in path.parents if up in shown or up in own), None) for path in shown}
+    tops = [path for path, up in above.items() if up is None or up in own]
+    steps = dict(_from_host(tops, own)) | own | {hidden: ["--tmpfs"]}
     options = [word for path in sorted(steps) for word in (*steps[path], str(path))]  # parents sort first
     # Last, as a mount inside another needs its mount point made.
     return options + [word for path, m in by_path.items() if m.read_only for word in ("--remount-ro", str(path))]
@@ -67,17 +69,11 @@ def _real(mount_path: str) -> Path:
     return _RUN / path.relative_to(_VAR_RUN) if path.is_relative_to(_VAR_RUN) else path
 
 
-def _existing(words: Iterable[str]) -> set[Path]:
-    """Each path as it is written, and with its links resolved."""
-    paths = {word for word in words if word.startswith("/") and os.path.exists(word)}  # noqa: PTH110 (never raises)
-    return {Path(form(path)) for path in paths for form in (os.path.normpath, os.path.realpath)}
-
-
-def _from_host(top: Path, own: Collection[Path]) -> Iterator[tuple[Path, list[str]]]:
+def _from_host(tops: list[Path], own: Collection[Path]) -> Iterator[tuple[Path, list[str]]]:
     """No mount point can be made in a read-only folder, so a folder that lacks one is put together entry by entry."""
-    lacking = [path for path in own if path == _VAR_RUN or _existing([str(path)]) != {path}]
+    lacking = [path for path in own if not os.path.exists(path) or path.resolve() != path]  # noqa: PTH110
     above = {parent for path in lacking for parent in path.parents}
-    pending = [top]
+    pending = tops.copy()
     while pending:
         path = pending.pop()
         with suppress(OSError):  # the user cannot read it
@@ -91,12 +87,10 @@ def _from_host(top: Path, own: Collection[Path]) -> Iterator[tuple[Path, list[st
                 yield path, ["--ro-bind-try", str(path)]
 
 
-def loaded_by(program: list[str]) -> list[str]:
-    """The host's paths that a local command may load from."""
-    searched = [os.environ.get(name, "") for name in ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")]
-    named = [word.rpartition("=")[2] for word in program]
-    # sys.path begins with the working folder, which no program is given.
-    return [*named, *os.pathsep.join(searched).split(os.pathsep), *sys.path[1:], __file__]
+@cache
+def _lacks_bytecode() -> bool:
+    """Whether our packages were installed without it, as uv does. A container cannot add it to them."""
+    return not any(file.suffix == ".pyc" for file in importlib.metadata.files("psutil") or [])
 
 
 class IsolatedSandbox(BaseSandbox):
@@ -132,17 +126,29 @@ class IsolatedSandbox(BaseSandbox):
         if any(mount.path.rstrip("/") == SERVICE_ACCOUNT for mount in mounts):  # for a program that reads only this
             mounts.append(Mount(_KUBECONFIG, self._folder / "kubeconfig"))
             env["KUBECONFIG"] = _KUBECONFIG
-        if program[0] == sys.executable:  # else Python would compile its packages anew at each start
-            mounts.append(Mount(packages := sysconfig.get_path("purelib"), Path(packages)))
+        if program[0] == sys.executable and _lacks_bytecode():  # else Python would compile anew at each start
+            self._host.layout.bytecode.mkdir(exist_ok=True)
+            mounts.append(Mount(_BYTECODE, self._host.layout.bytecode))
+            env["PYTHONPYCACHEPREFIX"] = _BYTECODE
         folder = container.get("workingDir") or "/"
         in_a_mount = any(Path(folder).is_relative_to(mount.path) for mount in mounts)
         if not (in_a_mount or os.path.isdir(folder)):  # noqa: PTH112 (never raises)
             mounts.append(Mount(folder))
 
-        options = root_options(mounts, loaded_by(program), hidden=self._host.layout.folder)
+        hook = resolve_hook(container, self._programs)
+        needed = loaded_by(program) | (loaded_by(hook[0]) if hook and hook[0] else set())
+        options = root_options(mounts, needed, hidden=self._host.layout.folder)
         options += ["--dir", folder, "--chdir", folder, "--hostname", self._hostname]
+        if is_pid_1(self.pod):
+            options.append("--as-pid-1")
         command = [*program, *(expand(argument, _IN_CLUSTER | variables) for argument in arguments)]
-        return Launch(self._network.command(options, command), env | variables, self._folder, terminate_program)
+        launch = Launch(self._network.command(options, command), env | variables, self._folder, program_in)
+        if not hook:
+            return launch
+        declared, (name, *rest) = hook
+        # The host has its shell and its `sleep` in other folders than an image may.
+        words = [*(declared or [PurePosixPath(name).name]), *rest]
+        return replace(launch, pre_stop=lambda pid: self._network.command_beside(pid, words))
 
     def probe_dial(self, port: int, timeout: float) -> socket.socket:
         return self._network.dial(port, timeout)

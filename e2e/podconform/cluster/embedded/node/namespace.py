@@ -1,4 +1,4 @@
-"""One pod's user and network namespaces, made by bubblewrap. Their only device is loopback."""
+"""One pod's user, network and IPC namespaces, made by bubblewrap. Their only device is loopback."""
 
 import shutil
 import socket
@@ -29,7 +29,7 @@ class PodNamespace:
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         # Root of the namespace, which is the user outside it, may bind low ports and start bubblewrap again.
         options = ["--unshare-user", "--uid", "0", "--gid", "0", "--dev-bind", "/", "/"]
-        options += ["--unshare-net", "--cap-add", "CAP_NET_ADMIN"]
+        options += ["--unshare-net", "--unshare-ipc", "--cap-add", "CAP_NET_ADMIN"]
         pause = [sys.executable, "-IS", str(Path(__file__).with_name("pause.py")), address, SERVICE_RANGE]
         with theirs:
             self._pause = subprocess.Popen([bwrap, *options, *pause], stdin=theirs.fileno(), stderr=subprocess.PIPE)
@@ -50,10 +50,18 @@ class PodNamespace:
 
     def command(self, options: list[str], program: list[str]) -> list[str]:
         """Runs a container in the pod's network, with processes of its own and these further bubblewrap options."""
-        enter = [self._nsenter, f"--target={self._pid}", "--user", "--net", "--preserve-credentials"]
-        own = ["--unshare-pid", "--unshare-uts", "--die-with-parent"]
+        enter = [self._nsenter, f"--target={self._pid}", "--user", "--net", "--ipc", "--preserve-credentials"]
+        own = ["--unshare-pid", "--unshare-uts", "--unshare-cgroup-try", "--new-session", "--die-with-parent"]
         own += ["--cap-drop", "ALL", "--cap-add", "CAP_NET_BIND_SERVICE"]
         return [*enter, self._bwrap, *own, *options, "--", *program]
+
+    def command_beside(self, pid: int, program: list[str]) -> list[str]:
+        """Runs in the container of this process, with the same rights: entering alone would give every capability."""
+        enter = [self._nsenter, f"--target={pid}", "--user", "--net", "--ipc", "--preserve-credentials"]
+        enter += ["--mount", "--pid", "--uts", "--root", "--wd"]
+        setpriv, setsid = (shutil.which(name) or name for name in ("setpriv", "setsid"))
+        rights = ["--no-new-privs", "--inh-caps=-all", "--bounding-set=-all,+net_bind_service"]
+        return [*enter, setpriv, *rights, setsid, "--wait", *program]
 
     def dial(self, port: int, timeout: float | None = None) -> socket.socket:
         try:
@@ -79,11 +87,12 @@ def dialled_address(client: socket.socket) -> tuple[str, int]:
     return socket.inet_ntoa(address), port
 
 
-def terminate_program(process: subprocess.Popen[bytes]) -> None:
-    """bubblewrap passes on no signal. Its child is the container's init, whose oldest child is the program."""
+def program_in(pid: int) -> int | None:
+    """The program that this bubblewrap runs, to which it passes on no signal. None while it sets the container up."""
     with suppress(psutil.NoSuchProcess):
-        programs = [child for init in psutil.Process(process.pid).children() for child in init.children()]
-        if programs:
-            min(programs, key=lambda child: (child.create_time(), child.pid)).terminate()
-        else:
-            process.terminate()
+        outer = process = psutil.Process(pid)
+        while children := process.children():
+            process = min(children, key=lambda child: (child.create_time(), child.pid))
+            if process.cmdline() != outer.cmdline():
+                return process.pid
+    return None

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from podconform.cluster.base import NOT_RUN_BY_STAND_IN
 from podconform.cluster.embedded.node import status
 from podconform.cluster.embedded.node.container import Container
 from podconform.cluster.embedded.node.isolated import IsolatedSandbox
@@ -13,6 +14,8 @@ from podconform.cluster.embedded.node.projection import Missing, require_no_kube
 from podconform.cluster.embedded.node.sandbox import BaseSandbox, Host, PodSandbox, containers_of
 from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
 from podconform.common.objects import Json, is_terminating
+from podconform.common.timeouts import Timeout
+from podconform.common.waiting import scaled
 from podconform.kube.api import ApiError
 
 _TOKEN_CHECK_SECONDS = 60
@@ -70,7 +73,7 @@ class Pod:
         for spec in specs:
             log = self._host.layout.container_log(self._pod["metadata"]["uid"], spec["name"])
             self._containers[spec["name"]] = Container(
-                spec, self._pod, sandbox.ports, log, self.wake, sandbox.probe_dial
+                spec, self._pod, sandbox.ports, log, self.wake, self._warn, sandbox.probe_dial
             )
 
     def _step(self) -> bool:
@@ -110,13 +113,14 @@ class Pod:
             self._routed_until = self._host.network.begin_dropping(pod["metadata"]["namespace"], self._address)
         grace = pod["metadata"].get("deletionGracePeriodSeconds", pod["spec"]["terminationGracePeriodSeconds"])
         active = [container for container in self._containers.values() if container.active]
+        needed_until = self._routed_until and self._routed_until + scaled(Timeout.CACHE)  # the API server's may lag
         # Sidecars outlive the other containers, and then stop last to first.
         for container in [c for c in active if not status.is_sidecar(c.spec)] or active[-1:]:
-            container.stop(self._stopping_since + grace)
+            container.stop(self._stopping_since + grace, needed_until)
 
     def _states(self) -> dict[str, status.State]:
         if self._refusal:
-            refused = status.State(status.waiting("NotRunByStandIn", self._refusal))
+            refused = status.State(status.waiting(NOT_RUN_BY_STAND_IN, self._refusal))
             return {spec["name"]: refused for spec in containers_of(self._pod)}
         return {name: container.state for name, container in self._containers.items()}
 
@@ -129,6 +133,14 @@ class Pod:
             change = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": stamped}
             self._host.api.patch(pod, change, subresource="status", style="strategic-merge")
             self._reported, self._stamped = current, stamped
+
+    def _warn(self, reason: str, message: str) -> None:
+        about = {"kind": "Pod"} | {key: self._pod["metadata"][key] for key in ("name", "namespace", "uid")}
+        event = {"apiVersion": "v1", "kind": "Event", "metadata": {"generateName": "stand-in-"}, "type": "Warning"}
+        with suppress(ApiError):  # its namespace is being deleted
+            self._host.api.create(
+                event | {"involvedObject": about, "reason": reason, "message": message}, about["namespace"]
+            )
 
     def _remove(self, pod: Json) -> None:
         """By uid, since a StatefulSet gives the next pod the same name."""

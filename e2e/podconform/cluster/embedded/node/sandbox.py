@@ -10,7 +10,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -20,7 +20,7 @@ from podconform.cluster.embedded.node.container import Launch
 from podconform.cluster.embedded.node.informer import Informer
 from podconform.cluster.embedded.node.network import Network
 from podconform.cluster.embedded.node.projection import Missing, Projection, expand, write_atomically
-from podconform.cluster.embedded.programs import Programs, is_scheduler, resolve
+from podconform.cluster.embedded.programs import Programs, is_scheduler, resolve, resolve_hook
 from podconform.common.objects import Json, name_of
 from podconform.kube.api import Api, ApiError
 from podconform.pods.workloads import containers_of as containers_of
@@ -32,6 +32,7 @@ _ADDRESSES = r"""
 """
 
 _DEFAULT_PORT = 10259
+_SLEEP = r"(?:\S*sh (?:-\w+ )+(?:exec )?)?(?:[\w/]*/)?sleep ([\d.]+[smh]?)\s*(?:;?|(?:&&|;|\n)\s*(\S.*))"
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _INHERITED = ("LANG", "LD_LIBRARY_PATH", "PATH", "PYTHONHOME", "PYTHONPATH")  # only what finds and loads a program
@@ -76,6 +77,12 @@ def adapt(arguments: list[str], kubeconfig: Path, ports: dict[int, int], folder:
         return adapted  # kube-scheduler says in its own words what is wrong with the file
     (folder / "scheduler.json").write_text(json.dumps(config))
     return [*adapted, f"--config={folder / 'scheduler.json'}"]
+
+
+def only_its_sleep(hook: list[str]) -> list[str]:
+    """A hook's opening sleep. Any other part ends it as a missing program would: it is not ours to run on the host."""
+    found = re.fullmatch(_SLEEP, " ".join(hook).strip(), re.DOTALL)
+    return ["/bin/sh", "-c", f"sleep {found[1] if found else 0}; exit {0 if found and not found[2] else 127}"]
 
 
 def _flag_value(arguments: list[str], flag: str) -> str | None:
@@ -211,7 +218,13 @@ class PodSandbox(BaseSandbox):
             env["KUBECONFIG"] = str(kubeconfig)
         if is_scheduler(container):
             arguments = adapt(arguments, kubeconfig, self.ports, home)
-        return Launch([*program, *arguments], env | {name: text_map(value) for name, value in variables.items()}, home)
+        env |= {name: text_map(value) for name, value in variables.items()}
+        launch = Launch([*program, *arguments], env, home)
+        if not (hook := resolve_hook(container, self._programs)):
+            return launch
+        declared, words = hook
+        command = [*declared, *map(text_map, words[1:])] if declared else only_its_sleep(words)
+        return replace(launch, pre_stop=lambda _: command)
 
     def probe_dial(self, port: int, timeout: float) -> socket.socket:
         return dial_loopback(port, timeout)
