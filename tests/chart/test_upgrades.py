@@ -42,7 +42,7 @@ def defined(plane, group, *kinds):
     ]
     for definition in definitions:
         plane.api.create(definition)
-    eventually("the kinds", lambda: plane.api.list(f"{group}/v1/{kinds[-1]}"), retry_on=(ApiError,))
+    eventually("the kinds", lambda: plane.api.list(f"{group}/v1/{kinds[-1]}") or None, retry_on=(ApiError,))
     yield
     for definition in definitions:
         plane.api.delete(definition)

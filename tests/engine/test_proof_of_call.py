@@ -1,7 +1,7 @@
 import pytest
 
 from podconform.common.selectors import matches, pod_selector_of
-from podconform.common.waiting import TimedOut, eventually, expect
+from podconform.common.waiting import TimedOut, consistently, eventually, expect
 from podconform.kube.calls import Calls, parse_calls
 
 METRICS = """\
@@ -32,6 +32,16 @@ def test_convergence_needs_successes_in_a_row():
     eventually("three", lambda: expect(answers.pop(0), "no"), in_a_row=3)
 
     assert answers == ["unused"]
+
+
+@pytest.mark.parametrize("nothing", [False, 0, [], ""])
+def test_a_false_result_is_a_mismatch(nothing):
+    with pytest.raises(TimedOut, match="for a pod: it gave"):
+        eventually("a pod", lambda: nothing, timeout=0.01)
+    with pytest.raises(AssertionError, match="it gave"):
+        consistently(iter([None, nothing]).__next__, seconds=60)
+
+    assert eventually("two", iter(["a", nothing, "b", "c"]).__next__, in_a_row=2) == "c"
 
 
 def test_an_unexpected_error_is_not_retried():

@@ -127,13 +127,14 @@ def eventually(
 ) -> T:
     """Call `attempt` until it succeeds `in_a_row` times, and return its result.
 
-    It is tried again after an AssertionError, one of `retry_on`, or an error for which `retry_if` holds.
+    It is tried again after a false result other than None, an AssertionError, one of `retry_on`, or an error for
+    which `retry_if` holds.
     """
 
     def converged() -> T:
         for _ in range(in_a_row - 1):
-            attempt()
-        return attempt()
+            _matched(attempt)
+        return _matched(attempt)
 
     def between_attempts(state: RetryCallState) -> None:
         wait.mismatch = str(state.outcome and state.outcome.exception())
@@ -154,10 +155,20 @@ def eventually(
 
 
 def consistently(attempt: Callable[[], object], *, seconds: float) -> None:
-    """Call `attempt` again and again for this long, to show that something does not happen. Its error ends it."""
+    """Call `attempt` again and again for this long, to show that something stays so.
+
+    Its error ends it, and so does a false result other than None.
+    """
     Retrying(
         retry=retry_if_result(lambda _: True),
         stop=stop_after_delay(seconds),
         wait=wait_exponential(multiplier=0.1, max=scaled(0.25)),
         retry_error_callback=lambda _: None,
-    )(attempt)
+    )(_matched, attempt)
+
+
+def _matched(attempt: Callable[[], T]) -> T:
+    result = attempt()
+    if result is not None and not result:
+        raise AssertionError(f"it gave {result!r}")
+    return result

@@ -74,11 +74,11 @@ class Bypass:
     def shown(self, send_controls: Callable[[], T]) -> T:
         """Sends them until they are shown not to have reached the webhook, which is inconclusive if they never are."""
 
-        def bypassed() -> T:
+        def bypassed() -> tuple[T]:
             # Only the suite adds the condition, so one that is there after a control was there during it.
             before = None if self.is_rewritten and self._in_force else self.last_count or self.count()
             try:
-                return send_controls()
+                return (send_controls(),)  # an empty result is no mismatch
             finally:
                 is_kept = not self.is_rewritten or not any(map(_lacks_condition, self.subject.all_webhooks()))
                 self._in_force = is_kept and (before is None or not (self.count() - before).made)
@@ -88,7 +88,7 @@ class Bypass:
                     raise AssertionError(lost if self.is_rewritten else f"{', '.join(self.names)} was called for it")
 
         with precondition():
-            return eventually("a control pod to bypass the webhook", bypassed, timeout=Timeout.ADMISSION)
+            return eventually("a control pod to bypass the webhook", bypassed, timeout=Timeout.ADMISSION)[0]
 
     def _add_condition(self) -> list[Json]:
         """Returns the configurations as they were."""

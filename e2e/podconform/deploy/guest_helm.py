@@ -140,4 +140,4 @@ def await_definition(api: Api, definition: Json) -> None:
     spec = definition["spec"]
     versions = [version["name"] for version in spec["versions"] if version["served"]]
     kinds = [f"{spec['group']}/{version}/{spec['names']['kind']}" for version in versions]
-    eventually(f"{_CRD} {name_of(definition)}", lambda: list(map(api.path, kinds)), retry_if=has_status(404))
+    eventually(f"{_CRD} {name_of(definition)}", lambda: all(map(api.path, kinds)), retry_if=has_status(404))

@@ -79,19 +79,19 @@ def forbidden_errors(admission: Admission, *, until_scheduled: Json) -> list[str
     """A ready pod may have asked for nothing yet. To bind a pod and say so, a scheduler uses all that it needs."""
     cluster, api, sandbox = admission.environment.cluster, admission.environment.api, admission.sandbox
 
-    def settled() -> list[str]:
+    def settled() -> list[str] | None:
         is_bound = dig(sandbox.refresh(until_scheduled), "spec", "nodeName")
         events = api.list("Event", sandbox.namespace, fields=f"involvedObject.name={name_of(until_scheduled)}")
         errors = _logged(admission)  # read last, so that the logs are no older than the proof
         is_reported = any(event.get("reason") == "Scheduled" for event in events)
         scheduler = until_scheduled["spec"]["schedulerName"]
         expect(errors or (is_bound and is_reported), f"{scheduler} has not {'reported' if is_bound else 'bound'} it")
-        return errors
+        return errors or None
 
     errors = eventually(f"{name_of(until_scheduled)} to be scheduled", settled, timeout=Timeout.NEW_LEADER)
     if not errors and Capability.DISPOSABLE not in cluster.capabilities and not any(_logs(admission).values()):
         raise Inconclusive("this cluster shows no log of the release's pods")
-    return errors
+    return errors or []
 
 
 def _may_schedule(admission: Admission) -> bool:

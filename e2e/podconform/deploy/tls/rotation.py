@@ -211,8 +211,8 @@ class Rotation:
         for configuration in filter(is_for_cert_manager, self._release.configurations()):
             self._api.patch(configuration, {"metadata": {"annotations": {FROM_CERTIFICATE: None, FROM_SECRET: None}}})
 
-    def _is_mounted(self, pair: Pair) -> bool:
-        """Raises while a backend has other files. False if the provider cannot look."""
+    def _is_mounted(self, pair: Pair) -> bool | None:
+        """Raises while a backend has other files. None if the provider cannot look."""
         for backend in self.backends():
             mounts = [mount for mount in _secret_mounts(backend.pod) if _secret_of(mount[1]) == self.secret_name]
             if not mounts:
@@ -222,7 +222,7 @@ class Rotation:
             path = next((item["path"] for item in source.get("items", []) if item["key"] == entry), entry)
             mounted = self._cluster.mounted_file(backend.pod, volume, path)
             if mounted is None:
-                return False
+                return None
             expect(mounted == pair.certificate, f"it has not reached {name_of(backend.pod)}")
         return True
 
