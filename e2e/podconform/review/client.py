@@ -21,6 +21,7 @@ from podconform.common.documents import read_text
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.common.text import one_line
+from podconform.review import trust
 from podconform.review.protocol import Answer, Unanswered, encoded, read_answer, review_of
 
 Post = Callable[[bytes], bytes]  # raises CallFailed for one review, and CannotTell when the way is closed
@@ -40,7 +41,6 @@ _HEADERS = {
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
 _NO_LOGIN = "a webhook's URL cannot hold a user name or a password"
-_NAME_MISMATCH = (62, 64)  # OpenSSL's codes for a host name and for an address
 
 
 class CallFailed(Exception):
@@ -162,27 +162,25 @@ class WebhookClient:
         sock.settimeout(None)
         return sock
 
-    def _handshake(self, plain: socket.socket, tls: ssl.SSLContext) -> socket.socket:
+    def _handshake(self, plain: socket.socket, tls: trust.ClientContext) -> socket.socket:
         forwarded = self._ca is not None and self._host in ("localhost", "127.0.0.1", "::1")
         try:
             sock = tls.wrap_socket(plain, server_hostname=self._host)
+            if not tls.trusted and tls.verify_mode == ssl.CERT_NONE:
+                return sock
+            certificate = tls.verified(sock)
         except ssl.SSLCertVerificationError as error:
-            if error.verify_code in _NAME_MISMATCH:
-                tls.check_hostname = False  # the chain is still verified, and the names are judged below
-                return self._connect()
-            trust = f"the CA in {self._ca}" if self._ca else "the system's CAs (give its own with --ca)"
-            raise CannotTell(
-                f"cannot verify the certificate of {self._url} with {trust}: {error.verify_message}"
-            ) from None
+            cas = f"the CA in {self._ca}" if self._ca else "the system's CAs (give its own with --ca)"
+            reason = one_line(error.verify_message)
+            raise CannotTell(f"cannot verify the certificate of {self._url} with {cas}: {reason}") from None
         except TimeoutError:
             raise self._too_slow() from None
         except OSError as error:
             reason = one_line(str(getattr(error, "reason", None) or error))
             raise CannotTell(f"the TLS handshake with {self._url} failed ({reason}); does it speak https?") from None
-        if tls.check_hostname or tls.verify_mode == ssl.CERT_NONE:
-            return sock
-        names = [str(name[1]) for name in (sock.getpeercert() or {}).get("subjectAltName", ())]
-        if forwarded and any(name.endswith(".svc") for name in names):  # as a port-forward serves it
+        names = trust.names_in(certificate)
+        # A port-forward serves the certificate of a Service.
+        if trust.is_for(certificate, self._host) or (forwarded and any(name.endswith(".svc") for name in names)):
             return sock
         sock.close()
         if not names:
@@ -264,18 +262,14 @@ def _read_chunks(stream: io.BufferedIOBase) -> bytes:
     raise CallFailed("the answer's chunks are cut short or malformed")
 
 
-def _tls_context(ca: Path | None, verify: bool) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return context
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the API server trusts any certificate of a caBundle
-    context.hostname_checks_common_name = False
-    if ca is None:
+def _tls_context(ca: Path | None, verify: bool) -> trust.ClientContext:
+    context = trust.ClientContext(ssl.PROTOCOL_TLS_CLIENT)
+    if verify and ca:
+        context.trusted = trust.read_bundle(read_text(ca).encode())
+        if not context.trusted:
+            raise CannotTell(f"{ca} holds no PEM certificate; a caBundle must be decoded from base64 first")
+    elif verify:  # only OpenSSL knows where the system's CAs are
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         context.load_default_certs()
-        return context
-    try:
-        context.load_verify_locations(cadata=read_text(ca).encode("ascii", "ignore").decode())
-    except (ssl.SSLError, ValueError):
-        raise CannotTell(f"{ca} holds no PEM certificate; a caBundle must be decoded from base64 first") from None
     return context

@@ -4,8 +4,10 @@ import base64
 import contextlib
 import json
 import re
+import socket
 import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import Mock
 
 import pytest
 import trustme
@@ -16,6 +18,7 @@ from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.common.errors import CannotTell
 from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.common.waiting import eventually
+from podconform.deploy.tls.certificates import Backend
 from podconform.engine.fields import Coverage
 from podconform.engine.senders import DirectSender
 from podconform.kube.api import ApiError
@@ -28,6 +31,7 @@ from podconform.review.protocol import Admitted, Denied, read_answer, review_of
 from podconform_fixtures.faults.cases import TARGETS
 from podconform_fixtures.faults.direct import served, with_only_a_common_name
 from podconform_fixtures.webhooks.behaviours import OWNS
+from support.chains import CHAINS
 from support.loopback import running
 from support.webhook_answers import CASES
 
@@ -94,10 +98,10 @@ class Scripted(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def scripted_webhook(api, folder, name, version, issue=lambda ca: ca.issue_cert("localhost")):
+def scripted_webhook(api, folder, name, version, issue=lambda ca: ca.issue_cert("localhost"), bundle=None):
     """Called for the pods with the label `name`. Yields its server, and a client of ours."""
     ca, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    ca.cert_pem.write_to_path(folder / "ca.crt")
+    (folder / "ca.crt").write_bytes(bundle := bundle or ca.cert_pem.bytes())
     issue(ca).configure_cert(tls)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Scripted)
     server.socket = tls.wrap_socket(server.socket, server_side=True)
@@ -105,7 +109,7 @@ def scripted_webhook(api, folder, name, version, issue=lambda ca: ca.issue_cert(
         url = f"https://localhost:{port}/hooks/mutate/"
         webhook = {
             "name": "scripted.example.com",
-            "clientConfig": {"url": url, "caBundle": base64.b64encode(ca.cert_pem.bytes()).decode()},
+            "clientConfig": {"url": url, "caBundle": base64.b64encode(bundle).decode()},
             "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
             "objectSelector": {"matchLabels": {"webhook": name}},
             "admissionReviewVersions": [version],
@@ -199,3 +203,20 @@ def test_a_plain_probe_has_its_output_validated(tmp_path, capsys, name, code):
         assert main(["probe", url, *flags, *(f"--allow={pointer}" for pointer in OWNS[name])]) == code
 
     assert f"{'FAILED  ' if code else 'passed  '} validity" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_chain_is_verified_as_the_server_verifies_it(api, tmp_path, name):
+    is_trusted, pair, bundle = CHAINS[name]
+    admitted = next(n for n, case in enumerate(CASES) if (case.outcome, case.version) == ("admitted", "v1"))
+
+    with scripted_webhook(api, tmp_path, name, "v1", lambda _: pair, bundle) as (server, client):
+        outcome, said = by_the_server(api, pod_for(name, admitted))
+        assert outcome == "admitted" if is_trusted else "x509: " in said, said
+
+        with contextlib.nullcontext() if is_trusted else pytest.raises(CannotTell, match="certificate"):
+            client.connect()
+        client.close()
+        cluster = Mock(connect=lambda *_: socket.create_connection(server.server_address))
+        with contextlib.nullcontext() if is_trusted else pytest.raises(ssl.SSLCertVerificationError):
+            Backend({}, 0, "localhost").served(cluster, bundle)

@@ -3,11 +3,10 @@
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
 
 from podconform.cluster.base import Cluster
 from podconform.common import selectors
@@ -15,6 +14,7 @@ from podconform.common.errors import CannotTell, Inconclusive
 from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import expect, scaled
+from podconform.review import trust
 from podconform.review.client import CallFailed, WebhookClient
 
 
@@ -27,9 +27,18 @@ class Backend:
     hostname: str  # the name that the API server verifies
 
     def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
-        """A new connection's certificate."""
-        with self._secured(cluster, ca_bundle) as secured:
-            return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+        """A new connection's certificate. A bundle verifies it as the API server would. Raises OSError."""
+        context = trust.ClientContext(ssl.PROTOCOL_TLS_CLIENT)
+        with cluster.connect(self.pod, self.port) as connection:
+            connection.settimeout(scaled(Timeout.CALL))
+            with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
+                if ca_bundle is None:
+                    return x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
+                context.trusted = trust.read_bundle(ca_bundle)
+                certificate = context.verified(secured)
+        if not trust.is_for(certificate, self.hostname):
+            raise trust.Untrusted(f"its subject alternative names lack {self.hostname}")
+        return certificate
 
     @contextmanager
     def posting(self, cluster: Cluster, path: str, timeout_seconds: int = 10) -> Iterator[Callable[[bytes], bytes]]:
@@ -50,21 +59,6 @@ class Backend:
         )
         with ExitStack() as stack, closing(client):
             yield post
-
-    @contextmanager
-    def _secured(self, cluster: Cluster, ca_bundle: bytes | None = None) -> Iterator[ssl.SSLSocket]:
-        """A new TLS connection. A bundle verifies it as the API server would. Raises OSError."""
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if ca_bundle is None:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        else:
-            context.load_verify_locations(cadata=ca_bundle.decode(errors="replace"))
-            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts any certificate of the bundle
-            context.hostname_checks_common_name = False
-        with cluster.connect(self.pod, self.port) as connection:
-            connection.settimeout(scaled(Timeout.CALL))
-            with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
-                yield secured
 
 
 def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
@@ -87,16 +81,11 @@ def backends_of(cluster: Cluster, webhook: Json) -> list[Backend]:
 
 
 def is_vouched_for(chain: bytes, ca_bundle: bytes) -> bool:
-    """Whether a certificate of the chain is in the bundle, or was signed by a CA that is."""
-    for certificate in x509.load_pem_x509_certificates(chain):
-        for trusted in x509.load_pem_x509_certificates(ca_bundle):
-            if certificate == trusted:
-                return True
-            with suppress(ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
-                certificate.verify_directly_issued_by(trusted)
-                if trusted.extensions.get_extension_for_class(x509.BasicConstraints).value.ca:
-                    return True
-    return False
+    try:
+        trust.verify(x509.load_pem_x509_certificates(chain), trust.read_bundle(ca_bundle))
+    except trust.Untrusted:
+        return False
+    return True
 
 
 def _number_of(port: int | str, pod: Json) -> int | None:
