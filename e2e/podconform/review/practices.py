@@ -1,8 +1,9 @@
 """Kubernetes' good practices for admission webhooks, as rules on plain data.
 
-A breach is a MUST when it stops the webhook from working or can stop the cluster. All else is advice.
+A breach is a MUST when it stops the webhook from working or can stop or take over the cluster. All else is advice.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,6 +14,7 @@ from cryptography import x509
 from podconform.common import selectors
 from podconform.common.objects import Json, dig, title_of
 from podconform.review.hooks import fails_closed, intercepts, own_conditions, sees_new_pods
+from podconform.review.trust import read_bundle
 
 LONGEST_TIMEOUT = 10  # seconds; the API's default
 EXPIRY_NOTICE = timedelta(days=28)  # cert-manager's defaults renew with 30 days left
@@ -21,9 +23,26 @@ NODE_LEASES = "kube-node-lease"
 Labels = Mapping[str, str]
 
 _READ = {"get", "list", "watch"}
-_ESCALATE = {"bind", "escalate", "impersonate"}
-_ESCALATED_THROUGH = {"clusterroles", "roles", "users", "groups", "serviceaccounts"}
-_ALMIGHTY = {"cluster-admin", "system:masters"}  # a rule that is limited to these names is not limited
+_WRITE = {"create", "update", "patch"}
+# Rights to run code in any pod or to act as any account, by API group, resources and verbs. kube-system is enough for
+# these, as its accounts can grant any right.
+_TAKEOVER_IN_KUBE_SYSTEM = (
+    ("", {"pods", "pods/ephemeralcontainers", "replicationcontrollers"}, _WRITE),
+    ("apps", {"daemonsets", "deployments", "replicasets", "statefulsets"}, _WRITE),
+    ("batch", {"cronjobs", "jobs"}, _WRITE),
+    ("", {"pods/attach", "pods/exec"}, {"create", "get"}),  # a WebSocket starts with a GET
+    ("", {"secrets", "serviceaccounts/token"}, {"create"}),  # a new Secret can ask for any account's token
+    ("", {"serviceaccounts"}, {"impersonate"}),
+    ("rbac.authorization.k8s.io", {"clusterroles", "roles"}, {"bind", "escalate"}),
+)
+_TAKEOVER = (
+    *_TAKEOVER_IN_KUBE_SYSTEM,
+    ("", {"groups", "users"}, {"impersonate"}),
+    ("", {"nodes/proxy"}, {"create", "get"}),
+    ("certificates.k8s.io", {"signers"}, {"approve"}),
+)
+# A rule that is limited to these names is not limited.
+_ALMIGHTY = {"cluster-admin", "system:masters", "kubernetes.io/kube-apiserver-client", "kubernetes.io/*"}
 # Creating these stores nothing, or nothing that another workload relies on.
 _HARMLESS_GROUPS = {"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}
 
@@ -148,9 +167,7 @@ def of_ca_bundle(webhook: Json, ca_bundle: bytes, now: datetime) -> Iterator[Fin
         if dig(webhook, "clientConfig", "service"):  # a URL may have a certificate from a public CA
             yield Finding(Rule.CA_BUNDLE, Level.MUST, "caBundle is empty, so nothing verifies its certificate")
         return
-    try:
-        certificates = x509.load_pem_x509_certificates(ca_bundle)
-    except (ValueError, x509.InvalidVersion):
+    if not (certificates := read_bundle(ca_bundle)):
         yield Finding(Rule.CA_BUNDLE, Level.MUST, "caBundle holds no readable PEM certificate")
         return
     # During a rotation the bundle holds an old CA too, so the best one counts.
@@ -202,27 +219,39 @@ def of_grant(account: str, binding: Json, role: Json) -> Iterator[Finding]:
     where = f"in {namespace}" if namespace else "in the whole cluster"
     source = f"{title_of(role)}, by {title_of(binding)}"
     for rule in role.get("rules") or []:
-        if excess := _excess(rule, cluster_wide=not namespace):
-            level, deed = excess
-            yield Finding(Rule.PRIVILEGES, level, f"its ServiceAccount {account} may {deed} {where} ({source})")
+        held = f"its ServiceAccount {account} may {_deed(rule)} {where} ({source})"
+        if right := next(_takeovers(rule, namespace), None):
+            yield Finding(Rule.PRIVILEGES, Level.MUST, f"{held}; {right} is enough to take over the cluster")
+        elif _is_broad(rule, cluster_wide=not namespace):
+            yield Finding(Rule.PRIVILEGES, Level.ADVICE, held)
 
 
-def _excess(rule: Json, *, cluster_wide: bool) -> tuple[Level, str] | None:
-    verbs, groups, resources = ({*(rule.get(key) or [])} for key in ("verbs", "apiGroups", "resources"))
-    names = {*(rule.get("resourceNames") or [])}
-    if not resources or (names and not (names & _ALMIGHTY and verbs & {"*", *_ESCALATE})):
-        return None
-    grave = Level.MUST if cluster_wide else Level.ADVICE
+def _parts(rule: Json) -> tuple[set[str], ...]:
+    return tuple({*(rule.get(key) or [])} for key in ("verbs", "apiGroups", "resources", "resourceNames"))
+
+
+def _takeovers(rule: Json, namespace: str | None) -> Iterator[str]:
+    verbs, groups, resources, names = _parts(rule)
+    if (namespace and namespace != "kube-system") or (names and not names & _ALMIGHTY):
+        return
+    for group, kinds, deeds in _TAKEOVER_IN_KUBE_SYSTEM if namespace else _TAKEOVER:
+        for kind, deed in itertools.product(sorted(kinds), sorted(deeds)):
+            if groups & {group, "*"} and verbs & {deed, "*"} and resources & {kind, "*", f"*/{kind.partition('/')[2]}"}:
+                yield f"`{deed}` on {kind}"
+
+
+def _is_broad(rule: Json, *, cluster_wide: bool) -> bool:
+    verbs, groups, resources, names = _parts(rule)
+    if not resources or names:
+        return False
+    writes = verbs - _READ and groups - _HARMLESS_GROUPS and resources != {"events"}
+    reads_secrets = verbs & _READ and groups & {"", "*"} and resources & {"secrets", "*"}
+    return bool(verbs & {"*", "bind", "escalate", "impersonate"} or (cluster_wide and (writes or reads_secrets)))
+
+
+def _deed(rule: Json) -> str:
+    verbs, _, resources, names = _parts(rule)
     what = ", ".join(sorted(names)) or ("every resource" if "*" in resources else ", ".join(sorted(resources)))
-    is_admin = "*" in resources and groups & {"*", "", "rbac.authorization.k8s.io"}
     if "*" in verbs:
-        return grave if is_admin or resources & _ESCALATED_THROUGH else Level.ADVICE, f"do anything to {what}"
-    if verbs & _ESCALATE:
-        return grave, f"{', '.join(sorted(verbs & _ESCALATE))} {what}"
-    if cluster_wide and is_admin and verbs - _READ:
-        return grave, f"{', '.join(sorted(verbs - _READ))} {what}"
-    if cluster_wide and verbs & _READ and groups & {"", "*"} and resources & {"secrets", "*"}:
-        return Level.ADVICE, "read every Secret"
-    if cluster_wide and verbs - _READ and groups - _HARMLESS_GROUPS and resources != {"events"}:
-        return Level.ADVICE, f"{', '.join(sorted(verbs - _READ))} {what}"
-    return None
+        return f"do anything to {what}"
+    return f"{', '.join(sorted(verbs - _READ)) or 'read'} {what}"

@@ -94,16 +94,15 @@ class Configuration:
     def _handshake(self, webhook: Json, backend: Backend) -> list[Finding]:
         what = f"the certificate that {name_of(backend.pod)} serves"
 
-        def attempt() -> list[Finding]:
+        def attempt() -> list[Finding] | None:
             try:
                 served = backend.served(self._cluster, ca_bundle_of(webhook))
             except ssl.SSLCertVerificationError as error:
                 return [Finding(Rule.CA_BUNDLE, Level.MUST, f"caBundle does not verify {what}: {error.verify_message}")]
-            return list(of_lifetime(what, served, datetime.now(UTC)))
+            return list(of_lifetime(what, served, datetime.now(UTC))) or None
 
-        return eventually(
-            f"a handshake with {name_of(backend.pod)}", attempt, timeout=Timeout.CALL, retry_on=(OSError,)
-        )
+        handshake = f"a handshake with {name_of(backend.pod)}"
+        return eventually(handshake, attempt, timeout=Timeout.CALL, retry_on=(OSError,)) or []
 
     def _judge(self, findings: Iterable[tuple[Json, Finding]]) -> None:
         lines: dict[Level, list[str]] = {level: [] for level in Level}
@@ -200,7 +199,9 @@ def test_ca_bundle(configuration: Configuration) -> None:
 
 @requires(Trait.INSTALLED)
 def test_least_privilege(configuration: Configuration) -> None:
-    """Its account MUST NOT be able to take over the cluster, and SHOULD NOT read Secrets or write cluster-wide."""
+    """Its account MUST NOT be able to take over the cluster, as by creating pods or Secrets in kube-system, and SHOULD
+    NOT read every Secret or write cluster-wide.
+    """
     configuration.expect(Rule.PRIVILEGES)
 
 
