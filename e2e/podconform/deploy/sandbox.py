@@ -63,21 +63,26 @@ def create_manifests(
 ) -> None:
     """Those of one scope. `again` leaves those that exist. Unless `all_kinds` is set, an unknown kind is left out."""
 
-    def create(obj: Json) -> None:
+    def create(obj: Json) -> Json | None:
         try:
             if sandbox.api.is_namespaced(kind_of(obj)) != namespaced:
-                return
+                return None
             if not (again and sandbox.api.find(kind_of(obj), name_of(obj), sandbox.namespace)):
                 created = sandbox.create(obj)
                 if obj["kind"] == DEFINITION:
                     await_definition(sandbox.api, created)
+                return created
         except ApiError as error:
             if error.status != 404 or all_kinds:
                 raise
+        return None
 
     for obj in sorted(manifests, key=lambda obj: obj["kind"] != DEFINITION):
         try:
-            eventually(title_of(obj), partial(create, obj), timeout=Timeout.CONTROLLER, retry_if=_may_pass)
+            created = eventually(title_of(obj), partial(create, obj), timeout=Timeout.CONTROLLER, retry_if=_may_pass)
+            # A generated definition has an empty status, which the API server would refuse.
+            if created and obj.get("status") and obj["kind"] != DEFINITION:
+                _write_status(sandbox.api, created, obj["status"])
         except (ApiError, TimedOut) as error:
             hint = _NO_KIND if not _is_known(sandbox, obj) else ""
             raise CannotTell(f"cannot create the target's {title_of(obj)}: {error}{hint}") from None
@@ -86,6 +91,15 @@ def create_manifests(
 def is_looked_up(obj: Json) -> bool:
     """Whether a webhook may fairly need a moment to learn of it. Not so for storage: a claim comes with its pod."""
     return obj["kind"] not in ("PersistentVolume", "PersistentVolumeClaim", "StorageClass")
+
+
+def _write_status(api: Api, created: Json, status: Json) -> None:
+    """A create drops the status of a kind that has the subresource, and keeps that of any other."""
+    try:
+        api.patch(created, {"status": status}, subresource="status")
+    except ApiError as error:
+        if error.status != 404:
+            raise
 
 
 def _may_pass(error: BaseException) -> bool:
