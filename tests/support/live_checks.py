@@ -49,11 +49,11 @@ def plane():
 
 @pytest.fixture
 def behind(plane, tmp_path):
-    def start(behaviour, webhook=None):
+    def start(behaviour, webhook=None, **container):
         ca, file = tmp_path / "ca.crt", tmp_path / "configuration.json"
         url = stack.enter_context(served(behaviour, ca))
         file.write_text(json.dumps(configuration_of(webhook or {})))
-        spec = {"containers": [{"name": "app", "image": "registry.example/app:1"}]}
+        spec = {"containers": [{"name": "app", "image": "registry.example/app:1", **container}]}
         pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}, "spec": spec}}
         endpoint = Endpoint(url, ca, 1, OWNS[behaviour], pods, read_registration(file, url))
         environment = ProbeEnvironment(copy.copy(plane), endpoint)

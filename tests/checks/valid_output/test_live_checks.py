@@ -26,6 +26,14 @@ def test_the_fixed_twin_draws_no_warning_and_every_kind_of_pod_is_valid(behind):
     assert {check: findings.evidence for check, findings in found.items() if findings.evidence} == {}
 
 
+def test_a_triggers_own_settings_leave_no_kind_of_pod_out_or_short_of_room(behind):
+    settings = {"resources": {"requests": {"cpu": "100m"}}, "securityContext": {"allowPrivilegeEscalation": False}}
+
+    findings = run(behind("careful-injector", **settings), "valid-output/kinds-of-pod")
+
+    assert (findings.warnings, findings.evidence) == ([], {})
+
+
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.name)
 def test_a_fault_is_caught(behind, case):
     environment = behind(case.behaviour, case.webhook)

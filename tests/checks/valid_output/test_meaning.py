@@ -2,7 +2,7 @@
 
 import pytest
 
-from podconform.checks.valid_output.meaning import changed_variables, spoilt_images, wider_terms
+from podconform.checks.valid_output.meaning import changed_variables, doubtful_images, fatal_changes, wider_terms
 from podconform.checks.valid_output.values import STYLES, Restyler
 from podconform.deploy.examples import schedulable, unschedulable
 from podconform.pods.diff import diff_pods
@@ -51,24 +51,40 @@ DIGEST = "@sha256:" + "a" * 64
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "flaw"),
+    ("old", "new", "harm", "doubt"),
     [
-        ("app", "mirror.example:5000/library/app:latest", ""),
-        ("app:latest", "mirror.example/app", ""),
-        ("a.example:5000/team/app:1", "mirror.example/a.example-5000-team-app:1", ""),
-        ("app:1", f"app{DIGEST}", ""),
-        ("not valid", "mirror.example/not valid", ""),
-        ("a.example:5000/app", "mirror.example/a.example:5000/app", "is no valid reference"),
-        (f"app{DIGEST}", f"app{DIGEST}:latest", "is no valid reference"),
-        ("app:1.2", "mirror.example/cache", "lacks its name"),
-        (f"app:1{DIGEST}", "app:1", "lacks its digest"),
-        (f"app:1{DIGEST}", f"app{DIGEST}", "lacks its tag"),
+        ("app", "Mirror.Example:5000/library/app:latest", "", ""),
+        ("app:latest", "mirror.example/app", "", ""),
+        ("app:latest", "app:1.2", "", ""),
+        ("app:1.2", "app:1.2-fips", "", ""),
+        ("a.example:5000/team/app:1", "mirror.example/a.example-5000-team-app:1", "", ""),
+        ("app:1", f"app{DIGEST}", "", ""),
+        ("not valid", "mirror.example/not valid", "", ""),
+        ("app:1", "https://Mirror.Example/app:1", "is no valid reference", ""),
+        ("a.example:5000/app", "mirror.example/a.example:5000/app", "is no valid reference", ""),
+        (f"app{DIGEST}", f"app{DIGEST}:latest", "is no valid reference", ""),
+        ("app:test", "app", "lacks its tag", ""),
+        ("app:1", "app:2.1", "lacks its tag", ""),
+        ("app:1.2", "mirror.example/cache", "lacks its tag", "lacks its name"),
+        ("app:1.2", "hardened:3", "", "lacks its name"),
+        (f"app:1{DIGEST}", "app:1", "lacks its digest", ""),
+        (f"app:1{DIGEST}", f"app{DIGEST}", "", "lacks its tag"),
     ],
 )
-def test_an_image_may_move_and_be_pinned_but_not_become_another(old, new, flaw):
-    found = spoilt_images(pod({"image": old}), pod({"image": new}))
+def test_an_image_may_move_and_be_pinned_but_not_become_another(old, new, harm, doubt):
+    for holding in (lambda it: pod({"image": it}), lambda it: pod(volumes=[{"name": "a", "image": {"reference": it}}])):
+        found = ["".join(rule(holding(old), holding(new))) for rule in (fatal_changes, doubtful_images)]
 
-    assert [line.split(", which ")[1] for line in found] == ([flaw] if flaw else [])
+        assert [text.partition(", which ")[2] for text in found] == [harm, doubt]
+
+
+@pytest.mark.parametrize(
+    ("own", "is_fatal"), [({"runAsUser": 0}, True), ({"runAsUser": 0, "runAsNonRoot": True}, False)]
+)
+def test_a_sidecar_that_cannot_start_counts_only_in_a_pod_that_could(own, is_fatal):
+    sidecar = {"name": "agent", "image": "agent", "securityContext": {"runAsNonRoot": True}}
+
+    assert any(fatal_changes(pod(securityContext=own), pod(securityContext=own, initContainers=[sidecar]))) == is_fatal
 
 
 def test_collisions_follow_from_the_patch():

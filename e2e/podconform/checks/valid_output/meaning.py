@@ -19,26 +19,56 @@ _REFERENCE = re.compile(
 _REQUIRED = ("spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
-def spoilt_images(before: Json, after: Json) -> Iterator[str]:
-    """A registry and a path may change, and a tag may give way to a new digest."""
-    rewritten = {container["name"]: container.get("image", "") for container in containers_of(after)}
-    for container in containers_of(before):
-        old, new = container["image"], rewritten.get(container["name"])
-        if new is not None and (own := _REFERENCE.fullmatch(old)) and (flaw := _flaw(own, _REFERENCE.fullmatch(new))):
-            yield f"{old} became {new}, which {flaw}"
+def fatal_changes(before: Json, after: Json) -> Iterator[str]:
+    """What keeps a container from starting, or has it run another image, on any cluster."""
+    for old, new in _rewritten_images(before, after):
+        if flaw := _harm(_REFERENCE.fullmatch(old), _REFERENCE.fullmatch(new)):
+            yield f"{f'{old} became' if old else 'it adds the image'} {new}, which {flaw}"
+    if not _forbidden_roots(before):  # or the pod never started anyway
+        yield from (f"{name} has `runAsNonRoot` and the user 0" for name in sorted(_forbidden_roots(after)))
 
 
-def _flaw(old: re.Match[str], new: re.Match[str] | None) -> str:
+def doubtful_images(before: Json, after: Json) -> Iterator[str]:
+    """Rewrites that may be meant: only the registry knows whether they are the same image."""
+    for old, new in _rewritten_images(before, after):
+        if (own := _REFERENCE.fullmatch(old)) and (other := _REFERENCE.fullmatch(new)):
+            if own["name"] not in other["name"]:
+                yield f"{old} became {new}, which lacks its name"
+            elif own["digest"] and not _keeps_tag(own, other):
+                yield f"{old} became {new}, which lacks its tag"
+
+
+def _rewritten_images(before: Json, after: Json) -> list[tuple[str, str]]:
+    """Each new image with the one that it replaces, if any. A pod with an invalid one never ran, and shows nothing."""
+    own = _images(before)
+    if not all(map(_REFERENCE.fullmatch, own.values())):
+        return []
+    return [(own.get(place, ""), new) for place, new in _images(after).items() if new != own.get(place)]
+
+
+def _images(pod: Json) -> dict[tuple[str, str], str]:
+    volumes = [volume for volume in pod["spec"].get("volumes", []) if dig(volume, "image", "reference")]
+    images = {("volume", volume["name"]): volume["image"]["reference"] for volume in volumes}
+    return images | {("container", container["name"]): container["image"] for container in containers_of(pod)}
+
+
+def _harm(old: re.Match[str] | None, new: re.Match[str] | None) -> str:
+    """A registry and a path may change, and a tag may give way to a digest."""
     if not new:
         return "is no valid reference"
-    if old["name"] not in new["name"]:  # some mirrors fold the whole path into the name
-        return "lacks its name"
+    # Some mirrors fold the whole path into the name. Another image altogether has versions of its own.
+    if not old or (old["name"] not in new["name"] and (new["tag"] or new["digest"])):
+        return ""
     if old["digest"] and new["digest"] != old["digest"]:
         return "lacks its digest"
-    is_newly_pinned = new["digest"] and not old["digest"]
-    if old["tag"] and old["tag"] not in (new["tag"] or "latest") and not is_newly_pinned:
-        return "lacks its tag"
-    return ""
+    return "" if new["digest"] or _keeps_tag(old, new) else "lacks its tag"
+
+
+def _keeps_tag(old: re.Match[str], new: re.Match[str]) -> bool:
+    """`latest` may be resolved to any version, and `1.2` to `1.2.3` or `1.2-fips`."""
+    if old["tag"] in (None, "latest"):
+        return True
+    return bool(re.search(rf"(^|[_-]){re.escape(old['tag'])}($|[._-])", new["tag"] or ""))
 
 
 def changed_variables(before: Json, after: Json) -> list[Change]:
@@ -56,11 +86,6 @@ def added_containers(before: Json, after: Json, *kinds: str) -> list[str]:
 def new_network_admins(before: Json, after: Json) -> list[str]:
     """The containers that may now change the network's routes and firewall, and could not before."""
     return sorted(_network_admins(after) - _network_admins(before))
-
-
-def root_though_forbidden(before: Json, after: Json) -> list[str]:
-    """The containers that a kubelet now refuses to start."""
-    return sorted(_forbidden_roots(after) - _forbidden_roots(before))
 
 
 def lower_qos_class(before: Json, after: Json) -> list[str]:

@@ -11,6 +11,7 @@ from podconform import (
     Json,
     Timeout,
     Trials,
+    Unsupported,
     conclude,
     dig,
     eventually,
@@ -18,6 +19,7 @@ from podconform import (
     name_of,
     precondition,
 )
+from podconform.checks.valid_output.meaning import fatal_changes
 from podconform.checks.valid_output.values import (
     LONGEST_LABEL,
     LONGEST_SUBDOMAIN,
@@ -26,7 +28,14 @@ from podconform.checks.valid_output.values import (
     dns_name,
     has_free_string,
 )
-from podconform.checks.valid_output.variants import BOUNDARIES, EVERY_KIND_OF_CONTAINER, Variants, vary, with_names
+from podconform.checks.valid_output.variants import (
+    BOUNDARIES,
+    EVERY_KIND_OF_CONTAINER,
+    Variants,
+    vary,
+    with_names,
+    without_settings,
+)
 from podconform.common.text import abridged, reasons_under
 from podconform.engine.senders import Sender
 from podconform.engine.sweep import FieldSweep
@@ -46,8 +55,19 @@ class Variations:
         self.bases = admission.triggered()
 
     def send(self, variants: Variants) -> Sent:
-        pods = ((words, vary(base.sent, variant)) for base in self.bases for words, variant in variants.items())
-        return self.admission.trial((f"a pod {words}", pod) for words, pod in pods)
+        """Where a trigger's own settings make a variant invalid, it is sent again without them."""
+        cases = [(f"a pod {words}", base.sent, variant) for base in self.bases for words, variant in variants.items()]
+        trials = self.admission.trial((name, vary(base, variant)) for name, base, variant in cases)
+        again = [
+            (sent, (name, vary(bare, variant)))
+            for sent, (name, base, variant) in zip(trials, cases, strict=False)
+            if sent.fate == Fate.LEFT_OUT and (bare := without_settings(base)) != base
+        ]
+        if again:
+            for sent, _ in again:
+                trials.remove(sent)
+            trials += self.admission.trial(case for _, case in again)
+        return trials
 
     def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Sent:
         """Sends what `derive` makes of each trigger and its changes, and of the same with more containers."""
@@ -76,7 +96,18 @@ class Variations:
             self._findings.note(f"Pods admitted: {len(admitted)}, of which {self.webhook} changed {changed}.")
         elif not trials:
             self._findings.note(f"No pod was sent, as {self.webhook} adds no such thing to the target's triggers.")
-        conclude(trials, self._findings, self.webhook, advice=advice)
+        triggers = Trials(Trial("the target's own pod", Fate.ADMITTED, result=base) for base in self.bases)
+        fatal = found_in(triggers, fatal_changes) or found_in(trials, fatal_changes)
+        heading = f"With {self.webhook}, a container never starts, or runs another image:"
+        failures = [reasons_under(heading, fatal)] if fatal else []
+        try:
+            conclude(trials, self._findings, self.webhook, advice=advice)
+        except AssertionError as refusal:
+            failures.append(str(refusal))
+        except Unsupported:
+            if not failures:
+                raise
+        expect(not failures, "\n".join(failures))
 
 
 def found_in(trials: Sent, rule: Callable[[Json, Json], Iterable[object]]) -> dict[str, str]:

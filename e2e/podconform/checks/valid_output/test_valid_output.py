@@ -5,10 +5,9 @@ from podconform.checks.valid_output import variants
 from podconform.checks.valid_output.meaning import (
     added_containers,
     changed_variables,
+    doubtful_images,
     lower_qos_class,
     new_network_admins,
-    root_though_forbidden,
-    spoilt_images,
     wider_terms,
 )
 from podconform.checks.valid_output.sending import (
@@ -66,7 +65,7 @@ def test_own_variables_kept(admission: Admission, findings: Findings) -> None:
 
     trials = pods.send_derived(pods_with_own_variables)
 
-    pods.warn_unless_admitted(trials)
+    pods.expect_admitted(trials)
     changes = [c for _, result in trials.admitted for c in changed_variables(result.control, result.stored)]
     hidden = unowned(changes, admission.sender.owns)
     assert not hidden, f"Of two variables with one name, the last counts.\n{explain_damage(pods.webhook, hidden)}"
@@ -119,24 +118,20 @@ def test_host_network_pods(admission: Admission, findings: Findings) -> None:
 
 
 def test_non_root_pods(admission: Admission, findings: Findings) -> None:
-    """No container SHOULD be left with both `runAsNonRoot` and the user 0, as a kubelet does not start it."""
+    """A container MUST NOT be left with both `runAsNonRoot` and the user 0, as a kubelet does not start it."""
     pods = Variations(admission, findings)
 
-    trials = pods.send(variants.NON_ROOT)
-
-    pods.warn_unless_admitted(trials)
-    roots = found_in(trials, root_though_forbidden)
-    pods.warn(f"With {pods.webhook}, these containers run as root under `runAsNonRoot`, and never start:", roots)
+    pods.expect_admitted(pods.send(variants.NON_ROOT))
 
 
 def test_images_stay_the_same(admission: Admission, findings: Findings) -> None:
-    """An image that the webhook rewrites SHOULD stay a valid reference, with its name, tag and digest."""
+    """An image MUST stay a valid reference with its digest, or its tag unless pinned, and SHOULD keep its name."""
     pods = Variations(admission, findings)
 
     trials = pods.send(variants.IMAGES)
 
-    pods.warn_unless_admitted(trials)
-    pods.warn(f"{pods.webhook} rewrites images into what a node may not find:", found_in(trials, spoilt_images))
+    pods.expect_admitted(trials)
+    pods.warn(f"{pods.webhook} rewrites images into what a node may not find:", found_in(trials, doubtful_images))
 
 
 def test_qos_class_kept(admission: Admission, findings: Findings) -> None:

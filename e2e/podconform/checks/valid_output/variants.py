@@ -1,6 +1,9 @@
 """Kinds of pod, each as an overlay for a pod that triggers the webhook. One that a cluster refuses is left out."""
 
-from podconform import Json, merge_values
+import copy
+import itertools
+
+from podconform import Json, dig, merge_values
 from podconform.checks.valid_output.values import LONGEST_LABEL, LONGEST_SUBDOMAIN, dns_name
 from podconform.pods.merge import merge_pods
 from podconform.pods.workloads import containers_of
@@ -11,6 +14,7 @@ _EVERY_CONTAINER = "everyContainer"  # beside `metadata` and `spec`: what each c
 _DIGEST = "@sha256:" + "0123456789abcdef" * 4
 _LONGEST_KEY = f"{dns_name('prefix', LONGEST_SUBDOMAIN)}/{dns_name('key', LONGEST_LABEL)}"
 _SMALL = {"cpu": "10m", "memory": "16Mi"}
+_MEDIUM = {"cpu": "1", "memory": "1Gi"}
 _LARGE = {"cpu": "64", "memory": "512Gi"}
 _SELECTOR = {"labelSelector": {"matchLabels": {"example.com/app": "own"}}, "topologyKey": "kubernetes.io/hostname"}
 _ZONE = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["a"]}
@@ -22,11 +26,23 @@ def vary(base: Json, variant: Json) -> Json:
     """The variant's values win, and its list items come first, as some webhooks look only at the first container."""
     overlay = {key: value for key, value in variant.items() if key != _EVERY_CONTAINER}
     pod = merge_pods(merge_pods(overlay, base), overlay)
+    if any("resources" in container for container in (variant.get(_EVERY_CONTAINER, {}), *containers_of(variant))):
+        pod["spec"].pop("resources", None)  # the trigger's budget for the whole pod has no room for these
     if "generateName" in variant.get("metadata", {}):
         del pod["metadata"]["name"]
     for container in containers_of(pod):
         container.setdefault("image", base["spec"]["containers"][0]["image"])
         container.update(merge_values(container, variant.get(_EVERY_CONTAINER, {})))
+    return pod
+
+
+def without_settings(base: Json) -> Json:
+    """The trigger without what a variant can contradict. Other resources, such as a GPU, may be what triggers."""
+    pod = copy.deepcopy(base)
+    for part in (pod["spec"], *containers_of(pod)):
+        part.pop("securityContext", None)
+        for amounts, name in itertools.product(("requests", "limits"), _SMALL):
+            dig(part, "resources", amounts, default={}).pop(name, None)
     return pod
 
 
@@ -70,7 +86,7 @@ def _required(*terms: Json) -> Json:
 WINDOWS = {"for Windows": _spec(os={"name": "windows"}, nodeSelector={"kubernetes.io/os": "windows"})}
 HOST_NETWORK = {"on the host's network": _spec(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")}
 WITH_REQUESTS = {"with requests": _every(resources={"requests": _SMALL})}
-WITH_LIMITS = {"with limits": _every(resources={"limits": {"cpu": "1", "memory": "1Gi"}})}
+WITH_LIMITS = {"with limits": _every(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
 NODE_AFFINITY = {
     "with one node affinity term": _required({"matchExpressions": [_ZONE]}),
     "with two node affinity terms": _required({"matchExpressions": [_ZONE]}, {"matchExpressions": [_DISK]}),
@@ -89,6 +105,7 @@ _USER = {"runAsNonRoot": True, "runAsUser": 1000}
 NON_ROOT = {
     "that must not run as root": _spec(securityContext=_USER),
     "whose containers must not run as root": _every(securityContext=_USER),
+    "that runs as root": _spec(securityContext={"runAsUser": 0, "runAsNonRoot": False}),
 }
 
 IMAGES = {
@@ -124,8 +141,9 @@ KINDS = {
     ),
     "with small limits": _every(resources={"limits": _SMALL}),
     "with large requests and no limits": _every(resources={"requests": _LARGE}),
-    # Roomy, as no webhook could add a container with requests to a pod whose budget is spent.
-    "with limits for the whole pod": _spec(resources={"limits": _LARGE}),
+    # Roomy, as no webhook could add a container with requests to a pod whose budget is spent. Requests that
+    # are left out would default to just those of the trigger's containers.
+    "with limits for the whole pod": _spec(resources={"requests": _LARGE, "limits": _LARGE}),
     "with no service account token": _spec(automountServiceAccountToken=False),
     # A webhook that has tested for an object may take its fields for granted.
     "with empty objects": _spec(affinity={}, dnsConfig={}) | _every(securityContext={}, lifecycle={}),
