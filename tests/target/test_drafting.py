@@ -67,12 +67,12 @@ def test_files(init):
     assert (target.name, target.owns, target.namespace_labels) == ("hook-example", (), {"b": "1"})
     assert target.mutated_pods == ({"metadata": {"labels": {"a": "on"}}},)
     assert (target.images["hook"].repository, target.images["hook"].tag) == ("registry.example:5000/team/hook", "1.10")
-    assert ("cert-rotation" in target.features, "high-availability" in target.features) == (True, False)
+    assert "features" not in text
     assert "It does not define ServiceMonitor" in text
 
     Path("bin").mkdir()
     Path("bin/hook").touch()
-    Path("target.yaml").write_text(re.sub(r"# (programs:|  hook:|- high)", r"\1", text))
+    Path("target.yaml").write_text(re.sub(r"# (programs:|  hook:)", r"\1", text))
     assert list(load_target(Path("target.yaml")).images["hook"].programs) == ["hook"]
 
 
@@ -94,7 +94,7 @@ def test_a_chart_with_a_required_value(init):
 
     assert target.chart.values == {"timeoutSeconds": 3, "replicas": 3, "tenant": "fill-me-in"}
     assert target.variants == {"fail-closed": {"failurePolicy": "Fail"}}
-    assert {"high-availability", "disruption-budgets", "multiple-releases"} <= target.features
+    assert {"disruption-budgets", "multiple-releases"} <= target.features
     assert [exclusion.namespace_labels for exclusion in target.exclusions] == [{"example.com/injection": "disabled"}]
     assert "did you mean chart?" in init(".")
 

@@ -22,7 +22,14 @@ from podconform.target.draft import FILL_IN, Draft, as_text
 from podconform.target.file import locate, source_key
 from podconform.target.model import Chart, PlainSource, Variant
 from podconform.target.overrides import Overrides
-from podconform.target.survey import fails_closed, features_in, plain_name, pod_webhooks, uses_cert_manager
+from podconform.target.survey import (
+    fails_closed,
+    features_in,
+    plain_name,
+    pod_webhooks,
+    shared_objects,
+    uses_cert_manager,
+)
 from podconform.tools.helm import Helm, HelmError
 
 _MOST_REQUIRED_VALUES = 10
@@ -89,7 +96,7 @@ def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
     files = [file for row in csv.reader(overrides.values) for file in row]
     keys = {"chart": reference, "chartVersion": version, "valuesFiles": files, "values": inline}
     features = features_in(objects)
-    if _identities(objects).isdisjoint(_identities(render(chart, "another"))):
+    if not shared_objects(objects, render(chart, "another")):
         features[Feature.MULTIPLE_RELEASES] = "its objects are named after the release"
     variants = _fail_closed(chart, name, defaults, objects) | _as_shipped(objects)
     return Draft(name, {key: value for key, value in keys.items() if value}, objects, defaults, features, variants)
@@ -138,10 +145,6 @@ def _required_key(chart: Chart, complaint: str) -> list[str]:
     line = "".join(read_text(file).split("\n")[int(place[2]) - 1 :][:1])
     keys = re.findall(r"\.Values\.([\w.]+)", re.sub(r'"[^"]*"', "", line)) if "required" in line else []
     return keys[-1].split(".") if keys else []
-
-
-def _identities(objects: Sequence[Json]) -> set[tuple[str, str]]:
-    return {(obj["kind"], dig(obj, "metadata", "name")) for obj in objects}
 
 
 def _as_shipped(objects: Sequence[Json]) -> Json:

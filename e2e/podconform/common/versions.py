@@ -31,7 +31,7 @@ class Version:
 
 
 class Feature(StrEnum):
-    """What a target may claim. A check of a feature that it does not claim is `unsupported`."""
+    """What a target may claim. The suite's own checks run unclaimed wherever the release shows that they apply."""
 
     IMAGE_VOLUMES = "image-volumes"
     NATIVE_SIDECARS = "native-sidecars"

@@ -16,10 +16,6 @@ from podconform.target.validation import problems
 
 FILL_IN = "fill-me-in"
 _ENTRYPOINT = "entrypoint"
-_CLAIMS = {
-    Feature.CERT_ROTATION: "it serves a new certificate from its Secret with no restart",
-    Feature.HIGH_AVAILABILITY: "it misses no pod while its own are replaced",
-}
 
 
 @dataclass
@@ -136,10 +132,10 @@ def _owns() -> Iterator[str]:
 
 
 def _features(draft: Draft) -> Iterator[str]:
-    yield from _comment("What the target claims. The checks of any other feature are `unsupported`.")
-    yield "features:" if draft.features else "# features:"
-    yield from (f"  - {feature}  # {why}" for feature, why in draft.features.items())
-    yield from (f"  # - {feature}  # if {why}" for feature, why in _CLAIMS.items() if feature not in draft.features)
+    if draft.features:
+        yield from _comment("Their checks run without these claims too. With one, a release that loses it fails.")
+        yield "features:"
+        yield from (f"  - {feature}  # {why}" for feature, why in draft.features.items())
 
 
 def _rest(draft: Draft) -> Iterator[str]:

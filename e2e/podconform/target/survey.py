@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from podconform.common.objects import Json, dig
+from podconform.common.errors import Unsupported
+from podconform.common.objects import Json, dig, title_of
 from podconform.common.selectors import labels_meeting, labels_ruled_out, matches
 from podconform.common.versions import Feature
-from podconform.pods.workloads import WORKLOAD_KINDS, pod_spec_of
+from podconform.common.waiting import expect
+from podconform.pods.workloads import pod_spec_of
 from podconform.review.hooks import sees_new_pods
-from podconform.target.model import split_reference
+from podconform.target.model import Target, split_reference
 
 _NAME = {"kubernetes.io/metadata.name": "podconform-test"}  # the API server sets it, so no target file can
 
+_SHOWN_BY = {Feature.DISRUPTION_BUDGETS: "PodDisruptionBudget", Feature.AUTOSCALING: "HorizontalPodAutoscaler"}
 _CERT_MANAGER = "cert-manager.io"
 _STOOD_IN_FOR = ("kube-scheduler", "kube-webhook-certgen")
 # Groups of add-ons whose names look like Kubernetes' own.
@@ -103,14 +106,20 @@ def images_in(objects: Sequence[Json]) -> dict[str, UsedImage]:
 def features_in(objects: Sequence[Json]) -> dict[Feature, str]:
     """Each with what shows it."""
     kinds = {obj["kind"] for obj in objects}
-    replicas = [_least_replicas(workload, objects) for workload in _backends(objects)]
-    shown = {
-        Feature.CERT_ROTATION: ("cert-manager renews its certificate", uses_cert_manager(objects)),
-        Feature.HIGH_AVAILABILITY: ("it has several replicas", min(replicas, default=0) > 1),
-        Feature.DISRUPTION_BUDGETS: ("it has a PodDisruptionBudget", "PodDisruptionBudget" in kinds),
-        Feature.AUTOSCALING: ("it has a HorizontalPodAutoscaler", "HorizontalPodAutoscaler" in kinds),
-    }
-    return {feature: why for feature, (why, holds) in shown.items() if holds}
+    return {feature: f"it has a {kind}" for feature, kind in _SHOWN_BY.items() if kind in kinds}
+
+
+def expect_shown(feature: Feature, target: Target, objects: Sequence[Json]) -> None:
+    """For a check of the objects of one kind. With none it fails if the target claims them, and is else unsupported."""
+    if feature not in features_in(objects):
+        proof = f"the release has no {_SHOWN_BY[feature]}"
+        expect(feature not in target.features, f"the target claims {feature}, and {proof}")
+        raise Unsupported(proof)
+
+
+def shared_objects(one: Sequence[Json], other: Sequence[Json]) -> list[str]:
+    """Two releases that share any cannot be installed side by side."""
+    return sorted({*map(title_of, one)} & {*map(title_of, other)})
 
 
 def undefined_kinds(objects: Sequence[Json]) -> list[str]:
@@ -133,23 +142,3 @@ def _short_name(reference: str) -> str:
 
 def _group_of(obj: Json) -> str:
     return str(obj["apiVersion"]).rpartition("/")[0]
-
-
-def _backends(objects: Sequence[Json]) -> list[Json]:
-    """The workloads behind the webhooks' Services, or all of them where the objects name no Service."""
-    called = {dig(webhook, "clientConfig", "service", "name") for webhook in pod_webhooks(objects)}
-    services = [obj for obj in objects if obj["kind"] == "Service" and dig(obj, "metadata", "name") in called]
-    selectors = [dig(service, "spec", "selector", default={}).items() for service in services]
-    return [
-        obj
-        for obj in objects
-        if obj["kind"] in WORKLOAD_KINDS
-        for labels in [dig(obj, "spec", "template", "metadata", "labels", default={}).items()]
-        if not selectors or any(selector <= labels for selector in selectors)
-    ]
-
-
-def _least_replicas(workload: Json, objects: Sequence[Json]) -> int:
-    scalers = [obj for obj in objects if dig(obj, "spec", "scaleTargetRef", "name") == workload["metadata"]["name"]]
-    least = dig(scalers[0], "spec", "minReplicas") if scalers else dig(workload, "spec", "replicas")
-    return least if isinstance(least, int) else 1

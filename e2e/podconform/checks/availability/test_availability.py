@@ -23,6 +23,7 @@ from podconform import (
     Trait,
     Unsupported,
     Variant,
+    dig,
     eventually,
     name_of,
     requires,
@@ -38,8 +39,9 @@ from podconform.deploy.tls.rotation import Pair, Rotation
 from podconform.engine.load import burst
 from podconform.kube.api import Api, Denial, FailedCall
 from podconform.kube.workloads import Restarts, wait_until_evictable
-from podconform.review.hooks import selects
+from podconform.review.hooks import fails_closed, selects
 from podconform.target import placeholders
+from podconform.target.survey import expect_shown, uses_cert_manager
 
 WARN_UNLESS_RESTRICTED = {"pod-security.kubernetes.io/warn": "restricted"}
 
@@ -76,6 +78,23 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
     return None
 
 
+def require_a_rollout(workload: Json) -> None:
+    strategy = dig(workload, "spec", "updateStrategy", default={})
+    if strategy.get("type") == "OnDelete":
+        raise Unsupported(f"{title_of(workload)} has the update strategy OnDelete, and so no rolling restart")
+    if dig(workload, "status", "desiredNumberScheduled") == 1 and not dig(strategy, "rollingUpdate", "maxSurge"):
+        raise Inconclusive(f"{title_of(workload)} runs on one node here, so no other pod can serve while it restarts")
+
+
+def failing_closed(environment: Environment) -> Release:
+    if Variant.FAIL_CLOSED in environment.target.variants:
+        return environment.install(environment.target.variants[Variant.FAIL_CLOSED])
+    release = environment.shared_release()  # its pods may register the webhook, so its source need not show it
+    if not any(map(fails_closed, release.webhooks())):
+        raise Unsupported("no webhook for pods has `failurePolicy: Fail`, and no `fail-closed` variant sets it")
+    return release
+
+
 def install_with_own_secret(environment: Environment) -> Release:
     release, values, ca = environment.new_release(), environment.target.variants[Variant.OWN_SECRET], trustme.CA()
     ca_bundle = _encoded(ca.cert_pem.bytes())
@@ -96,6 +115,8 @@ def _encoded(pem: bytes) -> str:
 
 @pytest.fixture
 def cert_manager(environment: Environment) -> Iterator[None]:
+    if Variant.CERT_MANAGER not in environment.target.variants and not uses_cert_manager(environment.installer.objects):
+        raise Unsupported("the release has no Certificate of cert-manager, and no `cert-manager` variant gives it one")
     if Capability.DISPOSABLE not in environment.cluster.capabilities and not has_cert_manager(environment):
         raise NotRun("the cluster has no cert-manager, and is not ours to add one to", NotRunCause.PROVIDER)
     with environment.cert_manager():
@@ -103,12 +124,13 @@ def cert_manager(environment: Environment) -> Iterator[None]:
 
 
 def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
-    """A pod that the target calls unseen MUST NOT reach the webhook, so that no outage can touch it."""
-    if not target.unseen_pods:
-        raise Unsupported("the target has no `pods.unseen`")
+    """An unseen pod, by default one with no labels, MUST NOT reach the webhook, so that no outage can touch it."""
+    home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
+    if not target.unseen_pods and any(selects(webhook, home, {}) for webhook in admission.release.webhooks()):
+        raise Unsupported("the webhook's selectors match even a pod with no labels, and `pods.unseen` names no other")
     admission.mutate(examples.pod("plain"))
 
-    for part in target.unseen_pods:
+    for part in target.unseen_pods or ({},):
         result = admission.submit(admission.held(examples.pod("plain"), part), owns=())
 
         assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
@@ -127,10 +149,9 @@ def test_pods_are_restricted(
             findings.warn(f"the pods of {title_of(workload)} {violation}")
 
 
-@requires(Feature.DISRUPTION_BUDGETS)
-def test_budgets_allow_a_drain(release: Release) -> None:
+def test_budgets_allow_a_drain(release: Release, target: Target) -> None:
     """While the release is healthy, its budgets MUST allow the eviction of any one of its pods."""
-    assert release.objects("PodDisruptionBudget"), "the chart has no disruption budget"
+    expect_shown(Feature.DISRUPTION_BUDGETS, target, release.manifest)
 
     for pod in release.pods():
         wait_until_evictable(release.api, pod)
@@ -162,10 +183,14 @@ def test_burst(admission: Admission, findings: Findings) -> None:
     burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
-@requires(Feature.HIGH_AVAILABILITY)
 def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
+    if not admission.release.workloads():
+        assert Feature.HIGH_AVAILABILITY not in environment.target.features, "bare pods are not highly available"
+        raise Unsupported("the target has only bare pods, which have no rolling restart")
     outages = Outages(environment.cluster, admission.release)
+    for workload in outages.webhook_workloads:
+        require_a_rollout(workload)
 
     with steady_load(admission, findings):
         outages.restart_webhook()
@@ -194,10 +219,10 @@ def test_api_server_restart(environment: Environment, admission: Admission) -> N
     advance_extensions()
 
 
-@requires(Variant.FAIL_CLOSED, Capability.DISPOSABLE)
+@requires(Capability.DISPOSABLE)
 def test_no_deadlock_when_failing_closed(environment: Environment, target: Target, examples: Examples) -> None:
     """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
-    release = environment.install(target.variants[Variant.FAIL_CLOSED])
+    release = failing_closed(environment)
     admission, outages = (
         Admission(environment, release, environment.new_sandbox()),
         Outages(environment.cluster, release),
@@ -213,13 +238,14 @@ def test_no_deadlock_when_failing_closed(environment: Environment, target: Targe
             refusal = refusal_of(
                 environment.api, with_overlay(examples.pod("plain"), trigger), admission.sandbox.namespace
             )
-            assert refusal, "the fail-closed variant admits an ordinary pod with no webhook pod, so it is not closed"
+            if Variant.FAIL_CLOSED in target.variants:
+                assert refusal, "the fail-closed variant is not closed: it admits a plain pod with no webhook pod"
             for title, namespace, pod in needed:
                 refusal = refusal_of(environment.api, with_overlay(pod, without_account(trigger)), namespace)
                 assert not refusal, f"with no webhook pod, {title} is refused if it is like `pods.mutated`: {refusal}"
 
 
-@requires(Feature.CERT_ROTATION, Variant.OWN_SECRET)
+@requires(Variant.OWN_SECRET)
 def test_rotation_of_own_secret(environment: Environment, findings: Findings) -> None:
     """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
     release = install_with_own_secret(environment)
@@ -234,17 +260,19 @@ def test_rotation_of_own_secret(environment: Environment, findings: Findings) ->
     assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
-@requires(Feature.CERT_ROTATION, Variant.CERT_MANAGER)
 def test_rotation_by_cert_manager(
     environment: Environment, target: Target, cert_manager: None, findings: Findings
 ) -> None:
     """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
-    release = environment.install(target.variants[Variant.CERT_MANAGER])
+    release = environment.install(target.variants.get(Variant.CERT_MANAGER))
     admission, rotation = (
         Admission(environment, release, environment.new_sandbox()),
         Rotation(environment.cluster, release),
     )
     renewal = Renewal(release, rotation)
+    filled = [obj["spec"]["secretName"] for obj in release.objects("Certificate")]
+    if Variant.CERT_MANAGER not in target.variants and rotation.secret_name not in filled:
+        raise Unsupported(f"the webhook serves the Secret {rotation.secret_name}, which no Certificate fills")
 
     with steady_load(admission, findings):
         renewal.renew()

@@ -1,6 +1,6 @@
 import pytest
 
-from podconform import Admission, Examples, Feature, Findings, Trait, requires, steady_load
+from podconform import Admission, Examples, Findings, Trait, requires, steady_load
 from podconform.checks.cert_rotation.self_managed import SelfManaged
 from podconform.deploy.tls.rotation import Rotation
 
@@ -12,7 +12,6 @@ def rotation(admission: Admission) -> Rotation:
     return Rotation(admission.environment.cluster, admission.release)
 
 
-@requires(Feature.CERT_ROTATION)
 def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
     """A new certificate from the same CA MUST be served with no restart, and pods MUST still be mutated."""
     admission.mutate(examples.pod("plain"))
@@ -26,7 +25,6 @@ def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples, 
     assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
-@requires(Feature.CERT_ROTATION)
 def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
     """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
     admission.mutate(examples.pod("plain"))
@@ -40,7 +38,6 @@ def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples, fi
     assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
-@requires(Feature.CERT_ROTATION)
 def test_bad_pairs_under_load(rotation: Rotation, admission: Admission, findings: Findings) -> None:
     """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
     own = SelfManaged.find(admission, rotation, findings)

@@ -7,6 +7,7 @@ from podconform import (
     Feature,
     Json,
     Release,
+    Target,
     Trait,
     Unsupported,
     expect,
@@ -17,8 +18,11 @@ from podconform import (
 )
 from podconform.common import selectors
 from podconform.common.objects import labels_of
+from podconform.common.text import abridged
 from podconform.kube.workloads import evict, pods_of
 from podconform.pods.workloads import WORKLOAD_KINDS
+from podconform.target.model import Exclusion
+from podconform.target.survey import Labels, excluding, expect_shown, shared_objects
 
 pytestmark = requires(Trait.INSTALLED)
 
@@ -54,6 +58,14 @@ class PodOwners:
         return owners[0]
 
 
+def exclusions_of(admission: Admission) -> list[Exclusion]:
+    """By the webhook's own selectors."""
+    environment = admission.environment
+    home = environment.api.get("Namespace", admission.sandbox.namespace)
+    trigger = Labels(labels_of(home), labels_of(environment.target.mutated_pods[0]))
+    return [Exclusion(each.namespace, each.pod) for each in excluding(admission.release.webhooks(), trigger)]
+
+
 def test_workloads_select_own_pods(release: Release) -> None:
     """Every Deployment, StatefulSet and DaemonSet MUST select only its own pods."""
     pod_owners = PodOwners(release)
@@ -77,25 +89,22 @@ def test_services_select_one_workload(release: Release) -> None:
         pod_owners.expect_one_owner(service)
 
 
-@requires(Feature.DISRUPTION_BUDGETS)
-def test_budgets_select_one_workload(release: Release) -> None:
+def test_budgets_select_one_workload(release: Release, target: Target) -> None:
     """Every disruption budget MUST select the pods of exactly one workload, and no two the same."""
+    expect_shown(Feature.DISRUPTION_BUDGETS, target, release.manifest)
     pod_owners = PodOwners(release)
 
     covered = [pod_owners.expect_one_owner(budget) for budget in release.objects("PodDisruptionBudget")]
 
-    assert covered, "the chart has no disruption budget"
     assert len(covered) == len(set(covered)), f"two budgets cover one workload: {covered}"
 
 
-@requires(Feature.AUTOSCALING)
-def test_autoscaler_counts_one_workload(release: Release) -> None:
+def test_autoscaler_counts_one_workload(release: Release, target: Target) -> None:
     """An autoscaler MUST count only the pods of the workload that it scales."""
+    expect_shown(Feature.AUTOSCALING, target, release.manifest)
     pod_owners, api = PodOwners(release), release.api
-    autoscalers = release.objects("HorizontalPodAutoscaler")
-    assert autoscalers, "the chart has no autoscaler"
 
-    for autoscaler in autoscalers:
+    for autoscaler in release.objects("HorizontalPodAutoscaler"):
         scaled = autoscaler["spec"]["scaleTargetRef"]
         wanted = f"{scaled['kind']} {scaled['name']}"
         assert wanted in pod_owners.pods, f"{title_of(autoscaler)} scales {wanted}, which the chart does not have"
@@ -108,11 +117,11 @@ def test_autoscaler_counts_one_workload(release: Release) -> None:
 
 def test_exclusions_never_reach_the_webhook(environment: Environment, admission: Admission, examples: Examples) -> None:
     """A pod with an excluded label, or in an excluded namespace, MUST NOT reach the webhook."""
-    if not environment.target.exclusions:
-        raise Unsupported("the target has no `exclusions`")
+    if not (exclusions := environment.target.exclusions or exclusions_of(admission)):
+        raise Unsupported("no label that the webhook's selectors rule out keeps the target's pod from it")
     admission.mutate(examples.pod("plain"))
 
-    for exclusion in environment.target.exclusions:
+    for exclusion in exclusions:
         elsewhere = Admission(environment, admission.release, environment.new_sandbox(exclusion.namespace_labels))
         pod = admission.held(examples.pod("plain"), environment.target.mutated_pods[0])
         result = elsewhere.submit(merge_values(pod, {"metadata": {"labels": dict(exclusion.pod_labels)}}), owns=())
@@ -122,12 +131,11 @@ def test_exclusions_never_reach_the_webhook(environment: Environment, admission:
         assert not result.damage, result.explanation
 
 
-@requires(Feature.DISRUPTION_BUDGETS)
-def test_eviction_charged_to_own_budget(release: Release) -> None:
+def test_eviction_charged_to_own_budget(release: Release, target: Target) -> None:
     """A real eviction MUST be allowed, and be counted against the budget of that pod's workload alone."""
+    expect_shown(Feature.DISRUPTION_BUDGETS, target, release.manifest)
     pod_owners = PodOwners(release)
     budgets = release.objects("PodDisruptionBudget")
-    assert budgets, "the chart has no disruption budget"
 
     with release.disturbed():
         for owner, pods in pod_owners.pods.items():
@@ -137,9 +145,14 @@ def test_eviction_charged_to_own_budget(release: Release) -> None:
                 assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
 
 
-@requires(Feature.MULTIPLE_RELEASES, Trait.CHART)
+@requires(Trait.CHART)
 def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
     """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
+    if Feature.MULTIPLE_RELEASES not in environment.target.features:
+        name = environment.release_name("second")
+        rendered = environment.helm.template(name, release.namespace, release.chart_with())
+        if shared := shared_objects(release.manifest, rendered):
+            raise Unsupported(f"no second release can be installed, as it would have the same {abridged(shared)}")
     second = environment.another_release("second", release.namespace)
     second.install()
     pod_owners = PodOwners(release, second)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from podconform import (
     Admission,
     Environment,
-    Feature,
     Findings,
     Outages,
     Release,
@@ -73,9 +72,6 @@ class EarlierChart:
             raise AssertionError(f"{self._misses}\nA rolling restart of the earlier webhook misses none.")
 
     def _admission_to_load(self, release: Release) -> Admission | None:
-        if Feature.HIGH_AVAILABILITY not in self._environment.target.features:
-            self._findings.note(f"from {self._name}: no load, as the target does not claim high-availability")
-            return None
         try:
             admission = Admission(self._environment, release, self._sandbox)
             admission.mutate(self._environment.examples.pod("plain"))

@@ -2,7 +2,6 @@ from podconform import (
     Admission,
     Environment,
     Examples,
-    Feature,
     Findings,
     Release,
     Sandbox,
@@ -86,7 +85,7 @@ def test_admission_off_and_on(
         Admission(environment, release, sandbox).mutate(examples.pod("plain"))
 
 
-@requires(Feature.HIGH_AVAILABILITY, Variant.EXTRA_MOUNTS)
+@requires(Variant.EXTRA_MOUNTS)
 def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Target, findings: Findings) -> None:
     """An upgrade that replaces the webhook's pods, and its rollback, MUST keep the CA and miss no pod."""
     before = trusted_cas(release)
