@@ -62,7 +62,7 @@ def exclusions_of(admission: Admission) -> list[Exclusion]:
     """By the webhook's own selectors."""
     environment = admission.environment
     home = environment.api.get("Namespace", admission.sandbox.namespace)
-    trigger = Labels(labels_of(home), labels_of(environment.target.mutated_pods[0]))
+    trigger = Labels(labels_of(home), labels_of(environment.target.trigger))
     return [Exclusion(each.namespace, each.pod) for each in excluding(admission.release.webhooks(), trigger)]
 
 

@@ -26,7 +26,7 @@ from podconform.pods.ownership import unowned
 
 
 def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
-    """Every kind of pod that is valid without the webhook MUST be admitted with it, or be denied on purpose."""
+    """Every kind of valid pod MUST be admitted, able to start and with its own images, or be denied on purpose."""
     kinds = variants.KINDS | variants.job_pods(job_owners(admission))
     pods = Variations(admission, findings)
 

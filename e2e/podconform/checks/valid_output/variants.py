@@ -157,6 +157,7 @@ KINDS = {
     "with a shared process namespace": _spec(shareProcessNamespace=True),
     "in a user namespace": _spec(hostUsers=False),
     "with its own DNS": _spec(dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.1", "192.0.2.2", "192.0.2.3"]}),
+    **WITH_LIMITS,
     **WINDOWS,
     **HOST_NETWORK,
     **NODE_AFFINITY,
