@@ -36,10 +36,13 @@ e2e: clear-reports $(READY)
 # Before the install, which may fail.
 clear-reports:
 	@PYTHONPATH=e2e $(ESCAPED_PYTHON) -m podconform.reporting.stale $${OUT:+--out "$$OUT"} $(ARGS) 2>/dev/null || \
-		rm -f "$${OUT:-reports}/conformance.json"
+		{ report="$${OUT:-reports}/conformance.json"; \
+		! grep -Eqs '^  "verdict": "(conformant|not-conformant|incomplete)' "$$report" || rm -f "$$report"; }
 
+# Each --require adds to the others, so the default gives way to one in ARGS.
 gate: $(READY)
-	@$(BIN)/podconform gate "$${OUT:-reports}" --require "$${K8S:-all}" $(ARGS)
+	@$(if $(findstring --require,$(ARGS)),,K8S="$${K8S:-all}";) \
+		$(BIN)/podconform gate "$${OUT:-reports}" $${K8S:+--require "$$K8S"} $${TARGET:+--target "$$TARGET"} $(ARGS)
 
 # These start Python hundreds of times. Without cached bytecode, each start compiles the suite again.
 check test faults bench: export PYTHONDONTWRITEBYTECODE :=

@@ -112,6 +112,8 @@ def test_make_passes_options_as_text(venv):
     e2e = ["--assume-old=clear-reports", "e2e"]  # the checkout's own reports must stay
     assert make(venv, *e2e).stdout.splitlines() == ["run"]
     assert make(venv, "gate").stdout.splitlines() == ["gate", "reports", "--require", "all"]
+    said = make(venv, "gate", TARGET="a b", ARGS="--require 1.34").stdout
+    assert said.splitlines() == ["gate", "reports", "--target", "a b", "--require", "1.34"]
     said = make(venv, *e2e, K8S="all", PROVIDER="kind", TARGET=ODD_TEXT, OUT="a b", ARGS="-k 'x or y'").stdout
     assert said.splitlines() == [
         *("run", "--k8s", "all", "--provider", "kind"),

@@ -6,17 +6,21 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from podconform.common.errors import CannotTell
-from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, dest_of, named_path
-from podconform.reporting.stale import DEFAULT_OUT, remove_reports, remove_reports_named_in
+from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, TIMEOUT_SCALE, AddUp, Once, dest_of, named_path
+from podconform.reporting.stale import DEFAULT_OUT, expect_no_foreign_file, remove_reports, remove_reports_named_in
 
 _EXIT_CODES = "Exit codes: 0 all that was asked for passed, 1 something failed, 2 could not tell."
 _SPELLINGS = {PYTEST_KUBECONFIG: ["--kubeconfig"], "--values": ["-f", "--values"]}
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, Once)  # for every flag that names no other action
+
     def error(self, message: str) -> NoReturn:
         raise CannotTell(f"{message}; see `{self.prog} --help`")
 
@@ -71,6 +75,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
             return options
     if getattr(options, "out", None) is not None:
         remove_reports(Path(options.out))
+        expect_no_foreign_file(Path(options.out))
     return options
 
 
@@ -98,9 +103,11 @@ def _dispatch(options: argparse.Namespace) -> int:
 
             return audit(options)
         case "gate":
-            from podconform.commands.gate import gate
+            from podconform.commands.gate import gate, wanted_identity
 
-            return gate(options.paths, options.require, options.allow_embedded)
+            return gate(
+                options.paths, options.require, options.allow_embedded, wanted_identity(options), options.strict
+            )
         case "init":
             from podconform.commands.init import init
             from podconform.target.overrides import Overrides
@@ -188,8 +195,16 @@ def _parser() -> _Parser:
 
     gate = command("gate", "give one release verdict from several runs' reports")
     gate.add_argument("paths", nargs="+", type=_path, metavar="PATH", help="a conformance.json, or a folder of them")
-    gate.add_argument("--require", metavar="LIST", help="the Kubernetes minors that must have passed")
+    gate.add_argument("--require", action=AddUp, metavar="LIST", help="the Kubernetes minors that must have passed")
     gate.add_argument("--allow-embedded", action="store_true", help="accept runs that had no kubelet")
+    gate.add_argument("--commit", metavar="SHA", help="the commit that the reports must be of (default: git's HEAD)")
+    of_target = "the target that they must be of, with the runs' --values, --set and --checks (default: ./target.yaml)"
+    gate.add_argument("--target", type=named_path, metavar="FILE", help=of_target)
+    for flag in ("--values", "--set", "--set-string", "--checks"):
+        gate.add_argument(*_SPELLINGS.get(flag, [flag]), **RUN_OPTIONS[flag]).help = "as the runs had it"
+
+    for judging in run, probe, audit, gate:
+        judging.add_argument("--strict", action="store_true", help="exit with 1 if there is any warning")
 
     command("schema", "print the JSON Schema of target files")
     return parser

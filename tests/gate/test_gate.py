@@ -1,15 +1,23 @@
 import json
 import os
+import subprocess
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
+from podconform.cli import main
 from podconform.commands.gate import gate
 from podconform.common.catalogue import Check
 from podconform.common.errors import CannotTell
+from podconform.common.redaction import register_secret
 from podconform.common.versions import versions_of
 from podconform.reporting import stored
 from podconform.reporting.files import render_json, write_reports
+from podconform.reporting.identity import identify
+from podconform.reporting.report import TargetIdentity
+from podconform.target.file import load_target
+from podconform.target.overrides import Overrides
 from support.reports import check, report, run
 
 KEPT, MOUNTED = check("image-volumes/kept"), check("image-volumes/mounted")
@@ -58,7 +66,6 @@ PASSES = {
     "complete": [GOOD, OTHER],
     "unsupported": [document(KEPT, mounted("unsupported"))],
     "only the fixed keys": [minimal("passed", "unsupported"), minimal("passed", kubernetes="v1.33.7")],
-    "verdict is not read": [GOOD | {"verdict": "not-conformant"}],
     "keys of a later release": [changed_run(GOOD, new=1) | {"new": 1}],
     "existing cluster with nodes": [changed_run(GOOD, provider="existing", kubernetes="v1.34.1-eks-1a2b")],
     "a MUST that warned, beside advice": [document(ADVICE, check(requirement="MUST, and SHOULD.", warnings=["no"]))],
@@ -70,6 +77,9 @@ PASSES = {
 FAILURES = {
     "failed": [FAILING],
     "whatever the verdict": [minimal("passed", "failed")],
+    "by its own verdict alone": [GOOD | {"verdict": "not-conformant"}],
+    "a failed probe": [GOOD, changed_run(FAILING, provider="probe", kubernetes="")],
+    "a failed audit": [GOOD, changed_run(FAILING, provider="audit")],
     "a later pass does not undo it": [FAILING, GOOD],
     "on a version that is not required": [GOOD, changed_run(FAILING, kubernetes="v1.33.7")],
     "on embedded": [GOOD, changed_run(FAILING, provider="embedded")],
@@ -78,6 +88,8 @@ FAILURES = {
 }
 REFUSALS = {
     "no report has a run on 1.34": [OTHER],
+    "its own verdict is incomplete": [GOOD | {"verdict": "incomplete"}],
+    "1 of 2 checks could not tell": [GOOD, document(KEPT, mounted("not-run", "inconclusive"), provider="probe")],
     "the file is empty": [GOOD, b" \n"],
     "cut off, or not JSON": [GOOD, GOOD_TEXT[:-1].encode()],
     "not JSON: 'utf-8' codec": [GOOD, b"\x1f\x8b\x08gzip"],
@@ -117,7 +129,7 @@ def test_passes(judge, contents):
     code, said = judge(*contents)
 
     assert code == 0, said
-    assert said.endswith("Gate passed.\n")
+    assert said.splitlines()[-1] in ("Gate passed.", "Gate passed (1 warned).")
 
 
 @pytest.mark.parametrize("contents", FAILURES.values(), ids=FAILURES)
@@ -216,13 +228,91 @@ def test_a_reports_text_cannot_pose_as_the_gates(judge):
 
 
 @pytest.mark.parametrize("command", ["probe", "audit"])
-def test_reports_of_other_commands_are_left_out(judge, command):
-    other = changed_run(FAILING, provider=command, kubernetes="") | {"target": {"name": "another"}}
+def test_a_pass_of_another_command_stands_for_no_version(judge, command):
+    other = changed_run(GOOD, provider=command, kubernetes="") | {"target": {"name": "another"}}
 
     assert judge(other, require=None)[0] == 2
     code, said = judge(other, GOOD)
     assert code == 0
-    assert f"the gate leaves out reports of `{command}`" in said
+    assert f"a report of `{command}` stands for no version" in said
+
+
+TARGET = "name: example\nextends: package:podconform_fixtures/targets/sidecar-injector/target.yaml\n"
+
+
+def commit():
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm.", "--allow-empty"], check=True)
+    return subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(content, *flags):
+        Path("conformance.json").write_text(json.dumps(content))
+        return main(["gate", ".", *flags]), "".join(capsys.readouterr())
+
+    return command
+
+
+def test_the_reports_must_be_of_head_or_of_the_named_commit(command, monkeypatch):
+    built = GOOD | {"target": GOOD["target"] | {"commit": (first := commit())}}
+
+    code, said = command(built)
+    assert (code, f"conformance.json: example, commit {first[:12]}, at {GOOD['time']}" in said) == (0, True)
+    assert command(minimal("passed"))[0] == 2
+    second = commit()
+    code, said = command(built)
+    assert (code, f"not of commit {second[:12]}" in said) == (2, True)
+    named = [first[:7].upper(), "HEAD~1", second, "", "c", "no-such-tag"]
+    assert [command(built, "--commit", name)[0] for name in named] == [0, 0, 2, 2, 2, 2]
+    monkeypatch.setenv("PATH", "")
+    assert "git cannot tell which commit" in command(built)[1]
+
+
+def test_a_commit_that_is_also_a_helm_value_is_still_known(tmp_path):
+    built = report(run(KEPT))
+    built.target = TargetIdentity("also-a-value", "sha256:0123", "5eed" * 10)
+    for value in built.target.name, built.target.commit:  # as with --set image.tag=$SHA
+        register_secret(value)
+    write_reports(built, tmp_path)
+
+    assert gate([tmp_path], "1.34", False, built.target) == 0
+
+
+def test_the_reports_must_be_of_the_target_file_as_it_is_now(command):
+    Path("Dockerfile").touch()  # so the reports lie in a build context
+    (target := Path("target.yaml")).write_text(TARGET + "images: {mine: {build: {context: .}}}\n")
+    plain, other_values = (
+        GOOD | {"target": asdict(identify(load_target(target, Overrides(settings=each))))} for each in ([], ["a=1"])
+    )
+
+    assert (command(plain)[0], command(other_values, "--set=a=1")[0]) == (0, 0)
+    assert "is of other files or values" in command(other_values)[1]
+    code, said = command(plain, "--target=package:podconform_fixtures/targets/dead-webhook.yaml")
+    assert (code, "is of example, not dead-webhook" in said) == (2, True)
+    target.write_text(target.read_text() + "owns: [/spec]\n")
+    assert command(plain)[0] == 2
+
+
+@pytest.mark.parametrize("first", ["1.33", "all", ""])
+def test_a_second_require_does_not_replace_the_first(command, first):
+    assert command(GOOD, "--require", first, "--require", "1.34")[0] == 2
+
+
+def test_warnings_are_named_and_counted_and_strict_fails_on_them(command):
+    warned = document(KEPT, check("a/b", warnings=["slow"]), mounted("not-run", "needs-kubelet"), provider="embedded")
+
+    code, said = command(warned, "--allow-embedded")
+
+    assert (code, said.splitlines()[-1]) == (0, "Gate passed (1 warned, 1 not run).")
+    assert "warned  [1.34, embedded] in conformance.json: a/b: slow" in said
+    assert command(warned, "--allow-embedded", "--strict")[0] == 1
+    assert command(document(warnings=["an unknown value"]), "--strict")[0] == 1
+    assert command(GOOD, "--strict")[0] == 0
 
 
 def test_a_run_of_only_advice_is_incomplete():

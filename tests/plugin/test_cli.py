@@ -30,6 +30,13 @@ def python(*arguments, cwd=ROOT, **environment):
         (["--provider=embedded", "--kube-scheduler-image=host:5000/name"], "must be NAME:TAG"),
         (["--provider=minikube"], "invalid choice"),
         (["--timeout-scale=nan"], "not a number above 0"),
+        (["--target=a", "--target=b"], "--target: it takes one value, and was given 'a' and 'b'"),
+        (["--provider=auto", "--provider=existing"], "it takes one value"),
+        (["-k", "a", "-k", "b", "--target=absent.yaml"], "-k: it takes one value"),
+        (
+            ["--provider=embedded", "--provider=embedded", "--k8s=1.99", "--k8s=all", "--k8s=1.98"],
+            "has no Kubernetes '1.99'",
+        ),
         (["--jobs=0"], "not a whole number above 0"),
         (["--target=absent.yaml"], "cannot read absent.yaml"),
     ],
@@ -41,6 +48,12 @@ def test_bad_options_give_one_line(arguments, cause, tmp_path, monkeypatch, caps
 
     [line] = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize("line", ["probe x --ca", "audit --kubeconfig", "gate . --commit", "init . --chart-version"])
+def test_no_command_keeps_only_the_last_value_of_a_flag(line, capsys):
+    assert main([*line.split(), "a", line.rpartition(" ")[2], "b"]) == 2
+    assert "takes one value, and was given 'a' and 'b'" in capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -57,7 +70,7 @@ def test_a_bad_selection_gives_one_line(expression, cause, tmp_path):
 def test_a_missing_tool_gives_one_line_and_leaves_no_stale_pass(tmp_path):
     stale = tmp_path / "reports/conformance.json"
     stale.parent.mkdir()
-    stale.write_text('{"verdict": "conformant"}')
+    stale.write_text('{"schema": 1, "verdict": "conformant"}')
 
     done = python("-m", "podconform", "run", "--provider=embedded", cwd=tmp_path, PODCONFORM_HELM="no-such-helm")
 

@@ -61,7 +61,7 @@ def test_content_is_mounted():
     assert (new[FIRST]["outcome"], new[FIRST]["warnings"]) == ("passed", ["some advice"])
     assert result.checks["v1.29", FIRST]["outcome"] == "unsupported"
     assert (new[SECOND]["outcome"], new[SECOND]["message"]) == ("failed", "first line\n  - second line")
-    assert new[SECOND]["again"] == f"podconform run --k8s 1.34 --provider embedded -k {SECOND}"
+    assert new[SECOND]["again"] == f"podconform run --k8s 1.34 --provider embedded --out podconform-again -k {SECOND}"
     assert new["image-volumes/pull-policy-kept"]["outcome"] == "unsupported"
     assert new["image-volumes/content-is-mounted"]["cause"] == "needs-kubelet"
     assert new["cert-rotation/new-ca"]["cause"] == "deselected"

@@ -1,6 +1,7 @@
-"""What users of 3f388f7 typed and stored. Never regenerate the files here; tests/gate holds its conformance.json."""
+"""What users of 0.1.0 typed and stored. Never regenerate the files here; tests/gate holds its conformance.json."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,18 @@ def test_check_ids_and_their_order():
 )
 def test_exit_codes(outcome, cause, code):
     assert exit_code(report(run(check(), check("a/b", outcome, cause)))) == code
+
+
+def test_the_reports_of_cb08a69_open_whole_and_count_as_ours(tmp_path, monkeypatch, capsys):
+    shutil.copytree(HERE / "reports-cb08a69", tmp_path / "reports")
+    monkeypatch.chdir(tmp_path)
+
+    assert main(["gate", "reports", "--allow-embedded"]) == 0
+    said = capsys.readouterr().out
+    for words in "example, commit c0ffee", "a/slow: it took 9 s", "Mended in 2.0.", "it lost a field", "1 not run":
+        assert words in said
+    assert main(["run", "--tagret", "x"]) == 2
+    assert list((tmp_path / "reports").iterdir()) == []
 
 
 def test_a_target_file():

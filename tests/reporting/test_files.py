@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from podconform.common.errors import CannotTell
+from podconform.reporting.checklist import write_all_reports
 from podconform.reporting.files import clear_reports, render_junit, write_reports
 from support.reports import check, report, report_saying, run
 
@@ -81,16 +82,16 @@ def test_a_failed_write_leaves_no_half_file(tmp_path, monkeypatch):
 
 
 def test_clearing_removes_only_our_files(tmp_path):
-    write_reports(report(run(check())), tmp_path)
+    write_all_reports(report(run(check())), tmp_path)
     allure = tmp_path / "allure-results"
-    allure.mkdir()
-    for name in ("1-result.json", "2-container.json", "3-attachment.txt", "mine.txt", "../notes.md"):
+    for name in ("mine.txt", "../notes.md"):
         (allure / name).touch()
 
     clear_reports(tmp_path)
     assert {path.name for path in tmp_path.rglob("*")} == {"notes.md", "allure-results", "mine.txt"}
 
     (allure / "mine.txt").unlink()
+    write_all_reports(report(run(check())), tmp_path)
     clear_reports(tmp_path)
     assert not allure.exists()
 

@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from podconform.reporting.checklist import announce
 from podconform.reporting.files import render_html
 from podconform.reporting.github import render_markdown
 from support.reports import check, report, report_saying, run
@@ -60,7 +61,7 @@ def test_html_asks_for_nothing_outside():
 def test_html_explains_a_failure_and_links_to_it():
     failed = check("a/lost", "failed", message="- image\n+ emptyDir", again="run -k lost", evidence={"log": "a line"})
     passed = check("a/kept", requirement="It MUST keep.", warnings=["slow"], notes=["99% of fields"])
-    page = Page(render_html(report(run(passed, failed, simulated=["LINSTOR"], tools={"helm": "3.19.0"}), run(passed))))
+    page = Page(render_html(report(run(passed, failed, simulated=["LINSTOR"], tools={"helm": "3.19.0"}), run(check()))))
 
     for text in ("Not conformant", "run -k lost", "a line", "It MUST keep.", "slow", "99%", "LINSTOR", "3.19.0"):
         assert text in page.text
@@ -71,6 +72,17 @@ def test_html_explains_a_failure_and_links_to_it():
 @pytest.mark.parametrize("render", [render_html, summary_as_html])
 def test_a_report_with_no_run_says_so(render):
     assert "nothing ran" in Page(render(report())).text
+
+
+def test_every_headline_counts_what_warned_or_did_not_run(capsys):
+    shown = report(run(check("a/1"), check("a/2", warnings=["slow"]), check("b/1", "not-run", "needs-kubelet")))
+
+    assert "<h1>Conformant (1 warned, 1 not run)</h1>" in render_html(shown)
+    assert '"state warned">1/2<' in render_html(shown)
+    assert render_markdown(shown).startswith("## `example`: conformant (1 warned, 1 not run)\n")
+    assert announce(shown, None) == 0
+    assert capsys.readouterr().out.endswith("Verdict: passed (1 warned, 1 not run).\n")
+    assert (announce(shown, None, strict=True), announce(report(run(check())), None, strict=True)) == (1, 0)
 
 
 def test_summary_fits_in_a_github_job_summary():

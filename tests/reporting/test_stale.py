@@ -1,5 +1,6 @@
 """However a run ends, the last run's pass is gone from its folder."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from podconform.cli import main
+from podconform.common.errors import CannotTell
+from podconform.reporting.checklist import write_all_reports
 from podconform.reporting.files import write_reports
 from support.reports import check, report, run
 
@@ -29,6 +32,7 @@ def left(tmp_path, monkeypatch):
     [
         ("run --out mine --k8 1.34", ["reports"]),
         ("run --jobs 0 --out=mine", ["reports"]),
+        ("run --out mine --out reports", []),
         ("run --ou mine", ["reports"]),
         ("run --output=mine", ["reports"]),
         ("run -o mine", ["reports"]),
@@ -63,12 +67,28 @@ def test_an_unset_variable_does_not_name_the_working_folder(left, line, capsys):
 def test_other_tools_files_stay(tmp_path):
     names = ["junit.xml", "summary.md", "report.html", "allure-results/categories.json"]
     names += ["allure-results/environment.properties", "allure-results/my-attachment.png"]
-    (tmp_path / "allure-results").mkdir()
+    names += ["conformance.json", "allure-results/0a-attachment.txt", "allure-results/0b-result.json"]
+    names += ["allure-results/0c-container.json"]
+    theirs = {"name": "a/b", "uuid": "0b", "children": ["0b"], "attachments": [{"source": "0a-attachment.txt"}]}
+    write_all_reports(report(run(check())), tmp_path)
     for name in names:
-        (tmp_path / name).write_text("mine")
+        (tmp_path / name).write_text(json.dumps(theirs))
 
     assert main(["run", "--out", str(tmp_path), "--typo"]) == 2
-    assert all((tmp_path / name).exists() for name in names)
+    assert {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")} == set(names)
+
+
+@pytest.mark.parametrize("name", ["conformance.json", "junit.xml", "report.html", "summary.md"])
+def test_another_tools_file_is_never_replaced(left, tmp_path, name, capsys):
+    (theirs := tmp_path / "mine" / name).write_text("theirs")
+
+    for line in "run --target=absent.yaml", "probe x", "audit --kubeconfig=absent":
+        assert main([*line.split(), "--out=mine"]) == 2
+        assert f"did not write mine/{name}" in capsys.readouterr().err
+    assert list(theirs.parent.iterdir()) == [theirs]
+    with pytest.raises(CannotTell, match="did not write"):  # as when it appears during a run
+        write_reports(report(run(check())), theirs.parent)
+    assert theirs.read_text() == "theirs"
 
 
 @pytest.mark.slow
@@ -96,9 +116,10 @@ def test_make_with_a_failed_install(left, tmp_path, python):
     (tmp_path / "e2e").symlink_to(ROOT / "e2e")
     environment = {"PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"}
 
-    done = subprocess.run(
-        ["make", "e2e", "OUT=mine", f"PYTHON={Path(python).name}"], env=environment, capture_output=True
-    )
+    (tmp_path / "reports/conformance.json").write_text("another tool's")
 
-    assert done.returncode
+    for out in "mine", "reports":
+        command = ["make", "e2e", f"OUT={out}", f"PYTHON={Path(python).name}"]
+        assert subprocess.run(command, env=environment, capture_output=True).returncode
+
     assert [path.parent.name for path in tmp_path.glob("*/conformance.json")] == ["reports"]

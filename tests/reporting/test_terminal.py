@@ -47,7 +47,7 @@ def test_gaps_are_shown_with_their_reasons():
     assert "Warnings\n  image-volumes/kept: slow [1.34]" in text
     assert "Simulated\n  LINSTOR [1.34]" in text
     assert "image-volumes/mounted: needs a kubelet [1.34]" in text
-    assert ["image-volumes", "1/2", "error"] in [line.split() for line in text.splitlines()]
+    assert ["image-volumes", "0/2", "error"] in [line.split() for line in text.splitlines()]
     assert "example: incomplete (1 warned, 2 not run)" in text
 
 

@@ -1,5 +1,7 @@
 import io
 import json
+from dataclasses import replace
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import pytest
@@ -34,7 +36,21 @@ def test_verdict_and_gate(checks, said, code, gate_code, tmp_path, capsys):
     write_reports(result := report(run(*checks)), tmp_path)
 
     assert (verdict(result), exit_code(result), gate([tmp_path], "1.34", False)) == (said, code, gate_code)
-    assert f"waived  a/failed [1.34, kind] in {tmp_path}/conformance.json: {REASON}" in capsys.readouterr().out
+    assert (
+        f"waived  a/failed [1.34, kind] in {tmp_path}/conformance.json: {REASON}\n        | it broke"
+        in capsys.readouterr().out
+    )
+
+
+@pytest.mark.parametrize(("waived", "code"), [(FAILED, 1), (UNSURE, 2)])
+def test_a_waiver_ends_after_its_day_also_in_a_stored_report(waived, code, tmp_path, capsys):
+    def judge(until):
+        write_reports(report(run(check(), replace(waived, waived_until=until))), tmp_path)
+        return gate([tmp_path], "1.34", False)
+
+    assert (judge(str(datetime.now(UTC).date())), judge("soon"), judge("2020-01-31")) == (0, code, code)
+    assert "its waiver expired on 2020-01-31" in capsys.readouterr().out
+    assert '"waived"' not in (tmp_path / "conformance.json").read_text()  # which the gate of 0.1.0 would take
 
 
 @pytest.mark.parametrize(
@@ -69,6 +85,7 @@ def test_every_report_gives_the_reason_and_keeps_the_outcome_for_older_gates(tmp
     assert "waived (failed): Mended in &lt;b&gt;2.0" in (tmp_path / "report.html").read_text()
     for text in terminal.getvalue(), (tmp_path / "summary.md").read_text():
         assert f"a/failed (failed): {REASON}" in text
+        assert "  it broke" in text
         assert "FAILED" not in text
     clear_reports(tmp_path)
     assert list(tmp_path.iterdir()) == []
@@ -80,10 +97,11 @@ def test_a_waiver_is_unneeded_only_if_no_version_and_no_case_needs_it():
         check("a/failed"),
         FAILED,
         DESELECTED,
+        check("a/expired", "failed"),
         check("a/c[1]"),
         check("a/c[2]", "failed", waived="x"),
     ]
 
-    (warning,) = unneeded(["a/b", "a/failed", "a/other", "a/c"], results)
+    (warning,) = unneeded(["a/b", "a/failed", "a/other", "a/c", "a/expired"], results)
 
     assert warning.startswith("the waiver of a/b was not needed")

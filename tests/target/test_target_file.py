@@ -75,6 +75,18 @@ def test_reads_a_file_as_windows_saves_it(project, encoding, as_json):
         ),
         ("waivers: {upgrade: Later.}", "3: waivers.upgrade is not the id of a check"),
         ("waivers: {upgrade/uninstall: ' '}", "3: waivers.upgrade/uninstall must be the reason for the waiver"),
+        ("waivers: {upgrade/uninstall: {fields: [/spec]}}", "3: waivers.upgrade/uninstall.reason is missing"),
+        *(
+            (f"waivers: {{upgrade/uninstall: {{reason: a, {keys}}}}}", f"3: waivers.upgrade/uninstall.{error}")
+            for keys, error in {
+                "field: [/spec]": "field is not a known key; did you mean fields?",
+                "fields: []": "fields must not be empty",
+                "fields: [spec.volumes]": "fields[0] is wrong: 'spec.volumes' is not a JSON pointer",
+                "expires: 01/02/2027": "expires must be a date, as 2027-03-31",
+                "expires: 20270201": "expires must be a date, as 2027-03-31",
+                "expires: 2027-02-30": "expires is not a date",
+            }.items()
+        ),
         ("waivers: {upgrade/uninstall: }", "3: waivers.upgrade/uninstall needs a reason"),
         ("valuesFiles: [absent.yaml]", "3: valuesFiles[0] names 'absent.yaml', which cannot be opened"),
         ("owns: [spec.priority]", "3: owns[0] must be a JSON pointer"),

@@ -36,4 +36,4 @@ def audit(options: Namespace) -> int:
                 results = found.run(named).results()
     except ApiError as error:
         raise CannotTell(f"cannot audit the cluster of {kubeconfig}: {error}") from None
-    return announce(report_of("audit", results, context or kubeconfig.name, kubernetes), options.out)
+    return announce(report_of("audit", results, context or kubeconfig.name, kubernetes), options.out, options.strict)

@@ -39,7 +39,7 @@ def probe(options: Namespace) -> int:
     if options.k8s is None:
         findings = endpoint.probed.findings if options.no_validate else _validated(endpoint)
         findings.notes.append(_NOT_TESTED)
-        return announce(report_of("probe", findings.results(url), url), options.out)
+        return announce(report_of("probe", findings.results(url), url), options.out, options.strict)
 
     from podconform.commands.probe_k8s import probe_behind_api_server  # pytest is slow to import
 
@@ -52,7 +52,9 @@ def probe(options: Namespace) -> int:
         "--denies": options.denies,
     }
     flags = [url, *(f"{flag}={value}" for flag, values in given.items() for value in values if value)]
-    return probe_behind_api_server(endpoint, options.k8s, options.k, options.out, options.timeout_scale, flags)
+    return probe_behind_api_server(
+        endpoint, options.k8s, options.k, options.out, options.timeout_scale, flags, options.strict
+    )
 
 
 def _validated(endpoint: Endpoint) -> ProbeFindings:

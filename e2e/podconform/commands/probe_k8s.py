@@ -22,7 +22,13 @@ _WITH_OWN_CHECKS = ["-o", "python_files=test_*.py probe.py"]  # its name keeps t
 
 
 def probe_behind_api_server(
-    endpoint: Endpoint, k8s: str, selection: str | None, out: Path | None, timeout_scale: float, flags: list[str]
+    endpoint: Endpoint,
+    k8s: str,
+    selection: str | None,
+    out: Path | None,
+    timeout_scale: float,
+    flags: list[str],
+    strict: bool = False,
 ) -> int:
     """`flags` repeat the command, apart from --k8s and -k."""
     version, *others = select_versions(k8s, "embedded")
@@ -50,7 +56,9 @@ def probe_behind_api_server(
             flags=flags,
             prepared=environment,
         )
-        options = Namespace(k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale)
+        options = Namespace(
+            k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale, strict=strict
+        )
         code = run_checks(options, plan, [ProbePlugin(plan, endpoint)], _WITH_OWN_CHECKS)
     if out:
         print_text(console, f"Reports are in {out}")

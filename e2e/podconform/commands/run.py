@@ -24,6 +24,7 @@ from podconform.common.waiting import set_timeout_scale
 from podconform.plugin.options import RUN_OPTIONS, dest_of
 from podconform.plugin.plan import Plan, make_plan
 from podconform.plugin.workers import count_planes
+from podconform.reporting.checklist import final_code
 from podconform.reporting.files import clear_reports
 from podconform.reporting.github import annotate_report
 from podconform.reporting.report import CheckResult, Report
@@ -163,7 +164,7 @@ def run_checks(options: Namespace, plan: Plan, plugins: Sequence[object] = (), m
     if notice := support_notice(plan.versions, date.today()):
         print_text(console, notice, "yellow")
     print_summary(display.report, console)
-    return exit_code(display.report)
+    return final_code(display.report, getattr(options, "strict", False))
 
 
 def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
@@ -173,6 +174,8 @@ def _pytest_arguments(options: Namespace, plan: Plan) -> list[str]:
     arguments = [*map(str, FOLDERS), "-c", os.devnull, f"--rootdir={root}", f"--confcutdir={package}"]
     arguments += ["--disable-plugin-autoload", "-pxdist.plugin", "-pallure_pytest.plugin", "-ppodconform.plugin"]
     arguments += ["-pno:cacheprovider", "-pno:faulthandler", "--import-mode=importlib", "--capture=no", "--tb=short"]
+    if not options.out:  # or the plugin would clear the default folder
+        arguments.append(f"--out={plan.out}")
     for flag in RUN_OPTIONS:
         if value := getattr(options, dest_of(flag), None):
             values = value if isinstance(value, list) else [value]

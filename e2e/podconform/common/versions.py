@@ -99,10 +99,9 @@ def versions_of(provider: str) -> list[Version]:
 def select_versions(wanted: str, provider: str) -> list[Version]:
     """The versions that a `--k8s` value names."""
     offered = {version.minor: version for version in versions_of(provider)}
-    if wanted.strip() == "all":
-        return list(offered.values())
-    selected = {}
-    for word in [word.strip() for word in wanted.split(",") if word.strip()] or [wanted]:
+    words = [word.strip() for word in wanted.split(",") if word.strip()] or [wanted]
+    selected = dict(offered) if "all" in words else {}
+    for word in (word for word in words if word != "all"):
         minor = minor_of(word)
         if minor is None or minor not in offered:
             choices = ", ".join(map(str, offered.values()))

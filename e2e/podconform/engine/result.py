@@ -6,9 +6,10 @@ from functools import cached_property
 from podconform.common.objects import Json
 from podconform.kube.calls import Calls
 from podconform.pods.advice import explain_damage
-from podconform.pods.changes import Change, explain
+from podconform.pods.changes import Change, Kind, explain
 from podconform.pods.diff import diff_pods
-from podconform.pods.ownership import unowned
+from podconform.pods.ownership import overlaps, unowned
+from podconform.target.waivers import expect_no_damage
 
 
 @dataclass
@@ -63,4 +64,12 @@ class AdmissionResult:
     def assert_intact(self) -> None:
         """Fails if the webhook changed a field that it does not own."""
         if self.damage:
-            raise AssertionError(self.explanation)
+            expect_no_damage(self.damage, self.explanation)
+
+    def assert_kept(self, pointer: str, is_kept: object) -> None:
+        """Fails unless `is_kept`, whatever the webhook owns. What was lost at `pointer` is then the damage."""
+        if not is_kept:
+            lost = [change for change in self.changes if change.kind != Kind.ADDED and overlaps(pointer, change)]
+            if not lost:
+                raise AssertionError(self.explanation)
+            expect_no_damage(lost, self.explanation)

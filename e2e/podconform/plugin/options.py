@@ -2,14 +2,45 @@
 
 import argparse
 import math
+import os
 from typing import Any
 
 from podconform.common.versions import DEFAULT_VERSION
 from podconform.reporting.stale import DEFAULT_OUT
 
+LOCAL_TARGET = "target.yaml"
 DEFAULT_TARGET = "package:podconform_fixtures/targets/linstor-scheduler.yaml"
 # pytest-kind owns pytest's --kubeconfig, so under pytest the option goes by this name.
 PYTEST_KUBECONFIG = "--cluster-kubeconfig"
+
+
+class Once(argparse.Action):
+    """For a flag with one value. argparse would silently keep the last of several."""
+
+    def __call__(
+        self, _: argparse.ArgumentParser, options: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        given = getattr(options, "given_flags", ())
+        if self.dest in given and (earlier := getattr(options, self.dest)) != value:
+            value = self.both(earlier, value)
+        options.given_flags = (*given, self.dest)
+        setattr(options, self.dest, value)
+
+    def both(self, earlier: Any, later: Any) -> Any:
+        raise argparse.ArgumentError(self, f"it takes one value, and was given {str(earlier)!r} and {str(later)!r}")
+
+
+class AddUp(Once):
+    """For a flag that takes a list with commas."""
+
+    def both(self, earlier: str, later: str) -> str:
+        if not (earlier.strip() and later.strip()):  # an unset shell variable, which the other must not hide
+            raise argparse.ArgumentError(self, "one of its lists is empty")
+        return f"{earlier},{later}"
+
+
+def local_target() -> str | None:
+    return LOCAL_TARGET if os.path.lexists(LOCAL_TARGET) else None
 
 
 def positive_number(text: str) -> float:
@@ -36,7 +67,11 @@ TIMEOUT_SCALE: dict[str, Any] = {
     "help": "stretch every time-out N times, for a slow machine",
 }
 RUN_OPTIONS: dict[str, dict[str, Any]] = {
-    "--k8s": {"metavar": "LIST", "help": f"Kubernetes minors, as 1.33,1.34, or all (default: {DEFAULT_VERSION})"},
+    "--k8s": {
+        "metavar": "LIST",
+        "action": AddUp,
+        "help": f"Kubernetes minors, as 1.33,1.34, or all (default: {DEFAULT_VERSION})",
+    },
     "--provider": {
         "choices": ["auto", "kind", "embedded", "existing"],
         "default": "auto",
@@ -44,8 +79,8 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--target": {
         "metavar": "FILE",
-        "default": DEFAULT_TARGET,
-        "help": "the target file of the webhook to test (default: linstor-scheduler)",
+        "type": named_path,
+        "help": f"the target file of the webhook to test (default: ./{LOCAL_TARGET}, or else linstor-scheduler)",
     },
     "--values": {"metavar": "FILE", "action": "append", "help": "Helm values, laid over the target's"},
     "--set": {"metavar": "KEY=VALUE", "action": "append", "help": "as in helm; it comes after --values"},

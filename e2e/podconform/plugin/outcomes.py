@@ -21,10 +21,16 @@ from podconform.plugin.plan import PLAN
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.reporting.report import CheckResult, Outcome
 from podconform.target import waivers
+from podconform.target.model import Waiver
 
 _ASSERTIONS = (AssertionError, pytest.fail.Exception)
 _SKIPS = (pytest.skip.Exception, pytest.xfail.Exception)
 _EXPECTED = (*_ASSERTIONS, *_SKIPS, CannotTell, Inconclusive, NotRun, Unsupported)  # their words need no traceback
+_SET_ASIDE = pytest.StashKey[list[str]]()  # the damage that a check found in waived fields
+
+
+class _WaivedDamage(AssertionError):
+    """The check ran to its end, and found nothing but damage to the fields that its waiver names."""
 
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
@@ -38,12 +44,20 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    with waiting_for(id_of(item)), _no_assertion_lost_in_a_thread():
-        yield
+    found = item.stash[_SET_ASIDE] = []
+    waiver = waivers.waiver_for(id_of(item), item.config.stash[PLAN].target.waivers)
+    try:
+        with waiting_for(id_of(item)), _no_assertion_lost_in_a_thread(), waivers.setting_aside(waiver, found):
+            yield
+    except (Unsupported, NotRun):
+        if not found:  # else only the rest of the check does not apply
+            raise
     if (findings := _findings_of(item)) and findings.doubts:
         raise Inconclusive("\n".join(dict.fromkeys(findings.doubts)))
     if any(any(mark.args or [mark.kwargs.get("condition", True)]) for mark in item.iter_markers("xfail")):
         raise Inconclusive("it passed, but is marked xfail; remove the mark")
+    if found:
+        raise _WaivedDamage("\n".join(dict.fromkeys(found)))
 
 
 def _findings_of(item: pytest.Item) -> Findings | None:
@@ -136,8 +150,19 @@ def _result_of(item: pytest.Item, error: BaseException | None, *, in_check: bool
     if result.waivable:
         plan = item.config.stash[PLAN]
         result.again = plan.command_to_repeat(version_of(item), check_id)
-        result.waived = waivers.reason_for(check_id, plan.target.waivers)
+        if waiver := waivers.waiver_for(check_id, plan.target.waivers):
+            _apply(waiver, result, error, item.stash.get(_SET_ASIDE, []))
     return result
+
+
+def _apply(waiver: Waiver, result: CheckResult, error: BaseException, set_aside: list[str]) -> None:
+    if waiver.has_expired:
+        result.message += f"\nIts waiver expired on {waiver.expires}."
+    elif waiver.fields and not isinstance(error, _WaivedDamage):
+        result.message += f"\nIts waiver covers only damage to {', '.join(waiver.fields)}."
+        result.message += "".join(f"\nWaived: {text}" for text in dict.fromkeys(set_aside))
+    else:
+        result.waived, result.waived_until = waiver.reason, str(waiver.expires or "")
 
 
 def _message_of(error: BaseException) -> str:

@@ -28,12 +28,13 @@ from podconform.common.versions import (
 )
 from podconform.deploy.environment import Environment
 from podconform.plugin.needs import Need, Trait
-from podconform.plugin.options import PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of
+from podconform.plugin.options import DEFAULT_TARGET, PYTEST_KUBECONFIG, RUN_OPTIONS, dest_of, local_target
 from podconform.target.file import load_target, locate
 from podconform.target.model import Image, Target, Variant
 from podconform.target.overrides import Overrides
 
 _PROVIDERS: dict[str, type[Cluster]] = {"embedded": EmbeddedCluster, "kind": KindProvider, "existing": ExistingCluster}
+_AGAIN_OUT = "podconform-again"  # apart from the whole run's reports, which the gate still needs
 _LACKS = {
     Capability.KUBELET: "has no kubelet",
     Capability.API_RESTART: "cannot restart the API server",
@@ -76,7 +77,7 @@ class Plan:
 
     def command_to_repeat(self, version: Version, check_id: str) -> str:
         words = ["--k8s", str(version), "--provider", self.provider.provider, *self.flags]
-        return shlex.join(["podconform", "run", *words, "-k", check_id])
+        return shlex.join(["podconform", "run", *words, "--out", _AGAIN_OUT, "-k", check_id])
 
 
 PLAN = pytest.StashKey[Plan]()
@@ -84,10 +85,7 @@ PLAN = pytest.StashKey[Plan]()
 
 def make_plan(options: Namespace) -> Plan:
     kubeconfig = Path(options.cluster_kubeconfig) if options.cluster_kubeconfig else None
-    target = options.target
-    checks = [Path(path).resolve() for path in options.checks or []]
-    overrides = Overrides(options.values or (), options.set or (), options.set_string or (), checks)
-    loaded = load_target(locate(target, Path()) if target.startswith("package:") else Path(target), overrides)
+    loaded = named_target(options.target or local_target() or DEFAULT_TARGET, options)
     if options.context and not kubeconfig:
         raise CannotTell("--context needs --kubeconfig FILE; the ambient kubeconfig is never used")
     provider = _choose_provider(options.provider, kubeconfig)
@@ -122,6 +120,13 @@ def make_plan(options: Namespace) -> Plan:
         kube_scheduler=_prebuilt(options.kube_scheduler_image) if options.kube_scheduler_image else None,
         flags=_flags_to_repeat(options),
     )
+
+
+def named_target(reference: str, options: Namespace) -> Target:
+    """The target file, with what the command line lays over it."""
+    checks = [Path(path).resolve() for path in options.checks or []]
+    overrides = Overrides(options.values or (), options.set or (), options.set_string or (), checks)
+    return load_target(locate(reference, Path()) if reference.startswith("package:") else Path(reference), overrides)
 
 
 def _choose_provider(wanted: str, kubeconfig: Path | None) -> str:
@@ -163,7 +168,9 @@ def _flags_to_repeat(options: Namespace) -> list[str]:
     flags = []
     for flag, settings in RUN_OPTIONS.items():
         value = getattr(options, dest_of(flag))
-        if flag not in ("--k8s", "--provider", "--out", "--keep") and value != settings.get("default"):
+        if flag in ("--set", "--set-string") and value:
+            flags += [flag, "..."]  # any value may be a secret; pasted as it is, this is refused
+        elif flag not in ("--k8s", "--provider", "--out", "--keep") and value != settings.get("default"):
             for each in value if isinstance(value, list) else [value]:
                 flags += ["--kubeconfig" if flag == PYTEST_KUBECONFIG else flag, str(each)]
     return flags

@@ -20,7 +20,7 @@ from podconform.reporting.files import write_reports
 from podconform.reporting.identity import identify
 from podconform.reporting.report import CheckResult, Outcome, Report, Run
 from podconform.reporting.terminal import print_summary
-from podconform.reporting.verdict import exit_code
+from podconform.reporting.verdict import exit_code, was_lost
 
 # The attributes of a pytest report that carry a check's result, and facts about its run.
 RESULT = "podconform_result"
@@ -84,8 +84,8 @@ class Recorder:
                 result.evidence = {} if run.error == result.message else result.evidence  # once is enough
                 run.error = run.error or result.message
             earlier = self._results.get((facts["version"], facts["id"]))
-            if earlier and earlier.outcome != Outcome.PASSED and result.outcome != Outcome.FAILED:
-                return  # a subtest's outcome, which the check's own pass must not hide
+            if earlier and _gravity(earlier) > _gravity(result):
+                return  # a subtest's outcome, which the check's own must not hide
             self._results[facts["version"], facts["id"]] = result
             self._hook.pytest_podconform_checked(version=facts["version"], result=result)
 
@@ -135,11 +135,16 @@ class Recorder:
             run.error = run.error or error
 
 
+def _gravity(result: CheckResult) -> tuple[bool, ...]:
+    outcome = result.outcome
+    return result.fails_the_run, was_lost(result), outcome == Outcome.FAILED, result.waivable, outcome != Outcome.PASSED
+
+
 def unneeded(waivers: Iterable[str], results: Sequence[CheckResult]) -> Iterator[str]:
     """A warning for each waiver whose check gave an answer, and needed it on no version."""
     for name in waivers:
         named = [check for check in results if name in names_of(check.id)]
         answers = {check.outcome for check in named} - {Outcome.NOT_RUN}
-        if answers and not any(check.waived for check in named):
+        if answers and not any(check.waivable for check in named):
             why = "passed; remove it from `waivers`" if Outcome.PASSED in answers else "is unsupported here"
             yield f"the waiver of {name} was not needed: the check {why}"

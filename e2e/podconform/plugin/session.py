@@ -7,7 +7,7 @@ from podconform.common.errors import CannotTell
 from podconform.common.waiting import set_timeout_scale
 from podconform.plugin import allure_results
 from podconform.plugin.collection import add_own_checks
-from podconform.plugin.options import RUN_OPTIONS
+from podconform.plugin.options import RUN_OPTIONS, Once
 from podconform.plugin.plan import PLAN, make_plan
 from podconform.plugin.recorder import Recorder
 from podconform.plugin.workers import Relay, StopTogether
@@ -38,7 +38,7 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("podconform")
     for flag, settings in RUN_OPTIONS.items():
-        group.addoption(flag, **settings)
+        group.addoption(flag, **{"action": Once} | settings)
 
 
 @pytest.hookimpl(tryfirst=True)  # before Allure reads its options

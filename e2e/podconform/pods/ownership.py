@@ -187,6 +187,12 @@ def _may_add(location: Location, value: Any, pointers: list[Steps]) -> bool:
     return all(_may_add((*location, step), child, pointers) for step, child in children)
 
 
+def overlaps(pointer: str, change: Change) -> bool:
+    """Whether the change is at the pointer, below it, or to something that holds it."""
+    location = change.place.location
+    return _covers(parse_pointer(pointer)[: len(location)], location)
+
+
 def _covers(steps: Steps, location: Location) -> bool:
     return len(steps) <= len(location) and all(
         step in ("*", str(actual)) for step, actual in zip(steps, location, strict=False)

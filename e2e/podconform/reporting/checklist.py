@@ -13,7 +13,7 @@ from podconform.common.text import one_line
 from podconform.reporting.github import annotate_report
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
 from podconform.reporting.terminal import print_text
-from podconform.reporting.verdict import exit_code
+from podconform.reporting.verdict import STRICT, exit_code, gaps_of, has_warnings
 
 _VERDICTS = ("passed", "failed", "could not tell")
 
@@ -46,7 +46,7 @@ def checklist(results: list[CheckResult]) -> list[str]:
         lines.append(f"{word:8} {one_line(result.id.partition('/')[2])}: {result.requirement}")
         lines += [f"  {line}" for text in _details(result) if text not in shared for line in text.split("\n")]
     lines += ["", *"\n".join(shared).split("\n")] if shared else []
-    return [*lines, "", f"Verdict: {_VERDICTS[exit_code_of(results)]}."]
+    return [*lines, "", f"Verdict: {_VERDICTS[exit_code_of(results)]}{gaps_of(results)}."]
 
 
 def write_all_reports(report: Report, out: Path) -> None:
@@ -75,10 +75,17 @@ def _write_allure(results: Iterable[CheckResult], folder: Path) -> None:
         )
 
 
-def announce(report: Report, out: Path | None) -> int:
+def final_code(report: Report, strict: bool) -> int:
+    """The exit code. Where --strict sets it against the verdict, this says so."""
+    if strict and has_warnings(report):
+        print_text(Console(), STRICT, "bold red")
+    return exit_code(report, strict)
+
+
+def announce(report: Report, out: Path | None, strict: bool = False) -> int:
     if out:
         write_all_reports(report, out)
         print_text(Console(), f"Reports are in {out}")
     print_text(Console(), "\n".join(checklist(redacted(report).results)))
     annotate_report(report, Console())
-    return exit_code(report)
+    return final_code(report, strict)

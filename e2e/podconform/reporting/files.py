@@ -20,8 +20,8 @@ from podconform.reporting import overview
 from podconform.reporting.github import render_markdown
 from podconform.reporting.overview import diff_side, reason, waiver_of
 from podconform.reporting.report import REPORT_FILE, SCHEMA, CheckResult, Outcome, Report, Run
-from podconform.reporting.stale import ALLURE_FOLDER, remove_reports
-from podconform.reporting.verdict import doubt_of, verdict, was_lost
+from podconform.reporting.stale import ALLURE_FOLDER, expect_no_foreign_file, is_foreign, remove_reports
+from podconform.reporting.verdict import doubt_of, gaps_of, verdict, was_lost
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -53,6 +53,7 @@ def render_html(report: Report) -> str:
     page = environment.get_template("report.html").render(
         report=report,
         verdict=verdict(report),
+        gaps=gaps_of(report.results),
         grid=_grid(report),
         problems=problems,
         sections=sections,
@@ -132,8 +133,11 @@ def render_json(report: Report) -> str:
     document["check_ids"] = list(dict.fromkeys(check.id for check in report.results))
     for entry in document["runs"]:
         for check in entry["checks"]:
-            if not check["waived"]:
-                del check["waived"]
+            reason, expires = check.pop("waived"), check.pop("waived_until")
+            if expires:  # the gate of 0.1.0 would take `waived` for ever
+                check["waiver"] = {"reason": reason, "expires": expires}
+            elif reason:
+                check["waived"] = reason
     return json.dumps(document, indent=2) + "\n"
 
 
@@ -146,16 +150,20 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
 
 
 def write_reports(report: Report, out: Path) -> None:
-    report = redacted(report)
+    commit, report = report.target.commit, redacted(report)
+    report.target.commit = commit  # the gate needs it, even if it is also a Helm value, such as an image's tag
     with _output_folder(out):
         for name, render in _RENDERERS.items():
-            _write_atomically(out / name, render(report))
+            if not is_foreign(out / name):  # another tool may have written it during the run
+                _write_atomically(out / name, render(report))
+        expect_no_foreign_file(out)
 
 
 def clear_reports(out: Path) -> None:
     """Make the folder, and remove what an earlier run left in it, so that a stale pass cannot stand for this run."""
     with _output_folder(out):
         remove_reports(out)
+        expect_no_foreign_file(out)
 
 
 @contextmanager

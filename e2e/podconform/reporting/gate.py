@@ -1,4 +1,4 @@
-"""The release gate: one decision from several reports, made from their checks' outcomes alone."""
+"""The release gate: one decision from several reports, in which a report's own verdict can only close it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,8 @@ from podconform.common.catalogue import catalogue
 from podconform.common.errors import CannotTell, NotRunCause
 from podconform.common.text import abridged
 from podconform.common.versions import minor_of, versions_of
-from podconform.reporting.report import CheckResult, Outcome, Run, TargetIdentity
-from podconform.reporting.verdict import ONLY_ADVICE, only_advice_passed, tally, totals_of
+from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
+from podconform.reporting.verdict import ONLY_ADVICE, Verdict, doubt_of, only_advice_passed, tally, totals_of, verdict
 
 
 @dataclass
@@ -21,7 +21,9 @@ class StoredReport:
     suite_version: str = ""
     check_ids: list[str] = field(default_factory=list)
     defects: list[str] = field(default_factory=list)
-    left_out: str = ""  # `probe` or `audit`, if that command wrote it
+    command: str = "run"  # that wrote it. A report of `probe` or `audit` can close the gate, and never open it
+    verdict: str = ""
+    time: str = ""
 
 
 @dataclass
@@ -32,14 +34,19 @@ class Decision:
     failures: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     waived: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    judged: list[str] = field(default_factory=list)  # what each report is of
+    checks: list[CheckResult] = field(default_factory=list)  # of the runs that count
+    strict: bool = False
 
     @property
     def exit_code(self) -> int:
-        if self.failures:
+        if self.failures or (self.strict and self.warnings):
             return 1
         return 2 if self.refusals else 0
 
 
+_PASSES = (Verdict.CONFORMANT, Verdict.CONFORMANT_WITH_WAIVERS)
 _IDENTITY: dict[str, Callable[[StoredReport], str]] = {
     "targets": lambda report: report.target.name,
     "target digests": lambda report: report.target.digest,
@@ -50,40 +57,41 @@ _IDENTITY: dict[str, Callable[[StoredReport], str]] = {
 
 def required_versions(wanted: str, allow_embedded: bool) -> list[str]:
     """The minors that a `--require` value names. They need not be in our table: reports outlive it."""
-    if wanted.strip() == "all":
-        return [str(version) for version in versions_of("embedded" if allow_embedded else "kind")]
-    minors = set()
+    minors: set[int] = set()
     for word in wanted.replace(",", " ").split() or [wanted]:
-        if (minor := minor_of(word)) is None:
+        if word == "all":
+            minors.update(version.minor for version in versions_of("embedded" if allow_embedded else "kind"))
+        elif (minor := minor_of(word)) is None:
             raise CannotTell(f"--require takes Kubernetes versions such as 1.33,1.34, or all; not {word!r}")
-        minors.add(minor)
+        else:
+            minors.add(minor)
     return [f"1.{minor}" for minor in sorted(minors)]
 
 
-def decide(reports: Sequence[StoredReport], required: Sequence[str] | None, allow_embedded: bool) -> Decision:
-    """Without `required`, every minor that the reports hold is required."""
-    left_out = [f"{r.source}: the gate leaves out reports of `{r.left_out}`" for r in reports if r.left_out]
-    runs = [(report.source, run) for report in reports for run in report.runs]
-    decision = Decision(sorted({run.version for _, run in runs}) if required is None else list(required))
-    decision.ignored = left_out
-    decision.failures = [
-        f"{check.id} [{run.label}] in {source}" for source, run in runs for check in run.checks if check.fails_the_run
-    ]
-    decision.waived = [
-        f"{check.id} [{run.label}] in {source}: {check.waived}"
-        for source, run in runs
-        for check in run.checks
-        if check.waived
-    ]
+def decide(
+    reports: Sequence[StoredReport],
+    required: Sequence[str] | None,
+    allow_embedded: bool,
+    wanted: TargetIdentity | None = None,
+    strict: bool = False,
+) -> Decision:
+    """Without `required`, every minor that the reports hold is required. An empty part of `wanted` may be anything."""
+    of_run = [report for report in reports if report.command == "run" and report.runs]
+    runs = [(report.source, run) for report in of_run for run in report.runs]
+    decision = Decision(sorted({run.version for _, run in runs}) if required is None else list(required), strict=strict)
     # What might hide a failure stops the release, whether or not its version is required.
-    decision.refusals = [defect for report in reports for defect in report.defects]
-    decision.refusals += [*_disagreements([report for report in reports if report.runs]), *_omissions(reports)]
+    for report in reports:
+        _add_findings(decision, report)
+    decision.refusals += [*_disagreements(of_run), *_omissions(of_run)]
+    decision.refusals += [mismatch for report in of_run if wanted and (mismatch := _mismatch(report, wanted))]
     if not decision.required and not decision.refusals:
         decision.refusals.append("there is no run to judge")
 
     judged = [(run, f"[{run.label}] in {source}", _shortfall(run, allow_embedded)) for source, run in runs]
     covered = {run.version for run, _, shortfall in judged if not shortfall}
     for run, where, shortfall in judged:
+        if not shortfall or run.version not in covered:
+            decision.checks += run.checks
         if not shortfall:
             decision.accepted.append(f"{where}: {_summary(run)}")
         elif not tally(run.checks)[Outcome.FAILED]:
@@ -93,6 +101,49 @@ def decide(reports: Sequence[StoredReport], required: Sequence[str] | None, allo
     held = {run.version for _, run in runs}
     decision.refusals += [f"no report has a run on {version}" for version in decision.required if version not in held]
     return decision
+
+
+def _add_findings(decision: Decision, report: StoredReport) -> None:
+    decision.refusals += report.defects
+    if not report.runs:
+        return
+    decision.judged.append(f"{report.source}: {report.target}, at {report.time or 'an unknown time'}")
+    for run in report.runs:
+        where = f"[{run.label}] in {report.source}"
+        decision.warnings += [f"{where}: {warning}" for warning in run.all_warnings]
+        for check in run.checks:
+            if check.waived:
+                until = f" (until {check.waived_until})" if check.waived_until else ""
+                decision.waived.append(f"{check.id} {where}: {check.waived}{until}\n{check.message}".rstrip())
+            elif check.fails_the_run:
+                decision.failures.append(f"{check.id} {where}{_expiry(check)}")
+        if report.command != "run" and (doubt := doubt_of(run)):
+            decision.refusals.append(f"{where}: {doubt}")
+        elif report.command != "run" and not tally(run.checks)[Outcome.FAILED]:
+            decision.ignored.append(f"{where}: a report of `{report.command}` stands for no version")
+
+    # A later release may have grounds for its verdict that this one cannot read.
+    shown = verdict(Report(report.target, report.suite_version, report.runs))
+    if report.verdict == Verdict.NOT_CONFORMANT != shown:
+        decision.failures.append(f"{report.source}: its own verdict is {report.verdict}")
+    elif shown in _PASSES and report.verdict not in ("", *_PASSES):
+        decision.refusals.append(f"{report.source}: its own verdict is {report.verdict}")
+
+
+def _expiry(check: CheckResult) -> str:
+    return f"; its waiver expired on {check.waived_until}" if check.waived_until else ""
+
+
+def _mismatch(report: StoredReport, wanted: TargetIdentity) -> str:
+    found = report.target
+    if wanted.name not in ("", found.name) and wanted.digest != found.digest:  # redaction may have masked the name
+        return f"{report.source} is of {found.name or 'an unnamed target'}, not {wanted.name}; see --target"
+    if not found.commit.startswith(wanted.commit):
+        return f"{report.source} is of {found}, not of commit {wanted.commit[:12]}; run it again, or see --commit"
+    if wanted.digest not in ("", found.digest):
+        advice = "run it again, or give the gate the run's --target, --values, --set and --checks"
+        return f"{report.source} is of other files or values than {wanted.name} has now; {advice}"
+    return ""
 
 
 def _shortfall(run: Run, allow_embedded: bool) -> str:
@@ -109,7 +160,7 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     if run.provider not in ("kind", "embedded") and not (run.provider == "existing" and run.real_nodes):
         return "nothing shows that it ran on real nodes"
     if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
-        named = [f"{check.id} ({check.cause or 'no cause given'})" for check in missed]
+        named = [f"{check.id} ({check.cause or 'no cause given'}{_expiry(check)})" for check in missed]
         return f"checks {'could not tell' if all(c.inconclusive for c in missed) else 'did not run'}: {abridged(named)}"
     if only_advice_passed(run):
         return ONLY_ADVICE

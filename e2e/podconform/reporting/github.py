@@ -9,18 +9,19 @@ from podconform.common.redaction import redact
 from podconform.common.text import on_github, printable
 from podconform.reporting import overview
 from podconform.reporting.report import Report
-from podconform.reporting.verdict import doubt_of, verdict
+from podconform.reporting.verdict import doubt_of, gaps_of, verdict
 
 # GitHub drops a summary of more than 1 MiB.
 _MOST_ITEMS = 40
 _LONGEST_TEXT = 1_000
-_MARKS = {"passed": "✅ ", "partial": "☑️ ", "failed": "❌ ", "error": "⚠️ ", "waived": "☑️ "}
+_MARKS = {"passed": "✅ ", "partial": "☑️ ", "failed": "❌ ", "error": "⚠️ ", "warned": "⚠️ ", "waived": "☑️ "}
 
 _LONGEST_MESSAGE = 4000  # GitHub cuts a longer one
 
 
 def render_markdown(report: Report) -> str:
-    blocks = [f"## {_inline(report.target.name)}: {verdict(report)}", f"{overview.totals(report).capitalize()}."]
+    blocks = [f"## {_inline(report.target.name)}: {verdict(report)}{gaps_of(report.results)}"]
+    blocks += [f"{overview.totals(report).capitalize()}.", _inline(overview.judged(report))]
     blocks += [f"**Incomplete:** {_inline(caveat)}" for caveat in overview.caveats(report)]
     if report.results:
         blocks += [_table(report), overview.LEGEND]
@@ -32,7 +33,8 @@ def render_markdown(report: Report) -> str:
     ]
     blocks += _first(failures)
     for title, remarks in overview.sections(report).items():
-        blocks += [f"### {title}", "\n".join(_first([f"- {_inline(str(remark))}" for remark in remarks]))]
+        items = [_fenced(str(remark)) if title == "Waived" else f"- {_inline(str(remark))}" for remark in remarks]
+        blocks += [f"### {title}", "\n".join(_first(items))]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from textwrap import indent
 
 from podconform.common.errors import NotRunCause
 from podconform.reporting.report import CheckResult, Outcome, Report, Run
@@ -18,14 +19,14 @@ _CAUSES = {
 }
 _MOST_NAMED = 8  # more checks than this with one reason are counted, not named
 
-LEGEND = "Checks passed, of those that apply."
+LEGEND = "Checks passed with no warning, of those that apply."
 
 
 @dataclass(frozen=True)
 class Cell:
     """One group on one version."""
 
-    state: str  # an outcome, `partial` (some passed and some did not run), `waived` or `error`
+    state: str  # an outcome, `partial` (some passed and some did not run), `warned`, `waived` or `error`
     text: str
 
 
@@ -47,7 +48,8 @@ def groups(report: Report) -> list[str]:
 def cell(run: Run, group: str) -> Cell:
     checks = [check for check in run.checks if check.group == group]
     counts = tally(checks)
-    share = f"{counts[Outcome.PASSED]}/{len(checks) - counts[Outcome.UNSUPPORTED]}"
+    warned = sum(check.shown_as == "warned" for check in checks)
+    share = f"{counts[Outcome.PASSED] - warned}/{len(checks) - counts[Outcome.UNSUPPORTED]}"
     if counts[Outcome.FAILED]:
         return Cell(Outcome.FAILED, f"{counts[Outcome.FAILED]} failed")
     if lost := [check for check in checks if was_lost(check)]:
@@ -56,6 +58,8 @@ def cell(run: Run, group: str) -> Cell:
         return Cell("error", "inconclusive" if all(check.inconclusive for check in lost) else "error")
     if excused := sum(bool(check.waived) for check in checks):
         return Cell("waived", f"{excused} waived")
+    if warned:
+        return Cell("warned", share)
     if counts[Outcome.PASSED]:
         return Cell("partial" if counts[Outcome.NOT_RUN] else Outcome.PASSED, share)
     if counts[Outcome.UNSUPPORTED]:
@@ -76,7 +80,12 @@ def waived(report: Report) -> list[tuple[Run, CheckResult]]:
 
 
 def waiver_of(check: CheckResult) -> str:
-    return f"waived ({'inconclusive' if check.inconclusive else check.outcome}): {check.waived}"
+    until = f", until {check.waived_until}" if check.waived_until else ""
+    return f"waived ({'inconclusive' if check.inconclusive else check.outcome}{until}): {check.waived}"
+
+
+def judged(report: Report) -> str:
+    return f"Judged: {report.target}, at {report.time}"
 
 
 def totals(report: Report) -> str:
@@ -102,8 +111,8 @@ def sections(report: Report) -> dict[str, list[Remark]]:
     """All that qualifies the table of outcomes, by heading."""
     lines: dict[str, Callable[[Run], Iterable[str]]] = {
         "Inconclusive": lambda run: (f"{c.id}: {reason(c)}" for c in run.checks if c.shown_as == "inconclusive"),
-        "Waived": lambda run: (f"{c.id} {waiver_of(c).removeprefix('waived ')}" for c in run.checks if c.waived),
-        "Warnings": lambda run: [*run.warnings, *(f"{c.id}: {text}" for c in run.checks for text in c.warnings)],
+        "Waived": lambda run: (_waived_finding(c) for c in run.checks if c.waived),
+        "Warnings": lambda run: run.all_warnings,
         "Simulated": lambda run: run.simulated,
         "Unsupported": _unsupported,
         "Not run": _not_run,
@@ -117,6 +126,10 @@ def remarks(report: Report, lines_of: Callable[[Run], Iterable[str]]) -> list[Re
         for line in dict.fromkeys(lines_of(run)):
             versions.setdefault(line, []).append(run.version)
     return [Remark(line, [] if len(where) == len(report.runs) else where) for line, where in versions.items()]
+
+
+def _waived_finding(check: CheckResult) -> str:
+    return f"{check.id} {waiver_of(check).removeprefix('waived ')}\n{indent(check.message, '  ')}".rstrip()
 
 
 def _unsupported(run: Run) -> Iterable[str]:

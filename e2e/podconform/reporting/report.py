@@ -1,6 +1,7 @@
 """What a run found: the model of `conformance.json`."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from podconform.common.errors import NotRunCause
@@ -8,6 +9,7 @@ from podconform.common.versions import minor_of
 
 SCHEMA = 1
 REPORT_FILE = "conformance.json"
+REPORT_NAMES = "conformance*.json"  # what the gate looks for in a folder
 # The providers of reports that `run` did not write.
 OTHER_COMMANDS = ("probe", "audit")
 
@@ -33,6 +35,7 @@ class CheckResult:
     again: str = ""  # the command that repeats it
     seconds: float = 0.0
     waived: str = ""  # the target's reason for accepting this failure, or that the check is inconclusive
+    waived_until: str = ""  # the waiver's last day, if it has one
 
     @property
     def waivable(self) -> bool:
@@ -79,6 +82,10 @@ class Run:
         return self.kubernetes if minor is None else f"1.{minor}"
 
     @property
+    def all_warnings(self) -> list[str]:
+        return [*self.warnings, *(f"{check.id}: {text}" for check in self.checks for text in check.warnings)]
+
+    @property
     def label(self) -> str:
         return f"{self.version}, {self.provider}" if self.kubernetes else self.provider
 
@@ -89,12 +96,16 @@ class TargetIdentity:
     digest: str
     commit: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.name or 'an unnamed target'}, {f'commit {self.commit[:12]}' if self.commit else 'no commit'}"
+
 
 @dataclass
 class Report:
     target: TargetIdentity
     suite_version: str
     runs: list[Run] = field(default_factory=list)
+    time: str = field(default_factory=lambda: datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
 
     @property
     def results(self) -> list[CheckResult]:

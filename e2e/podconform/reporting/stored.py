@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,13 +13,22 @@ from podconform.common.errors import CannotTell, NotRunCause
 from podconform.common.objects import Json, dig
 from podconform.common.versions import minor_of
 from podconform.reporting.gate import StoredReport
-from podconform.reporting.report import OTHER_COMMANDS, REPORT_FILE, SCHEMA, CheckResult, Outcome, Run, TargetIdentity
+from podconform.reporting.report import (
+    OTHER_COMMANDS,
+    REPORT_FILE,
+    REPORT_NAMES,
+    SCHEMA,
+    CheckResult,
+    Outcome,
+    Run,
+    TargetIdentity,
+)
 from podconform.reporting.verdict import was_lost
+from podconform.target.model import Waiver
 
 T = TypeVar("T")
 
 MAX_BYTES = 64 * 2**20
-_REPORT_NAMES = "conformance*.json"
 _KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
 
 
@@ -56,7 +66,7 @@ def _search(folder: Path) -> Iterator[StoredReport]:
             continue
         seen.add(real)
         folders.sort()
-        for path in (Path(parent, name) for name in sorted(files) if fnmatch(name, _REPORT_NAMES)):
+        for path in (Path(parent, name) for name in sorted(files) if fnmatch(name, REPORT_NAMES)):
             # Opening a named pipe would wait for ever.
             yield _read(path) if os.path.isfile(path) else _defective(path, "not a regular file")  # noqa: PTH113
     yield from (_defective(error.filename, f"cannot be read: {error.strerror}") for error in errors)
@@ -105,14 +115,14 @@ def _fill(report: StoredReport, document: Any) -> None:
     if not (runs := _value(document, "runs", list)):
         raise _Defect("the report is empty: it has no runs")
     if all(dig(entry, "provider") in OTHER_COMMANDS for entry in runs):
-        report.left_out = runs[0]["provider"]
-        return
+        report.command = runs[0]["provider"]
     for index, entry in enumerate(runs):
         try:
             report.runs.append(run := _run(entry))
             _fill_checks(run, _value(entry, "checks", list))
         except _Defect as defect:
             report.defects.append(f"{report.source}: runs[{index}]: {defect}")
+    report.verdict, report.time = _value(document, "verdict", str, ""), _value(document, "time", str, "")
     target = _value(document, "target", dict, {})
     report.target = TargetIdentity(*(_value(target, key, str, "") for key in ("name", "digest", "commit")))
     report.suite_version = _value(document, "suite_version", str, "")
@@ -123,10 +133,13 @@ def _fill(report: StoredReport, document: Any) -> None:
 
 
 def _run(entry: Any) -> Run:
-    if minor_of(kubernetes := _value(entry, "kubernetes", str)) is None:
+    kubernetes = _value(entry, "kubernetes", str)
+    if minor_of(kubernetes) is None and entry.get("provider") not in OTHER_COMMANDS:
         raise _Defect(f"{_shown(kubernetes)} is not a Kubernetes version")
     real_nodes, error = _value(entry, "real_nodes", bool, False), _value(entry, "error", str, "")
-    return Run(kubernetes, _value(entry, "provider", str), real_nodes=real_nodes, error=error)
+    return Run(
+        kubernetes, _value(entry, "provider", str), real_nodes=real_nodes, error=error, warnings=_warnings(entry)
+    )
 
 
 def _fill_checks(run: Run, entries: list[Any]) -> None:
@@ -147,11 +160,27 @@ def _check(entry: Any) -> CheckResult:
     cause = next((known for known in NotRunCause if known == entry.get("cause")), None)
     check = CheckResult(_value(entry, "id", str), _value(entry, "group", str), Outcome(outcome), cause=cause)
     if check.outcome == Outcome.PASSED:
-        check.requirement, check.warnings = _value(entry, "requirement", str, ""), _value(entry, "warnings", list, [])
-    if check.waivable:
-        reason = entry.get("waived")
-        check.waived = reason.strip() if isinstance(reason, str) else ""
+        check.requirement = _value(entry, "requirement", str, "")
+    check.warnings = _warnings(entry)
+    if check.waivable and (waiver := _waiver(entry)):
+        check.waived, check.waived_until = "" if waiver.has_expired else waiver.reason, str(waiver.expires or "")
+        check.message = str(entry.get("message") or "")
     return check
+
+
+def _warnings(entry: Json) -> list[str]:
+    return [str(warning) for warning in _value(entry, "warnings", list, [])]
+
+
+def _waiver(entry: Json) -> Waiver | None:
+    """One that cannot be read covers nothing."""
+    reason, expires = entry.get("waived"), None
+    if "waiver" in entry:
+        try:
+            reason, expires = dig(entry, "waiver", "reason"), date.fromisoformat(dig(entry, "waiver", "expires"))
+        except (TypeError, ValueError):
+            return None
+    return Waiver(reason.strip(), expires=expires) if isinstance(reason, str) and reason.strip() else None
 
 
 def _value(entry: Any, key: str, kind: type[T], default: T | None = None) -> T:
@@ -177,8 +206,8 @@ class LastFailed:
 def last_failed(out: Path) -> LastFailed:
     """The checks that failed or were inconclusive, or else those that a run never reached. Waived ones are left."""
     (report,) = read_reports([out / REPORT_FILE])
-    if report.left_out or report.defects:
-        cause = report.defects[0] if report.defects else f"{report.source} is a report of `{report.left_out}`"
+    if report.command != "run" or report.defects:
+        cause = report.defects[0] if report.defects else f"{report.source} is a report of `{report.command}`"
         raise CannotTell(f"--last-failed needs the report of an earlier run in --out: {cause}")
     lost = [(run, check) for run in report.runs for check in run.checks if check.fails_the_run or was_lost(check)]
     failed = [(run, check) for run, check in lost if check.waivable] or lost

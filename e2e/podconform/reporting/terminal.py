@@ -11,7 +11,8 @@ from podconform.reporting.overview import diff_side
 from podconform.reporting.report import Report
 from podconform.reporting.verdict import Verdict, verdict
 
-_STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow", "waived": "yellow"}
+_STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow"}
+_STYLES |= {"warned": "yellow", "waived": "yellow"}
 _VERDICT_STYLES = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
 _DIFF_STYLES = {"removed": "red", "added": "green"}
 
@@ -26,7 +27,8 @@ def print_summary(report: Report, console: Console) -> None:
     if len({check.id for check in report.results if not check.deselected}) > 1 or len(report.runs) > 1:
         _print_table(report, console)
     result = verdict(report)
-    headline = f"\n{report.target.name}: {result} ({overview.totals(report)})"
+    print_text(console, f"\n{overview.judged(report)}", "dim")
+    headline = f"{report.target.name}: {result} ({overview.totals(report)})"
     print_text(console, headline, f"bold {_VERDICT_STYLES.get(result, 'green')}")
     for caveat in overview.caveats(report):
         print_text(console, caveat, indent=2)

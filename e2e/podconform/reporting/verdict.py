@@ -12,6 +12,7 @@ from podconform.reporting.report import CheckResult, Outcome, Report, Run
 # The user chose these gaps, by naming a provider or a selection. Any other gap is an accident.
 _CHOSEN_GAPS = {NotRunCause.NEEDS_KUBELET, NotRunCause.PROVIDER, NotRunCause.DESELECTED}
 ONLY_ADVICE = "only SHOULDs passed, so no requirement was shown to hold"
+STRICT = "With --strict, a warning is a failure."
 
 
 class Verdict(StrEnum):
@@ -29,10 +30,14 @@ def verdict(report: Report) -> Verdict:
     return Verdict.CONFORMANT_WITH_WAIVERS if any(check.waived for check in report.results) else Verdict.CONFORMANT
 
 
-def exit_code(report: Report) -> int:
-    if any(check.fails_the_run for check in report.results):
+def exit_code(report: Report, strict: bool = False) -> int:
+    if any(check.fails_the_run for check in report.results) or (strict and has_warnings(report)):
         return 1
     return 2 if doubts(report) else 0
+
+
+def has_warnings(report: Report) -> bool:
+    return any(run.all_warnings for run in report.runs)
 
 
 def doubts(report: Report) -> list[str]:
@@ -82,3 +87,9 @@ def totals_of(checks: Iterable[CheckResult]) -> str:
     counts = Counter(check.shown_as for check in checks)
     order = ("passed", "warned", "failed", "inconclusive", "waived", "unsupported", "not run")
     return ", ".join(f"{counts[word]} {word}" for word in sorted(counts, key=order.index)) or "no checks"
+
+
+def gaps_of(checks: Iterable[CheckResult]) -> str:
+    """For the end of a headline: how many checks neither passed nor failed, though they apply."""
+    gaps = [check for check in checks if check.shown_as not in ("passed", "failed", "unsupported")]
+    return f" ({totals_of(gaps)})" if gaps else ""

@@ -90,7 +90,7 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
             for name, old in data.get("upgradeFrom", {}).items()
         },
         checks=tuple(dict.fromkeys(data["checks"])),
-        waivers=data.get("waivers", {}),
+        waivers={name: waivers.read(entry) for name, entry in data.get("waivers", {}).items()},
         denies=tuple(data.get("denies", [])),
         has_overridden_values=overrides.has_values,
         plain=source if isinstance(source, PlainSource) else None,
@@ -137,6 +137,8 @@ def _still_inherited(base: Json, own: Json) -> Json:
     if own.keys() & _SOURCES:
         for key in (*_SOURCES, *(["chartVersion"] if "chart" in own else [*_FOR_CHARTS, "variants"])):
             kept.pop(key, None)
+    for name in own.get("waivers", {}):  # a waiver is replaced whole
+        kept.get("waivers", {}).pop(name, None)
     for name, image in own.get("images", {}).items():
         if "build" in image or "tag" in image:
             for key in ("build", "tag"):
@@ -168,6 +170,7 @@ class _TargetFile:
         self.data: Json = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
         self._check_source(own, self.data)
         self._check_pointers(own)
+        self._check_dates(own)
         self._check_images(own)
         self._check_placeholders(own)
 
@@ -311,14 +314,22 @@ class _TargetFile:
         return [entry]
 
     def _check_pointers(self, own: Json) -> None:
-        for key, read in (("owns", str), ("reorders", reorder)):
-            for index, pointer in enumerate(own.get(key, [])):
+        of_waivers = [("waivers", name, "fields") for name in own.get("waivers", {})]
+        for at in (("owns",), ("reorders",), *of_waivers):
+            for index, pointer in enumerate(dig(own, *at, default=[])):
                 try:
-                    steps = parse_pointer(read(pointer))
+                    steps = parse_pointer(reorder(pointer) if at == ("reorders",) else pointer)
                 except CannotTell as error:
-                    raise self._error((key, index), f"is wrong: {error}") from None
+                    raise self._error((*at, index), f"is wrong: {error}") from None
                 if meant := misspelt_step(steps):
-                    raise self._error((key, index), f"names no field of a pod; did you mean {meant}?")
+                    raise self._error((*at, index), f"names no field of a pod; did you mean {meant}?")
+
+    def _check_dates(self, own: Json) -> None:
+        for name, entry in own.get("waivers", {}).items():
+            try:
+                waivers.read(entry)
+            except ValueError as error:
+                raise self._error(("waivers", name, "expires"), f"is not a date: {error}") from None
 
     def _check_images(self, own: Json) -> None:
         for name in own.get("images", {}):

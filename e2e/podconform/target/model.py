@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from pathlib import Path
 
@@ -102,6 +103,17 @@ class Triggers:
 
 
 @dataclass(frozen=True)
+class Waiver:
+    reason: str
+    fields: tuple[str, ...] = ()  # pointers, as in `owns`; with none it covers any failure
+    expires: date | None = None  # the last day on which it holds, in UTC
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires < datetime.now(UTC).date()
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     files: tuple[Path, ...]  # the target file first, then all that it names
@@ -122,7 +134,7 @@ class Target:
     plain: PlainSource | None = None
     namespace: str = ""  # where it must be installed; else the source says, or the suite chooses
     prerequisites: tuple[Prerequisite, ...] = ()
-    waivers: Mapping[str, str] = field(default_factory=dict)  # check id to reason
+    waivers: Mapping[str, Waiver] = field(default_factory=dict)  # by check id
     more_triggers: tuple[Triggers, ...] = ()
     denies: tuple[str, ...] = ()  # a denial whose message holds one of these is policy
     has_overridden_values: bool = False  # by the command line, so `files` does not tell them

@@ -40,7 +40,7 @@ class Overrides:
         for flag, lines in ("--set", self.settings), ("--set-string", self.text_settings):
             for line in lines:
                 _set_all(merged, flag, line)
-        register_values(merged)  # "Again:" repeats them
+        register_values(merged)  # helm's errors and the webhook's logs may quote them
         return merged
 
 

@@ -68,8 +68,10 @@ def _explain(error: ValidationError) -> tuple[Location, str]:
             return (*at, key), f"is not a known key; {suggestion(key, schema['properties'])}"
         case "required":
             return (*at, next(key for key in rule if key not in found)), "is missing"
-        case "type" if found is None and at[:1] == ("waivers",) and at[1:]:
+        case "type" if found is None and at[:1] == ("waivers",) and len(at) == 2:
             return at, "needs a reason"
+        case "type" if at[:1] == ("waivers",) and at[2:] == ("expires",):  # quotes would not make 20270331 one
+            return at, f"must be {schema['title']}, not {_brief(found)}"
         case "type":
             wanted = " or ".join(_TYPE_NAMES[name] for name in ([rule] if isinstance(rule, str) else rule))
             hint = "; put it in quotes" if rule == "string" and isinstance(found, int | float) else ""

@@ -1,6 +1,8 @@
 from podconform import Admission, AdmissionResult, Capability, Examples, Feature, Json, dig, named, requires
 from podconform.engine.running import ending_of, require_image_volume_runtime, unless_held_up
 
+IMAGE = "/spec/volumes/*/image"
+
 
 def image_source(result: AdmissionResult, volume: str) -> Json:
     return dict(dig(named(result.stored["spec"].get("volumes"), volume), "image", default={}))
@@ -11,7 +13,7 @@ def test_kept_on_mutated_pod(admission: Admission, examples: Examples) -> None:
     """A pod that the webhook mutates MUST keep its image volume."""
     for result in admission.mutate(examples.pod("image-volume")):
         result.assert_intact()
-        assert image_source(result, "disk"), result.explanation
+        result.assert_kept(IMAGE, image_source(result, "disk"))
 
 
 @requires(Feature.IMAGE_VOLUMES)
@@ -28,7 +30,7 @@ def test_pull_policy_kept(admission: Admission, examples: Examples) -> None:
         policies = [image_source(result, name).get("pullPolicy") for name in ("always", "never", "if-not-present")]
 
         result.assert_intact()
-        assert policies == ["Always", "Never", "IfNotPresent"], result.explanation
+        result.assert_kept(f"{IMAGE}/pullPolicy", policies == ["Always", "Never", "IfNotPresent"])
 
 
 @requires(Feature.IMAGE_VOLUMES)
@@ -36,7 +38,7 @@ def test_kubevirt_launcher_keeps_its_disks(admission: Admission, examples: Examp
     """A KubeVirt launcher pod MUST keep its containerDisk, beside the storage that triggers the webhook."""
     for result in admission.mutate(examples.pod("kubevirt-launcher")):
         result.assert_intact()
-        assert image_source(result, "containerdisk"), result.explanation
+        result.assert_kept(IMAGE, image_source(result, "containerdisk"))
 
 
 @requires(Feature.IMAGE_VOLUMES, Capability.KUBELET, Capability.BUILT_IMAGES)

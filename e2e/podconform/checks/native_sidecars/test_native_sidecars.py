@@ -14,6 +14,8 @@ from podconform import (
 )
 from podconform.engine.running import ending_of, unless_held_up
 
+RESTART_POLICY = "/spec/initContainers/*/restartPolicy"
+
 
 def init_containers(pod: Json) -> list[tuple[str, str | None]]:
     return [(entry["name"], entry.get("restartPolicy")) for entry in pod["spec"].get("initContainers", [])]
@@ -24,7 +26,7 @@ def test_restart_policy_kept_on_mutated_pod(admission: Admission, examples: Exam
     """A pod that the webhook mutates MUST keep its sidecar's `restartPolicy`."""
     for result in admission.mutate(examples.pod("native-sidecar")):
         result.assert_intact()
-        assert ("sidecar", "Always") in init_containers(result.stored), result.explanation
+        result.assert_kept(RESTART_POLICY, ("sidecar", "Always") in init_containers(result.stored))
 
 
 @requires(Feature.NATIVE_SIDECARS)
@@ -42,7 +44,7 @@ def test_order_kept(admission: Admission, examples: Examples) -> None:
 
     for result in admission.mutate(pod):
         result.assert_intact()
-        assert [entry for entry in init_containers(result.stored) if entry in sent] == sent, result.explanation
+        result.assert_kept(RESTART_POLICY, [each for each in init_containers(result.stored) if each in sent] == sent)
 
 
 @requires(Feature.NATIVE_SIDECARS)
@@ -50,7 +52,8 @@ def test_sidecar_with_probes_admitted(admission: Admission, examples: Examples) 
     """A sidecar with probes, which no plain init container may have, MUST be admitted with them."""
     for result in admission.mutate(examples.pod("sidecar-with-probes")):
         result.assert_intact()
-        assert "startupProbe" in named(result.stored["spec"].get("initContainers"), "sidecar"), result.explanation
+        sidecar = named(result.stored["spec"].get("initContainers"), "sidecar")
+        result.assert_kept("/spec/initContainers/*/startupProbe", "startupProbe" in sidecar)
 
 
 @requires(Feature.NATIVE_SIDECARS, Capability.KUBELET)

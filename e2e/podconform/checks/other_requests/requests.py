@@ -38,6 +38,7 @@ from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Change
 from podconform.pods.workloads import WORKLOADS, in_a_pod
 from podconform.review.hooks import intercepts
+from podconform.target.waivers import unwaived
 
 T = TypeVar("T")
 Send = Callable[[], list[Change]]  # the request itself: returns the damage, or raises ApiError
@@ -120,10 +121,11 @@ class OtherRequests:
         """Fails if a request was refused or damaged. `subject` names what the check sends."""
         webhook, trials = self.sender.webhook, self.trials
         trials.sort(key=lambda each: each.name)  # as sweeps end in any order
-        if damaged := {words: damage for words, damage in trials.admitted if damage}:
-            damage = explain_damage(webhook, [change for changes in damaged.values() for change in changes])
+        damaged = {words: damage for words, damage in trials.admitted if damage}
+        damage = [change for changes in damaged.values() for change in changes]
+        if failure := unwaived(damage, f"For {abridged(list(damaged))}:\n{explain_damage(webhook, damage)}"):
             refusals = judge(trials, self.findings, webhook, "requests")
-            raise AssertionError(f"{refusals}\nFor {abridged(list(damaged))}:\n{damage}".strip())
+            raise AssertionError(f"{refusals}\n{failure}".strip())
         if not trials:
             raise Unsupported(f"the webhook's rules match no {subject}")
         if len(left_out := trials.reasons(Fate.LEFT_OUT)) == len(trials):

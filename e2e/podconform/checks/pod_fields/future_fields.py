@@ -16,6 +16,7 @@ from podconform.pods.diff import canonical_pod
 from podconform.pods.generation.samples import INVENTED_FIELD, without_invented
 from podconform.review.client import Post, ask
 from podconform.review.hooks import Hook, Namespace, review_version, sees_new_pods
+from podconform.target.waivers import unwaived
 
 
 def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
@@ -29,11 +30,11 @@ def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
     fields, failures = webhooks.fields, []
     damage = [change for sweep in sweeps for result in sweep.results for change in result.damage]
     if damage := [change for change in damage if INVENTED_FIELD in change.place.location]:  # others have their checks
-        failures.append(explain_damage(admission.webhook, damage))
+        failures.append(unwaived(damage, explain_damage(admission.webhook, damage)))
     trials = Trials(each for sweep in sweeps for each in sweep.trials(fields.pod_with))
     if refusals := judge(trials, findings, admission.webhook, "pods with fields that it does not know"):
         failures.append(refusals)
-    expect(not failures, "\n".join(failures))
+    expect(not any(failures), "\n".join(failures).strip())
 
     sent = {path for sweep in mutated for result in sweep.results if result.changes for path in _invented(result.sent)}
     total = sum(map(len, webhooks.batches))

@@ -10,6 +10,7 @@ from podconform.engine.sweep import FieldSweep, IsEngaged, Refusals, with_other_
 from podconform.engine.trial import judge
 from podconform.pods.advice import explain_damage
 from podconform.pods.generation.crowd import pods_with_shared_keys
+from podconform.target.waivers import expect_no_damage, unwaived
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,12 @@ class PodFields:
 
         failures = []
         if damage := [change for result in (*results, *self._real) for change in result.damage]:
-            failures.append(explain_damage(webhook, damage, every_field_sent=coverage.share >= ENOUGH))
+            failures.append(
+                unwaived(damage, explain_damage(webhook, damage, every_field_sent=coverage.share >= ENOUGH))
+            )
         if refusals := judge(self._trials, self._findings, webhook):
             failures.append(refusals)
-        return SweepResult("\n".join(failures), coverage)
+        return SweepResult("\n".join(failures).strip(), coverage)
 
 
 def test_kept_on_mutated_pod(admission: Admission, findings: Findings) -> None:
@@ -127,7 +130,7 @@ def test_items_with_one_key_kept(admission: Admission, findings: Findings) -> No
         (f"a pod {words}", pod) for base in bases for words, pod in pods_with_shared_keys(base).items()
     )
     damage = [change for _, result in trials.admitted for change in result.damage]
-    assert not damage, explain_damage(admission.webhook, damage)
+    expect_no_damage(damage, explain_damage(admission.webhook, damage))
     conclude(trials, findings, admission.webhook)
 
 

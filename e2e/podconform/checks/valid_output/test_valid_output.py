@@ -23,6 +23,7 @@ from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
 from podconform.pods.ownership import unowned
+from podconform.target.waivers import expect_no_damage
 
 
 def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
@@ -41,7 +42,7 @@ def test_boundary_values(admission: Admission, findings: Findings) -> None:
 
     pods.expect_admitted(trials)
     garbled = [change for _, result in trials.admitted for change in result.damage if change.kind == Kind.CHANGED]
-    assert not garbled, explain_damage(pods.webhook, garbled)
+    expect_no_damage(garbled, explain_damage(pods.webhook, garbled))
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
@@ -68,7 +69,9 @@ def test_own_variables_kept(admission: Admission, findings: Findings) -> None:
     pods.expect_admitted(trials)
     changes = [c for _, result in trials.admitted for c in changed_variables(result.control, result.stored)]
     hidden = unowned(changes, admission.sender.owns)
-    assert not hidden, f"Of two variables with one name, the last counts.\n{explain_damage(pods.webhook, hidden)}"
+    expect_no_damage(
+        hidden, f"Of two variables with one name, the last counts.\n{explain_damage(pods.webhook, hidden)}"
+    )
 
 
 def test_placement_not_widened(admission: Admission, findings: Findings) -> None:
