@@ -76,7 +76,7 @@ def test_verdict_over_tls(probe, tmp_path, name, code, verdict):
     assert {check["id"]: check["outcome"] for check in run["checks"]}["probe/fields"] == verdict
     assert {"junit.xml", "report.html", "summary.md"} < {path.name for path in (tmp_path / "out").iterdir()}
     assert len(list(tmp_path.glob("out/allure-results/*-result.json"))) == len(run["checks"])
-    assert main(["gate", str(tmp_path / "out")]) == 2
+    assert main(["gate", str(tmp_path / "out")]) == (1 if verdict == "failed" else 2)
 
 
 def test_the_shipped_webhook_passes(probe, tmp_path):
