@@ -4,11 +4,16 @@ import asyncio
 import gzip
 import ssl
 from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from linstor_scheduler.errors import CannotStart, Unavailable
 from linstor_scheduler.extender.controllers import find_controllers
@@ -22,8 +27,13 @@ from support.scheduler_servers import server_tls, simulator
 HEALTHY = {"nodes": {"node-a": "ONLINE"}, "resources": {"data": {"node-a": {}}, "other": {"node-a": {}}}}
 
 
-def client(*controllers, seconds=30, **environment):
-    return aclosing(Linstor(find_controllers({"LS_CONTROLLERS": ",".join(controllers)} | environment), seconds))
+def client(*controllers, seconds=30, allow_plaintext=False, **environment):
+    environment |= {"LS_CONTROLLERS": ",".join(controllers)}
+    return aclosing(Linstor(find_controllers(environment, allow_plaintext=allow_plaintext), seconds))
+
+
+async def echo(request):
+    return web.json_response([{"name": request.headers.get("Authorization", "nobody")}])
 
 
 @pytest.mark.parametrize("fault", ["down", "errors", "slow"])
@@ -78,15 +88,78 @@ async def test_mutual_tls(tmp_path, form):
 
 
 async def test_token_is_read_for_every_call(tmp_path):
-    async def echo(request):
-        return web.json_response([{"name": request.headers["Authorization"]}])
-
     token = tmp_path / "token"
     token.write_text("first")
-    async with RawTestServer(echo) as server, client(str(server.make_url("")), LS_BEARER_TOKEN_FILE=str(token)) as it:
+    options = {"allow_plaintext": True, "LS_BEARER_TOKEN_FILE": str(token)}
+    async with RawTestServer(echo) as server, client(str(server.make_url("")), **options) as it:
         assert (await it.report([])).nodes == [{"name": "Bearer first"}]
         token.write_text("second")
         assert (await it.report([])).nodes == [{"name": "Bearer second"}]
+
+
+@pytest.mark.parametrize("variable", ["LS_BEARER_TOKEN_FILE", "LS_USERNAME"])
+async def test_no_credential_goes_out_without_tls(tmp_path, variable):
+    (tmp_path / "token").write_text("secret")
+    environment = {variable: str(tmp_path / "token")}
+    async with RawTestServer(echo) as server, client(str(server.make_url("")), **environment) as linstor:
+        assert (await linstor.report([])).nodes == [{"name": "nobody"}]
+    with simulator(token="secret") as controller:
+        async with client(controller.address, **environment) as linstor:
+            with pytest.raises(Unavailable, match=r"HTTP 401.*only over TLS.*--allow-plaintext-credentials"):
+                await linstor.report([])
+
+
+def self_signed(folder, days=365):
+    """As LINSTOR makes it for itself: no host name, and no CA. Gives its PEM and a server's context."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=LINSTOR Controller,O=LINBIT,C=AT")
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(2), now + timedelta(days))
+    pem = builder.sign(key, SHA256()).public_bytes(Encoding.PEM)
+    (folder / "pair").write_bytes(pem + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "pair")
+    return pem.decode(), context
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+async def test_the_trusted_certificate_itself_needs_no_name(tmp_path, host):
+    pem, tls = self_signed(tmp_path)
+    (tmp_path / "token").write_text("secret")
+    bundle = (trustme.CA().cert_pem.bytes().decode() + pem).replace("\n", "\r\n")
+    environment = {"LS_ROOT_CA": bundle, "LS_BEARER_TOKEN_FILE": str(tmp_path / "token")}
+    with simulator(tls, token="secret") as secure, simulator(https_port=secure.port) as plain:
+        secure.replace(parse_state(HEALTHY))
+        async with client(f"http://{host}:{plain.port}", **environment) as linstor:
+            assert (await linstor.report(["data"])).resources
+
+
+@pytest.mark.parametrize(
+    ("served", "message"),
+    [("issued", "is for another name"), ("look-alike", "self.signed"), ("expired", "has expired")],
+)
+async def test_every_other_certificate_is_refused_before_a_request(tmp_path, served, message):
+    ca, (pem, _) = trustme.CA(), self_signed(tmp_path)
+    expired, expired_tls = self_signed(tmp_path, days=-1)
+    tls = {"issued": server_tls(ca, "other.example"), "look-alike": self_signed(tmp_path)[1], "expired": expired_tls}
+    trusted = ca.cert_pem.bytes().decode() + (expired if served == "expired" else pem)
+    with simulator(tls[served]) as controller:
+        async with client(controller.address, LS_ROOT_CA=trusted) as linstor:
+            for expected in message, "certificate":  # the second call starts with the other way to verify
+                with pytest.raises(Unavailable, match=expected):
+                    await linstor.report([])
+        assert controller.calls == 0
+
+
+async def test_a_controller_may_move_from_its_own_certificate_to_an_issued_one(tmp_path):
+    ca, (pem, tls) = trustme.CA(), self_signed(tmp_path)
+    with simulator(tls) as controller:
+        controller.replace(parse_state(HEALTHY | {"fault": "errors"}))  # which also closes the connection
+        async with client(controller.address, LS_ROOT_CA=pem + ca.cert_pem.bytes().decode()) as linstor:
+            with pytest.raises(Unavailable, match="HTTP 500"):
+                await linstor.report([])
+            ca.issue_cert("127.0.0.1").configure_cert(tls)
+            controller.replace(parse_state(HEALTHY))
+            assert (await linstor.report([])).nodes
 
 
 @pytest.mark.parametrize("body", ["<html>", "{}", "[1]", '[{"ret_code": -1, "message": "no"}]'])

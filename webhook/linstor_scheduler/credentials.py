@@ -15,6 +15,7 @@ from linstor_scheduler.raw import text
 log = logging.getLogger(__name__)
 
 Source = Path | bytes | None
+_Pems = tuple[bytes | None, bytes | None, bytes | None]  # the CA, the certificate and the key
 
 
 @dataclass
@@ -31,16 +32,19 @@ class Credentials:
     def __post_init__(self) -> None:
         self._last_good = self._load()
 
-    def current(self) -> tuple[dict[str, str], ssl.SSLContext]:
-        """The headers and the TLS context for a request."""
+    def current(self, *, pinned: bool = False) -> tuple[dict[str, str], ssl.SSLContext]:
+        """The headers and the TLS context for a request. With `pinned`, the server must show `ca` itself."""
         try:
             self._last_good = self._load()
         except (OSError, ValueError) as error:
             log.warning("Keeping the previous credentials: %s", describe(error))
-        return self._last_good
+        headers, pems = self._last_good
+        return headers, _context(pems, self.verify, pinned)
 
-    def _load(self) -> tuple[dict[str, str], ssl.SSLContext]:
-        return self._headers(), _context(_read(self.ca), _read(self.certificate), _read(self.key), self.verify)
+    def _load(self) -> tuple[dict[str, str], _Pems]:
+        pems = _read(self.ca), _read(self.certificate), _read(self.key)
+        _context(pems, self.verify, False)  # raises if they are bad
+        return self._headers(), pems
 
     def _headers(self) -> dict[str, str]:
         if (content := _read(self.token)) is not None:
@@ -69,10 +73,12 @@ def _read(source: Source) -> bytes | None:
     return source.read_bytes() if isinstance(source, Path) else source
 
 
-@functools.lru_cache(maxsize=4)  # aiohttp reuses a connection only for the very same context
-def _context(ca: bytes | None, certificate: bytes | None, key: bytes | None, verify: bool) -> ssl.SSLContext:
-    context = tls.client_context(ca, certificate, key)
+@functools.lru_cache(maxsize=6)  # aiohttp reuses a connection only for the very same context
+def _context(pems: _Pems, verify: bool, pinned: bool) -> ssl.SSLContext:
+    context = tls.client_context(*pems)
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
+    elif pinned and (ca := pems[0]):
+        tls.pin(context, ca)
     return context

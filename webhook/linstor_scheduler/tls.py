@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import ssl
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
+
+_CERTIFICATE = re.compile("-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
 def as_text(content: bytes) -> str:
@@ -41,6 +44,22 @@ def client_context(ca: bytes | None, certificate: bytes | None, key: bytes | Non
     if certificate is not None and key is not None:
         load_pair(context, certificate, key)
     return context
+
+
+def pin(context: ssl.SSLContext, trusted: bytes) -> None:
+    """Accept only a server whose certificate is itself in `trusted`, whatever name it bears. Its dates still count."""
+    pinned = set(map(ssl.PEM_cert_to_DER_cert, _CERTIFICATE.findall(_pem(trusted).decode())))
+
+    class Pinned(ssl.SSLObject):
+        def do_handshake(self) -> None:  # here, so that no request reaches another server
+            super().do_handshake()
+            if self.getpeercert(binary_form=True) not in pinned:
+                raise ssl.SSLCertVerificationError(
+                    ssl.SSL_ERROR_SSL, "the certificate is for another name, and is not itself the trusted one"
+                )
+
+    context.check_hostname = False
+    context.sslobject_class = Pinned
 
 
 def _pem(content: bytes) -> bytes:

@@ -16,9 +16,10 @@ PORTS = {"http": 3370, "https": 3371}
 class Controllers:
     urls: list[str]
     credentials: Credentials
+    allow_plaintext: bool = False  # whether a token or a password may go out without TLS
 
 
-def find_controllers(environment: Mapping[str, str]) -> Controllers:
+def find_controllers(environment: Mapping[str, str], *, allow_plaintext: bool = False) -> Controllers:
     def file(variable: str) -> Source:
         return Path(environment[variable]) if environment.get(variable) else None
 
@@ -38,7 +39,7 @@ def find_controllers(environment: Mapping[str, str]) -> Controllers:
         raise CannotStart(f"cannot use LINSTOR's credentials (LS_*): {describe(error)}") from error
     default_scheme = "https" if credentials.ca or credentials.certificate else "http"
     entries = environment.get("LS_CONTROLLERS", "").replace(",", " ").split() or ["localhost"]
-    return Controllers([_url(entry, default_scheme) for entry in entries], credentials)
+    return Controllers([_url(entry, default_scheme) for entry in entries], credentials, allow_plaintext)
 
 
 def _url(entry: str, default_scheme: str) -> str:

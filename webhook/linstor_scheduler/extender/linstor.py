@@ -37,7 +37,7 @@ class Linstor:
 
     def __init__(self, controllers: Controllers, seconds: float) -> None:
         self.seconds = seconds
-        self._transport = Transport(controllers.credentials)
+        self._transport = Transport(controllers)
         self._nodes = _Endpoint(self._transport, controllers.urls, "/v1/nodes", seconds)
         self._view = _Endpoint(self._transport, controllers.urls, "/v1/view/resources", seconds)
 
@@ -116,7 +116,7 @@ class _Endpoint:
             share = 1 if index == len(urls) - 1 else 0.5  # one that hangs must leave time for the others
             try:
                 async with asyncio.timeout(share * (deadline - clock())), self._slots:
-                    answer = parse(await self._transport.get(url + self._path, query))
+                    answer = parse(await self._transport.get(url + self._path, query, "name"))
             except TimeoutError:
                 timed_out = True
                 failures.append(f"{url}: no answer in time")

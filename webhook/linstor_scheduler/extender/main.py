@@ -29,6 +29,8 @@ def main(arguments: Sequence[str] | None = None, *, score: placement.Score = pla
     parser = flags.Flags(PROGRAM, purpose, listen="0.0.0.0:8099", health_listen="0.0.0.0:8098")
     timeout = "answer within this time; keep it below the scheduler's httpTimeout"
     parser.add("timeout", timeout, default="2.5", type=flags.seconds, metavar="SECONDS")
+    plaintext = "send LINSTOR's token or password to an http:// controller too"
+    parser.add_switch("allow-plaintext-credentials", plaintext, default=False)
     options = parser.parse_args(arguments)
     if not options.timeout:
         parser.error("--timeout must be more than 0")
@@ -36,7 +38,7 @@ def main(arguments: Sequence[str] | None = None, *, score: placement.Score = pla
 
 
 async def _serve(options: argparse.Namespace, score: placement.Score, lifetime: process.Lifetime) -> None:
-    controllers = find_controllers(os.environ)
+    controllers = find_controllers(os.environ, allow_plaintext=options.allow_plaintext_credentials)
     api_server = find_api_server(os.environ)
     lookup_seconds = LOOKUP_SHARE * options.timeout
     async with AsyncExitStack() as running:
