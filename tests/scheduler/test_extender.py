@@ -143,12 +143,14 @@ def test_two_calls_however_many_volumes(api, linstor, extender, count):
 def test_without_linstor_every_node_is_kept(linstor, extender, fault):
     unavailable = extender.metric("extender_decisions_total", decision="linstor-unavailable")
     linstor.replace(parse_state(STATE | {"fault": fault}))
-    assert extender.kept(pod("local", annotations=LOCAL_ONLY), EVERY_NODE) == EVERY_NODE
+    assert extender.kept(pod("local"), EVERY_NODE) == EVERY_NODE
     assert best(extender.scores(pod("local"), EVERY_NODE)) == EVERY_NODE
     assert extender.metric("extender_decisions_total", decision="linstor-unavailable") == unavailable + 2
+    assert extender.metric("linstor_up") == 0
 
     linstor.replace(parse_state(STATE))
     until(lambda: has_both_answers(extender))
+    assert extender.metric("linstor_up") == 1
 
 
 def has_both_answers(extender):
@@ -158,14 +160,88 @@ def has_both_answers(extender):
 
 
 @pytest.mark.parametrize(
-    ("failing", "kept", "highest"), [("/v1/view/resources", ONLINE, ONLINE), ("/v1/nodes", ["node-c"], ["node-c"])]
+    ("failing", "kept", "highest"), [("/v1/view/resources", ONLINE, ONLINE), ("/v1/nodes", EVERY_NODE, ["node-c"])]
 )
 def test_the_call_that_answered_is_used(linstor, extender, failing, kept, highest):
     partly = extender.metric("extender_decisions_total", decision="partly-applied")
     linstor.replace(parse_state(STATE | {"fault": "errors", "fault_path": failing}))
-    assert extender.kept(pod("local", annotations=LOCAL_ONLY), EVERY_NODE) == kept
+    assert extender.kept(pod("local"), EVERY_NODE) == kept
     assert best(extender.scores(pod("local"), ONLINE)) == highest
-    assert extender.metric("extender_decisions_total", decision="partly-applied") == partly + 2
+    assert extender.metric("extender_decisions_total", decision="partly-applied") == partly + 1
+
+
+@pytest.mark.parametrize("failing", ["/v1/nodes", "/v1/view/resources"])
+def test_a_pod_that_must_be_local_is_refused_with_the_call_that_failed(linstor, extender, failing):
+    linstor.replace(parse_state(STATE | {"fault": "errors", "fault_path": failing}))
+    reply = extender.post("/filter", {"Pod": pod("local", annotations=LOCAL_ONLY), "NodeNames": ONLINE})
+    (reason,) = set(reply["FailedAndUnresolvableNodes"].values())
+    assert reply["NodeNames"] == []
+    assert f"preferLocalNodeOnly, with no answer from LINSTOR's {failing}" in reason and "HTTP 500" in reason
+
+
+def test_a_pod_that_must_be_local_waits_while_its_claims_cannot_be_read(api, extender, monkeypatch):
+    monkeypatch.setattr(api, "refusals", {("get", "persistentvolumeclaims"): 500})
+    assert extender.kept(pod("uncached", annotations=LOCAL_ONLY), ONLINE) == []
+    assert extender.kept(pod("uncached"), ONLINE) == ONLINE
+
+
+POOLS = {"node-a": {"fast": {"free_gib": 100}}, "node-b": {"fast": {"free_gib": 5}, "slow": {}}, "node-c": {}}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "annotations", "kept", "highest"),
+    [
+        ({}, {}, ONLINE, ["node-a", "node-b"]),
+        ({"storagePool": "fast"}, {}, ONLINE, ["node-a"]),
+        ({"storagePool": "fast"}, LOCAL_ONLY, ["node-a"], ["node-a"]),
+        ({"storagePool": "slow", "allowRemoteVolumeAccess": "false"}, {}, ["node-b"], ["node-b"]),
+        ({"storagePool": "absent", "layerList": "storage"}, {}, [], ONLINE),
+    ],
+)
+def test_a_new_volume_goes_where_there_is_room(api, linstor, extender, request, parameters, annotations, kept, highest):
+    name = f"new-{request.node.callspec.indices['kept']}"
+    api.put(storage_class(name, **parameters), claim(name, name, size="10Gi"))
+    linstor.replace(parse_state(STATE | {"pools": POOLS}))
+    calls = linstor.calls
+    assert extender.kept(pod(name, annotations=annotations), EVERY_NODE) == kept
+    assert best(extender.scores(pod(name), ONLINE)) == highest
+    assert linstor.calls <= calls + 4
+
+
+def test_no_room_is_asked_for_a_claim_that_a_spare_volume_can_satisfy(api, linstor, extender):
+    def offer(size):
+        spare, cached = volume(f"spare-{size.lower()}"), extender.metric("cache_objects", resource="persistentvolumes")
+        api.put(spare | {"spec": spare["spec"] | {"storageClassName": "static", "capacity": {"storage": size}}})
+        until(lambda: extender.metric("cache_objects", resource="persistentvolumes") > cached)
+        return extender.kept(pod("static"), ONLINE)
+
+    api.put(storage_class("static", storagePool="absent", layerList="storage"), claim("static", "static", size="2Gi"))
+    assert (offer("1Gi"), offer("2Gi")) == ([], ONLINE)
+
+
+def test_without_the_pools_a_new_volume_may_go_to_any_online_node(api, linstor, extender):
+    api.put(storage_class("unasked", storagePool="fast", layerList="storage"), claim("unasked", "unasked"))
+    linstor.replace(parse_state(STATE | {"pools": POOLS, "fault": "errors", "fault_path": "/v1/view/storage-pools"}))
+    assert extender.kept(pod("unasked"), EVERY_NODE) == ONLINE
+    assert extender.kept(pod("unasked", annotations=LOCAL_ONLY), EVERY_NODE) == []
+
+
+def test_a_placed_pod_gets_its_event(api, extender):
+    def place(name, chosen):
+        sent = pod("local", nodeName=chosen)
+        sent["metadata"] |= {"name": name, "uid": f"uid-{name}"}
+        extender.scores(sent, extender.kept(sent, EVERY_NODE))
+        api.put(sent)
+
+    place("near", "node-c")
+    place("far", "node-a")
+    until(lambda: extender.metric("events_total", result="sent") == 2)
+
+    assert {event["regarding"]["name"]: event["note"] for _, event in api.created} == {
+        "near": "Placed on node-c. Local: local.",
+        "far": "Placed on node-a. Not local: local (on node-c). node-c scored lower.",
+    }
+    assert [extender.metric("placements_total", locality=it) for it in ("local", "remote", "blind")] == [1, 1, 0]
 
 
 def test_the_view_is_asked_only_for_a_flagged_candidate(linstor, extender):

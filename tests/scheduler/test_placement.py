@@ -2,6 +2,7 @@
 
 import pytest
 
+from linstor_scheduler.extender.facts import Facts
 from linstor_scheduler.extender.nodes import Node, Place, Satellite, Satellites
 from linstor_scheduler.extender.placement import Layout, judge, score
 from linstor_scheduler.extender.replicas import Copies, VolumeId, copies, holders
@@ -103,7 +104,8 @@ def test_one_more_local_volume_wins_among_many():
 
 def kept(nodes, found, *, local_only=False, all_provisioned=True, offered="ab"):
     satellites = None if nodes is None else Satellites.parse(nodes)
-    rejected = judge([*map(Node, offered)], satellites, found, local_only=local_only, all_provisioned=all_provisioned)
+    known = Facts(satellites, found, {}, ["a call"] if None in (nodes, found) else [])
+    rejected = judge([*map(Node, offered)], known, local_only=local_only, all_provisioned=all_provisioned)
     return "".join(name for name in offered if name not in rejected)
 
 
@@ -142,10 +144,9 @@ def test_without_the_view_a_flagged_node_is_the_last_resort():
     assert kept([{"name": "a", "connection_status": "OFFLINE"}], None, offered="a") == ""
 
 
-def test_without_the_nodes_only_a_recognised_replica_narrows_the_choice():
-    def on(name):
-        return [Copies(frozenset({name}), frozenset({name}))]
+def test_a_pod_that_must_be_local_waits_for_both_answers():
+    on_a = [Copies(frozenset("a"), frozenset("a"))]
 
-    assert kept(None, on("a"), local_only=True) == "a"
-    assert kept(None, on("known-by-address"), local_only=True) == "ab"
-    assert kept(None, on("a")) == "ab"
+    assert kept(a_flagged(), on_a, local_only=True) == "a"
+    assert kept(None, on_a, local_only=True) == kept(a_flagged(), None, local_only=True) == ""
+    assert kept(None, on_a) == kept(a_flagged(), None) == "ab"

@@ -40,7 +40,9 @@ async def cluster(tmp_path):
 
         async with aclosing(client), aclosing(linstor):
             await refuse("apps/web")
-            yield SimpleNamespace(api=api, controller=controller, refuse=refuse, poll=poll)
+            yield SimpleNamespace(
+                api=api, controller=controller, refuse=refuse, poll=poll, refused=refused, linstor=linstor
+            )
 
 
 @pytest.mark.parametrize(
@@ -63,6 +65,15 @@ async def test_a_change_annotates_the_pod_once(cluster, after):
     calls = cluster.controller.calls
     assert await cluster.poll(BEFORE) == ["web"]
     assert cluster.controller.calls == calls
+
+
+async def test_a_pod_that_was_refused_for_want_of_an_answer_is_tried_again_with_the_first_one(cluster):
+    cluster.refused.add("apps/web", "uid-1", await cluster.linstor.satellites(), [(VolumeId("data"), None)])
+    cluster.refused.add("apps/second", "uid-2", None, [])
+
+    assert await cluster.poll(BEFORE | {"fault": "errors"}) == []
+    assert await cluster.poll(BEFORE | {"fault": "errors", "fault_path": "/v1/view/resources"}) == ["second"]
+    assert await cluster.poll(BEFORE) == ["second", "web"]
 
 
 @pytest.mark.parametrize(("status", "logged"), [(403, True), (404, False)])

@@ -69,6 +69,18 @@ def test_resources(client, name):
     assert read == {node: (it["layer"], it.get("disk_state"), it.get("flags", [])) for node, it in given.items()}
 
 
+def test_pools(url, client):
+    pools = {"a": {"thin": {"kind": "LVM_THIN", "free_gib": 2}}, "b": {}}
+    put(url, {"nodes": {"a": "ONLINE", "b": "ONLINE", "c": "OFFLINE"}, "pools": pools})
+    read = [it for it in client.storage_pool_list_raise().storage_pools if not it.is_diskless()]
+    assert [(it.node_name, it.name, it.provider_kind) for it in read] == [
+        ("a", "thin", "LVM_THIN"),
+        ("c", "pool", "LVM"),
+    ]
+    assert (read[0].free_space.free_capacity, read[1].free_space) == (2 * 2**20, None)
+    assert len(client.storage_pool_list_raise(filter_by_stor_pools=["THIN"]).storage_pools) == 1
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_manuals_example(url, client):
     start, _, call = shell_example("docs/architecture.md", "linstor_simulator").partition(" &\n")
@@ -102,6 +114,8 @@ def test_calls_are_counted_and_a_fault_spares_the_controls(url):
         [],
         {"node": {}},
         {"fault": "typo"},
+        {"pools": {"no-such-node": {}}},
+        {"nodes": {"n": "ONLINE"}, "pools": {"n": {"p": {"free_gib": "1"}}}},
         {"fault_path": "/v1"},
         {"nodes": {"n": {"flags": "EVACUATE"}}},
         {"resources": {"r": {"n": "UpToDate"}}},

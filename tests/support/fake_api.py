@@ -12,6 +12,7 @@ PLURALS = {
     "PersistentVolume": "persistentvolumes",
     "StorageClass": "storageclasses",
     "Node": "nodes",
+    "Pod": "pods",
 }
 DISCOVERY = {
     "/api": {"versions": ["v1"]},
@@ -34,6 +35,7 @@ class FakeApi(socketserver.ThreadingTCPServer):
         self.hanging = set()  # verbs
         self.calls = []  # (verb, plural)
         self.patches = []  # (path, content type, body)
+        self.created = []  # (path, body)
         self.store = {plural: {} for plural in PLURALS.values()}
         self.events = []  # an event's resourceVersion is its place here, from 1
         self.interruptions = []
@@ -117,6 +119,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.patches.append((self.path, self.headers["Content-Type"], body))
         self._reply(self.server.refusals.get(("patch", "pods"), 200), {})
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.created.append((self.path, body))
+        self._reply(self.server.refusals.get(("create", self.path.split("/")[-1]), 201), {})
 
     def _list(self, plural, query):
         with self.server.changed:

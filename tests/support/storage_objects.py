@@ -4,10 +4,10 @@ LINSTOR = "linstor.csi.linbit.com"
 NAMESPACE = "apps"
 
 
-def storage_class(name, provisioner=LINSTOR, default=False, created="2026-01-01T00:00:00Z"):
+def storage_class(name, provisioner=LINSTOR, default=False, created="2026-01-01T00:00:00Z", **parameters):
     annotations = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
     metadata = {"name": name, "annotations": annotations, "creationTimestamp": created}
-    return {"kind": "StorageClass", "metadata": metadata, "provisioner": provisioner}
+    return {"kind": "StorageClass", "metadata": metadata, "provisioner": provisioner, "parameters": parameters}
 
 
 def volume(name, driver=LINSTOR, handle=None):
@@ -15,8 +15,9 @@ def volume(name, driver=LINSTOR, handle=None):
     return {"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
 
 
-def claim(name, storage_class=None, volume=None, **metadata):
-    spec = {"storageClassName": storage_class, "volumeName": volume}
+def claim(name, storage_class=None, volume=None, size=None, **metadata):
+    resources = size and {"requests": {"storage": size}}
+    spec = {"storageClassName": storage_class, "volumeName": volume, "resources": resources}
     return {
         "kind": "PersistentVolumeClaim",
         "metadata": {"name": name, "namespace": NAMESPACE} | metadata,

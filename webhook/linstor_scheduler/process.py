@@ -30,9 +30,12 @@ class Lifetime:
         loop.add_signal_handler(signal.SIGTERM, self._drain, self._shutdown_delay)
         loop.add_signal_handler(signal.SIGINT, self._drain, 0)
 
-    async def serve_until_stopped(self) -> None:
+    async def serve_until_stopped(self, handicap: str = "") -> None:
         self.ready = True
-        log.info("Ready")
+        if handicap:
+            log.error("Serving, but %s", handicap)
+        else:
+            log.info("Ready")
         await asyncio.Future()
 
     def _drain(self, delay: float) -> None:

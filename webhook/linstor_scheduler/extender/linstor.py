@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ from linstor_scheduler.errors import Unavailable
 from linstor_scheduler.extender import replicas
 from linstor_scheduler.extender.controllers import Controllers
 from linstor_scheduler.extender.nodes import Satellites
+from linstor_scheduler.extender.pools import Need, Pools, parse_pools
 from linstor_scheduler.extender.transport import ANSWERED as ANSWERED
 from linstor_scheduler.extender.transport import FAILED as FAILED
 from linstor_scheduler.extender.transport import Query, Transport
@@ -37,29 +39,47 @@ class Linstor:
 
     def __init__(self, controllers: Controllers, seconds: float) -> None:
         self.seconds = seconds
+        self.up, self.asked_at = False, 0.0  # of the last call for the nodes
         self._transport = Transport(controllers)
         self._nodes = _Endpoint(self._transport, controllers.urls, "/v1/nodes", seconds)
         self._view = _Endpoint(self._transport, controllers.urls, "/v1/view/resources", seconds)
+        self._pools = _Endpoint(
+            self._transport, controllers.urls, "/v1/view/storage-pools", seconds, name_key="storage_pool_name"
+        )
 
     async def aclose(self) -> None:
-        self._nodes.cancel()
-        self._view.cancel()
+        for endpoint in self._nodes, self._view, self._pools:
+            endpoint.cancel()
         await self._transport.aclose()
 
     async def satellites(self) -> Satellites:
-        return await self._nodes.ask((), Satellites.parse)
+        self.asked_at = time.monotonic()
+        try:
+            satellites = await self._nodes.ask((), Satellites.parse)
+        except Unavailable:
+            self.up = False
+            raise
+        self.up = True
+        return satellites
 
     async def copies(self, volumes: Sequence[replicas.VolumeId], seconds: float | None = None) -> list[replicas.Copies]:
         """Where each volume is. `seconds` shortens the wait."""
         if not volumes:
             return []
-        query = _query({volume.resource for volume in volumes})
+        query = _query("resources", {volume.resource for volume in volumes})
         return await self._view.ask(query, _CopiesOf(tuple(volumes)), seconds)
+
+    async def pools(self, needs: Sequence[Need]) -> Pools:
+        """From the controller's cache, as linstor-csi and LINSTOR's own placement read them."""
+        if not needs:
+            return {}
+        names = {name for need in needs for name in need.pools} if all(need.pools for need in needs) else set()
+        return await self._pools.ask([("cached", "true"), *_query("storage_pools", names)], parse_pools)
 
     async def report(self, resources: Collection[str]) -> Report:
         """All nodes and the named resources, as LINSTOR sent them."""
         nodes = await self._nodes.ask((), list)
-        return Report(nodes, await self._view.ask(_query(resources), list) if resources else [])
+        return Report(nodes, await self._view.ask(_query("resources", resources), list) if resources else [])
 
 
 @dataclass(frozen=True)
@@ -75,8 +95,10 @@ class _CopiesOf:
 class _Endpoint:
     """One path of the API, on whichever controller answers it."""
 
-    def __init__(self, transport: Transport, urls: list[str], path: str, seconds: float) -> None:
-        self._transport, self._path, self._seconds = transport, path, seconds
+    def __init__(
+        self, transport: Transport, urls: list[str], path: str, seconds: float, name_key: str = "name"
+    ) -> None:
+        self._transport, self._path, self._seconds, self._name_key = transport, path, seconds, name_key
         self._urls = urls  # the one that answered last comes first
         self._hanging = False
         self._slots = asyncio.Semaphore(PARALLEL_CALLS)
@@ -116,7 +138,7 @@ class _Endpoint:
             share = 1 if index == len(urls) - 1 else 0.5  # one that hangs must leave time for the others
             try:
                 async with asyncio.timeout(share * (deadline - clock())), self._slots:
-                    answer = parse(await self._transport.get(url + self._path, query, "name"))
+                    answer = parse(await self._transport.get(url + self._path, query, self._name_key))
             except TimeoutError:
                 timed_out = True
                 failures.append(f"{url}: no answer in time")
@@ -132,7 +154,7 @@ class _Endpoint:
         return "; ".join(failures)
 
 
-def _query(resources: Collection[str]) -> Query:
-    """Asks for these resources, or for all when their names do not fit in a URL."""
-    query = [("resources", name) for name in sorted(resources)]
-    return query if sum(len(f"&{key}={name}") for key, name in query) <= MAX_QUERY_LENGTH else []
+def _query(key: str, names: Collection[str]) -> Query:
+    """Asks for these names, or for all when they do not fit in a URL."""
+    query = [(key, name) for name in sorted(names)]
+    return query if sum(len(f"&{key}={name}") for name in names) <= MAX_QUERY_LENGTH else []

@@ -1,6 +1,6 @@
 """Kubernetes nodes, LINSTOR's satellites, and which is which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,6 +66,9 @@ class Satellites:
     @classmethod
     def parse(cls, nodes: Iterable[Json]) -> "Satellites":
         return cls(map(Satellite.parse, nodes))
+
+    def __iter__(self) -> Iterator[Satellite]:
+        return iter(self._by_name.values())
 
     @cached_property
     def fingerprint(self) -> int:

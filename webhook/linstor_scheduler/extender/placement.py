@@ -1,10 +1,12 @@
 """Where a pod may go, and where it should. Pure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
+from linstor_scheduler.extender.facts import Facts
 from linstor_scheduler.extender.nodes import Node, Place, Satellite, Satellites
+from linstor_scheduler.extender.pools import Need, Pools, Room, rooms
 from linstor_scheduler.extender.replicas import Copies
 from linstor_scheduler.raw import Json, text
 
@@ -12,8 +14,13 @@ LOCAL_ONLY = "stork.libopenstorage.org/preferLocalNodeOnly"
 NO_LOCALITY = "stork.libopenstorage.org/disableHyperconvergence"
 
 REPLICA_POINTS, RACK_POINTS, ZONE_POINTS, REGION_POINTS = 100, 50, 25, 10
+ROOM_POINTS = {Room.ENOUGH: REPLICA_POINTS, Room.MAYBE: REPLICA_POINTS // 2}
 MAX_SCORE = 10
 _NO_REPLICA = "node(s) lack an up-to-date replica of a LINSTOR volume"
+_NO_ROOM = {
+    Room.NO_POOL: "node(s) lack the LINSTOR storage pool for a new volume that must be local",
+    Room.FULL: "node(s) lack room in LINSTOR for a new volume that must be local",
+}
 
 
 @dataclass(frozen=True)
@@ -24,14 +31,21 @@ class Layout:
     holders: Sequence[Set[str]]  # for each volume, the satellites with an up-to-date replica
     nodes: Sequence[Node]  # the whole cluster, since data may sit on a node that the pod cannot use
     deployed: Set[str] = frozenset()  # the satellites on which the pod needs no new resource
+    room: Mapping[str, int] = field(default_factory=dict)  # each satellite's points for the volumes yet to be made
 
     @classmethod
-    def of(cls, satellites: Satellites | None, copies: Sequence[Copies], nodes: Sequence[Node] = ()) -> "Layout":
-        """Without the list of satellites, those that report a replica count as online."""
-        holders = [each.holders for each in copies]
-        satellites = satellites or Satellites(Satellite(name, "ONLINE") for name in frozenset().union(*holders))
+    def of(
+        cls,
+        satellites: Satellites | None,
+        copies: Sequence[Copies],
+        nodes: Sequence[Node] = (),
+        room: Mapping[str, int] | None = None,
+    ) -> "Layout":
+        """Without the list of satellites, those that report a replica or free space count as online."""
+        holders, room = [each.holders for each in copies], room or {}
+        satellites = satellites or Satellites(Satellite(name, "ONLINE") for name in set(room).union(*holders))
         deployed = frozenset.intersection(*(each.deployed for each in copies)) if copies else frozenset()
-        return cls(satellites, holders, nodes, deployed)
+        return cls(satellites, holders, nodes, deployed, room)
 
 
 Score = Callable[[Sequence[Node], Layout], list[int]]
@@ -43,29 +57,49 @@ def asks_for(pod: Json, annotation: str) -> bool:
 
 
 def judge(
-    candidates: Sequence[Node],
-    satellites: Satellites | None,
-    copies: Sequence[Copies] | None,
-    *,
-    local_only: bool,
-    all_provisioned: bool,
+    candidates: Sequence[Node], known: Facts, needs: Sequence[Need] = (), *, local_only: bool, all_provisioned: bool
 ) -> dict[str, str]:
-    """The rejections, given whichever of LINSTOR's two answers came. A guess never leaves a pod without a node."""
-    layout = Layout.of(satellites, copies or [])
+    """The rejections, given whichever answers came.
+
+    A guess never leaves a pod without a node, unless the pod would rather wait than be away from its data.
+    """
+    if local_only and known.failures:
+        reason = f"node(s) cannot be checked for preferLocalNodeOnly, with no answer from {known.failures[0]:.200}"
+        return dict.fromkeys((node.name for node in candidates), reason)
+    if known.satellites is None:
+        return {}
+    layout = Layout.of(known.satellites, known.copies or [])
     if not all_provisioned:
         layout = replace(layout, deployed=frozenset())
-    if satellites is None:
-        if not (local_only and copies):
-            return {}
-        # The view alone does not tell a satellite's address, so a node with a replica may go unrecognised.
-        rejected = dict.fromkeys(rejections(candidates, layout, local_only=True), _NO_REPLICA)
-        return {} if _leaves_none(rejected, candidates) else rejected
     rejected = rejections(candidates, layout, local_only=local_only)
-    if copies is None and all_provisioned and _leaves_none(rejected, candidates):
+    if known.copies is None and all_provisioned and len(rejected) == len(candidates):
         # A closed node may have the pod's resources, and may be the only one that its volumes allow.
-        everywhere = {found.name for node in candidates if (found := satellites.of(node))}
+        everywhere = {found.name for node in candidates if (found := known.satellites.of(node))}
         return rejections(candidates, replace(layout, deployed=everywhere), local_only=False)
+    if known.pools is not None:
+        rejected = without_room(candidates, known.satellites, needs, known.pools) | rejected
     return rejected
+
+
+def without_room(
+    candidates: Sequence[Node], satellites: Satellites, needs: Sequence[Need], pools: Pools
+) -> dict[str, str]:
+    """The nodes on which LINSTOR cannot make a volume that has to be on the pod's own node."""
+    reasons = {}
+    for by_satellite in (rooms(need, pools) for need in needs if need.local):
+        for node in candidates:
+            if (found := satellites.of(node)) and (reason := _NO_ROOM.get(by_satellite.get(found.name, Room.NO_POOL))):
+                reasons[node.name] = reason
+    return reasons
+
+
+def room_points(needs: Sequence[Need], pools: Pools) -> Counter[str]:
+    """A new volume is made on the pod's node if it fits there, so room counts as a replica does."""
+    points: Counter[str] = Counter()
+    for need in needs:
+        found = rooms(need, pools).items()
+        points.update({name: ROOM_POINTS[room] * len(need.sizes) for name, room in found if room in ROOM_POINTS})
+    return points
 
 
 def rejections(candidates: Sequence[Node], layout: Layout, *, local_only: bool) -> dict[str, str]:
@@ -94,7 +128,7 @@ def score(candidates: Sequence[Node], layout: Layout) -> list[int]:
 
     # Every node earns what the areas around it earn, and one with a replica the difference on top.
     by_area: Counter[_Area] = Counter()
-    on_top: Counter[str] = Counter()
+    on_top = Counter(layout.room)
     for holders in layout.holders:
         areas: dict[_Area, int] = {}
         for holder in holders & place_of.keys():
@@ -119,7 +153,3 @@ def _areas(place: Place) -> dict[_Area, int]:
         if name:
             areas[place[:depth]] = points - sum(areas.values())
     return areas
-
-
-def _leaves_none(rejected: dict[str, str], candidates: Sequence[Node]) -> bool:
-    return all(node.name in rejected for node in candidates)

@@ -11,11 +11,11 @@ from linstor_scheduler.storage import VOLUME_FIELDS
 MAX_NODES = 10_000  # twice what Kubernetes supports
 MAX_CLAIMS = 1000  # of one pod; each that the cache lacks costs a call to the API server
 
-_POD_FIELDS = {
+POD_FIELDS: Json = {
     "metadata": dict.fromkeys(("name", "namespace", "uid", "annotations"), True),
     "spec": {"volumes": [VOLUME_FIELDS | {"name": True}]},
 }
-_ARGUMENTS = {"Pod": _POD_FIELDS} | dict.fromkeys(
+_ARGUMENTS = {"Pod": POD_FIELDS} | dict.fromkeys(
     ("NodeNames", "Nodes", "NodeNameToMetaVictims", "NodeNameToVictims"), True
 )
 # What is read of a request, in each spelling that a scheduler has used.
@@ -57,6 +57,10 @@ class Question:
     def pod_name(self) -> str:
         return f"{text(self.pod, 'metadata', 'namespace')}/{text(self.pod, 'metadata', 'name')}"
 
+    @property
+    def uid(self) -> str:
+        return text(self.pod, "metadata", "uid")
+
     def candidates(self, known: Mapping[str, Node]) -> list[Node]:
         if self.objects is None:
             return [known.get(name) or Node(name) for name in self.names]
@@ -93,6 +97,11 @@ class Preemption:
 
     def reply(self, rejected: Collection[str]) -> Json:
         return {"NodeNameToMetaVictims": {name: it for name, it in self.victims.items() if name not in rejected}}
+
+
+def is_stored(pod_name: str, uid: str) -> bool:
+    """Whether an API server could have such a pod."""
+    return bool(uid) and len(pod_name + uid) <= 2 * MAX_NAME_LENGTH
 
 
 def _meta_victims(victims: Json) -> Json:

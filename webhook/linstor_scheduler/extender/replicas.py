@@ -1,4 +1,4 @@
-"""Which LINSTOR volumes a pod uses, and which satellites hold their data."""
+"""Which satellites hold a volume's data."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from linstor_scheduler.extender.nodes import linstor_name
 from linstor_scheduler.raw import Json, field, items, text
-from linstor_scheduler.storage import Claim, Storage, Volume, volume_of
 
+_DISKLESS = ("DISKLESS", "DRBD_DISKLESS", "TIE_BREAKER")
 _LEAVING = ("DELETE", "DRBD_DELETE", "EVICTED")
 # A replica with one of these flags has no data, cannot serve it, or is about to lose it.
-_UNUSABLE = ("DISKLESS", "DRBD_DISKLESS", "TIE_BREAKER", "INACTIVE", *_LEAVING)
+_UNUSABLE = (*_DISKLESS, "INACTIVE", *_LEAVING)
 
 
 class VolumeId(NamedTuple):
@@ -28,20 +28,14 @@ class Copies(NamedTuple):
 
     holders: frozenset[str]  # with an up-to-date replica
     deployed: frozenset[str]  # with its resource, even a diskless one, so that an attach needs no new resource
-
-
-def linstor_volumes(pod: Json, storage: Storage, driver: str) -> list[Volume]:
-    """The pod's volumes of this driver, including those that are yet to be provisioned."""
-    volumes = (_volume(pod, entry, storage) for entry in items(pod, "spec", "volumes"))
-    return list(dict.fromkeys(volume for volume in volumes if volume.driver == driver))
+    outdated: frozenset[str] = frozenset()  # with a replica that cannot serve the data now
 
 
 def copies(volumes: Sequence[VolumeId], resources: Sequence[Json]) -> list[Copies]:
     """Where each volume is, given LINSTOR's view of the resources."""
-    staying = _by_resource(resources, without=_LEAVING)
-    deployed = {name: frozenset(linstor_name(it, "node_name") for it in found) for name, found in staying.items()}
+    deployed, with_disk = _satellites(resources, without=_LEAVING), _satellites(resources, without=_DISKLESS + _LEAVING)
     return [
-        Copies(frozenset(found), deployed.get(volume.resource, frozenset()))
+        Copies(frozenset(found), deployed[volume.resource], with_disk[volume.resource] - found)
         for volume, found in zip(volumes, holders(volumes, resources), strict=True)
     ]
 
@@ -63,16 +57,9 @@ def _by_resource(resources: Iterable[Json], *, without: tuple[str, ...]) -> defa
     return grouped
 
 
-def _volume(pod: Json, entry: object, storage: Storage) -> Volume:
-    namespace = text(pod, "metadata", "namespace")
-    if name := text(entry, "persistentVolumeClaim", "claimName"):
-        claim = storage.claim(namespace, name)
-    elif template := field(entry, "ephemeral", "volumeClaimTemplate"):
-        claim = storage.claim(namespace, f"{text(pod, 'metadata', 'name')}-{text(entry, 'name')}")
-        claim = claim or Claim.parse(template)
-    else:
-        claim = None
-    return volume_of(claim, storage) if claim else Volume(text(entry, "csi", "driver"))
+def _satellites(resources: Iterable[Json], *, without: tuple[str, ...]) -> defaultdict[str, frozenset[str]]:
+    grouped = _by_resource(resources, without=without).items()
+    return defaultdict(frozenset, {name: frozenset(linstor_name(it, "node_name") for it in of) for name, of in grouped})
 
 
 def _up_to_date(replica: Json, number: int) -> bool:

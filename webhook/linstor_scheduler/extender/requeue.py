@@ -15,7 +15,8 @@ from prometheus_client import Counter
 
 from linstor_scheduler.errors import Unavailable
 from linstor_scheduler.extender.linstor import Linstor
-from linstor_scheduler.extender.nodes import MAX_NAME_LENGTH, Satellites
+from linstor_scheduler.extender.nodes import Satellites
+from linstor_scheduler.extender.protocol import is_stored
 from linstor_scheduler.extender.replicas import Copies, VolumeId
 from linstor_scheduler.kube.client import PODS, Client, NotFound
 
@@ -36,7 +37,7 @@ class _Refusal(NamedTuple):
     """Hashes of what LINSTOR said when the pod was refused."""
 
     uid: str
-    satellites: int
+    satellites: int | None
     copies: dict[VolumeId, int]
     time: float
 
@@ -46,14 +47,17 @@ class RefusedPods:
         self._client, self._linstor = client, linstor
         self._pods: dict[str, _Refusal] = {}  # by `namespace/name`, the oldest first
 
-    def add(self, key: str, uid: str, satellites: Satellites, copies: Iterable[tuple[VolumeId, Copies]]) -> None:
+    def add(
+        self, key: str, uid: str, satellites: Satellites | None, copies: Iterable[tuple[VolumeId, Copies | None]]
+    ) -> None:
+        """None stands for an answer that did not come, so any answer is news."""
         self.discard(key)
-        if not uid or len(key + uid) > 2 * MAX_NAME_LENGTH:  # no API server stored this pod
+        if not is_stored(key, uid):
             return
         if len(self._pods) >= MAX_PODS:
             self.discard(next(iter(self._pods)))
         hashes = {volume: hash(found) for volume, found in list(copies)[:MAX_VOLUMES_PER_POD]}
-        self._pods[key] = _Refusal(uid, satellites.fingerprint, hashes, time.monotonic())
+        self._pods[key] = _Refusal(uid, satellites.fingerprint if satellites else None, hashes, time.monotonic())
 
     def discard(self, key: str) -> None:
         self._pods.pop(key, None)

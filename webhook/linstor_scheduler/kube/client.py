@@ -1,4 +1,4 @@
-"""Get, list, watch and patch, as raw JSON."""
+"""Get, list, watch, create and patch, as raw JSON."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import aiohttp
 import orjson
 
-from linstor_scheduler.errors import Unavailable, describe
+from linstor_scheduler.bounded_json import Selector
+from linstor_scheduler.errors import BadRequest, Unavailable, describe
 from linstor_scheduler.kube.config import ApiServer
 from linstor_scheduler.raw import Json, text
 
@@ -30,9 +31,14 @@ VOLUMES = Kind("/api/v1", "persistentvolumes")
 NODES = Kind("/api/v1", "nodes")
 PODS = Kind("/api/v1", "pods", namespaced=True)
 CLASSES = Kind("/apis/storage.k8s.io/v1", "storageclasses")
+EVENTS = Kind("/apis/events.k8s.io/v1", "events", namespaced=True)
 
 
 class NotFound(Unavailable):
+    pass
+
+
+class Conflict(Unavailable):
     pass
 
 
@@ -46,21 +52,30 @@ class Client:
     async def aclose(self) -> None:
         await self._session.close()
 
-    async def get(self, kind: Kind, key: str) -> Json | None:
+    async def get(self, kind: Kind, key: str, selector: Selector | None = None) -> Json | None:
         """The object whose key is `name` or `namespace/name`, or None if there is none."""
         if not (path := _path(kind, key)):
             return None
         try:
             async with self._request(path, {}) as response:
-                return _parse(await response.read())
+                body = await response.read()
+            return _parse(selector.select(body) if selector else body)
         except NotFound:
             return None
+        except BadRequest as error:
+            raise Unavailable(describe(error)) from error
+
+    async def create(self, kind: Kind, namespace: str, body: Json) -> None:
+        if not _NAME.fullmatch(namespace):
+            raise NotFound("no namespace can have this name")
+        async with self._request(f"{kind.api}/namespaces/{namespace}/{kind.plural}", {}, method="POST", body=body):
+            pass
 
     async def patch_status(self, kind: Kind, key: str, patch: Json) -> None:
         """Send a merge patch to the object's `status` subresource."""
         if not (path := _path(kind, key)):
             raise NotFound("no object can have this name")
-        async with self._request(f"{path}/status", {}, patch=patch):
+        async with self._request(f"{path}/status", {}, method="PATCH", body=patch):
             pass
 
     async def pages(self, kind: Kind) -> AsyncIterator[Json]:
@@ -100,22 +115,27 @@ class Client:
 
     @asynccontextmanager
     async def _request(
-        self, path: str, query: dict[str, str], seconds: float = REQUEST_SECONDS, patch: Json | None = None
+        self,
+        path: str,
+        query: dict[str, str],
+        seconds: float = REQUEST_SECONDS,
+        method: str = "GET",
+        body: Json | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers, tls = self._server.credentials.current()
         try:
             async with self._session.request(
-                "PATCH" if patch else "GET",
+                method,
                 self._server.url + path,
                 params=query,
-                json=patch,
-                headers=headers | {"Content-Type": "application/merge-patch+json"} if patch else headers,
+                json=body,
+                headers=headers | {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else headers,
                 ssl=tls,
                 server_hostname=self._server.tls_name,
                 timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=5),
             ) as response:
-                if response.status != 200:
-                    failure = NotFound if response.status == 404 else Unavailable
+                if response.status not in (200, 201):
+                    failure = {404: NotFound, 409: Conflict}.get(response.status, Unavailable)
                     raise failure(f"HTTP {response.status}: {await _message(response)}")
                 yield response
         except (aiohttp.ClientError, OSError) as error:
