@@ -25,7 +25,7 @@ def wrapper(folder, template):
 
 def test_the_first_names_of_the_controllers_values():
     first = {"linstorEndpoint": "https://first:3371", "linstorClientSecret": "client"}
-    alone = render(first | {"linstor": {"endpoint": "", "backend": "any"}})
+    alone = render(first | {"linstor": {"endpoint": "", "backend": "linstor"}})
     beside = render(first | {"linstor": {"endpoint": "https://new:3371", "clientSecret": "new"}})
 
     assert alone == render({"linstor": {"endpoint": "https://first:3371", "clientSecret": "client"}})
@@ -122,3 +122,22 @@ def test_helm_test_needs_our_scheduler_and_joins_no_workload():
     assert pod["spec"]["schedulerName"] == "a-linstor-scheduler"
     assert pod["spec"]["containers"][0]["image"] == manifest.container(EXTENDER)["image"]
     assert not [obj for obj in manifest if (selector := pod_selector_of(obj)) and matches(selector, labels_of(pod))]
+
+
+def test_helm_test_calls_linstor_as_the_extender_does():
+    values = {
+        "linstor": {"endpoint": "x", "clientSecret": "client", "allowPlaintextCredentials": True},
+        "extender": {"timeoutSeconds": 2, "extraEnv": [{"name": "LS_BEARER_TOKEN_FILE", "value": "/token/token"}]},
+        "extraVolumes": [{"name": "token", "secret": {"secretName": "token"}}],
+        "extraVolumeMounts": [{"name": "token", "mountPath": "/token"}],
+        "podLabels": {"reaches": "linstor"},
+    }
+    manifest = Manifest(objects_in(Release().run("template", "a", str(CHART), "--values=-", stdin=yaml.dump(values))))
+    pod, extender = manifest.one("Pod"), manifest.container(EXTENDER)
+    (test,) = pod["spec"]["containers"]
+
+    assert test["command"] + test["args"] == [EXTENDER, "--check", "--timeout=2", "--allow-plaintext-credentials"]
+    assert set(test["args"]) < set(extender["args"])
+    assert (test["env"], test["volumeMounts"]) == (extender["env"], extender["volumeMounts"])
+    assert [volume["secret"]["secretName"] for volume in pod["spec"]["volumes"]] == ["client", "token"]
+    assert labels_of(pod)["reaches"] == "linstor"

@@ -29,7 +29,7 @@ def test_the_scheduler_must_wait_longer_than_the_extender():
         render(timeouts(3, 3))
 
 
-@pytest.mark.parametrize(("release", "passed"), [("v1.34.3-eks-1", True), ("v1.37.0", False)])
+@pytest.mark.parametrize(("release", "passed"), [("v1.34.3-eks-1", True), ("v1.37.2", True), ("v1.38.0", False)])
 def test_the_deprecated_retry_flag_goes_only_to_releases_known_to_have_it(release, passed):
     manifest = render({"scheduler": {"image": {"compatibleKubernetesRelease": release}}})
 

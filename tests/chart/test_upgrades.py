@@ -24,7 +24,7 @@ CA = trustme.CA().cert_pem.bytes()
 
 
 @contextmanager
-def defined(plane, group, *kinds):
+def defined(plane, group, *kinds, scope="Namespaced"):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     definitions = [
         {
@@ -33,7 +33,7 @@ def defined(plane, group, *kinds):
             "metadata": {"name": f"{kind.lower()}s.{group}"},
             "spec": {
                 "group": group,
-                "scope": "Namespaced",
+                "scope": scope,
                 "names": {"kind": kind, "plural": f"{kind.lower()}s"},
                 "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
             },
@@ -118,14 +118,17 @@ def test_an_older_charts_defaults_can_be_reused(release, tmp_path):
 @pytest.mark.parametrize(
     ("release", "flag"), [("3", "--reuse-values"), ("4", "--reset-then-reuse-values")], indirect=["release"]
 )
-def test_a_release_of_the_last_chart_upgrades_whole_and_back(plane, release, flag):
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_release_of_an_earlier_chart_upgrades_whole_and_back(plane, release, flag, version):
     def uids():
         live = [plane.api.get(kind_of(obj), name_of(obj), obj["metadata"].get("namespace")) for obj in old]
         return [obj["metadata"]["uid"] for obj in live]
 
     resources = {"requests": {"memory": "1Gi"}}
-    values = admission(createTLS="helm", resources=resources, podSecurityContext={"runAsUser": None})
-    old = release.upgrade(values | {"extender": {"weight": 7}, "priorityClassName": ""}, chart=RELEASED)
+    values = admission(
+        createTLS="helm", resources=resources, podSecurityContext={"runAsUser": None}, reloadOnCertChange=False
+    )
+    old = release.upgrade(values | {"extender": {"weight": 7}, "priorityClassName": ""}, chart=RELEASED[version])
     before = uids()
 
     new = release.upgrade({}, flag)
@@ -136,16 +139,27 @@ def test_a_release_of_the_last_chart_upgrades_whole_and_back(plane, release, fla
     assert "weight: 7" in new.one("ConfigMap")["data"]["scheduler-config.yaml"]
     assert new.pod("admission")["spec"]["securityContext"].get("runAsUser") is None
     assert new.container("linstor-scheduler-admission")["resources"]["requests"]["memory"] == "1Gi"
+    assert "reload" not in str(new.container("linstor-scheduler-admission")["args"])
     assert "priorityClassName" not in new.pod("scheduler")["spec"]
     release.run("rollback", release.name)
     assert uids() == before
 
 
 @pytest.mark.parametrize("release", HELMS[:1], indirect=True)
-def test_upstreams_default_for_reloading_warns(release):
-    release.upgrade(admission(createTLS="helm", reloadOnCertChange=False))
+def test_the_backend_blockstor_is_found_from_the_linstor_cluster(plane, release):
+    values = {"linstor": {"backend": "blockstor", "endpoint": "https://gone:3371", "clientSecret": "gone"}}
+    cluster = {"apiVersion": "piraeus.io/v1", "kind": "LinstorCluster", "metadata": {"name": "one"}, "spec": {}}
+    moved = {"externalController": {"url": "https://blockstor:3371"}, "apiTLS": {"clientSecretName": "client"}}
+    with defined(plane, "piraeus.io", "LinstorCluster", scope="Cluster"):
+        plane.api.create(cluster)
+        with pytest.raises(Refused, match=r"LinstorCluster with spec\.externalController\.url"):
+            release.upgrade(values)
+        plane.api.patch(cluster, {"spec": moved})
+        manifest = release.upgrade(values)
 
-    assert "WARNING: admission.reloadOnCertChange is false" in release.run("get", "notes", release.name)
+    assert "gone" not in str(manifest)
+    assert manifest.container("linstor-scheduler-extender")["env"][0]["value"] == "https://blockstor:3371"
+    assert manifest.pod("scheduler")["spec"]["volumes"][-1]["secret"] == {"secretName": "client"}
 
 
 @pytest.mark.parametrize("release", HELMS[:1], indirect=True)
@@ -157,11 +171,14 @@ def test_a_serving_older_webhook_is_handed_over_and_keeps_its_configuration(plan
     assert not release.hooks(admission())  # no pod is ready, so there is nothing to hand over
 
     report_ready(plane, plane.api.get("Deployment", name, release.namespace))
-    hooks = release.hooks(admission())
+    spread = [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]
+    hooks = release.hooks(admission(topologySpreadConstraints=spread) | {"podLabels": {"team": "a"}})
     new = release.upgrade(admission(), "--no-hooks")
 
     temporary, selector = hooks.one("Deployment")["spec"]["template"], pod_selector_of(new.one("Service"))
     assert len(hooks.all("Job")) == 2
+    for pod in (obj["spec"]["template"] for obj in hooks.all("Job") + hooks.all("Deployment")):
+        assert labels_of(pod)["team"] == "a" and "topologySpreadConstraints" not in pod["spec"]
     assert all(matches(selector, labels_of(pod)) for pod in (temporary, new.pod("admission")))
     assert not any(matches(selector, labels_of(obj["spec"]["template"])) for obj in old.all("Deployment"))
     assert new.webhook["clientConfig"]["service"]["port"] == new.one("Service")["spec"]["ports"][1]["port"]
@@ -210,6 +227,8 @@ def test_switching_tls_modes(plane, release):
         release.upgrade(admission(createTLS="", tls={"secretName": f"{name}-helm", "caBundle": CA.decode()}))
     with pytest.raises(Refused, match="the cluster has no cert-manager"):
         release.upgrade(admission())
+    with pytest.raises(Refused, match="the cluster has no Prometheus Operator"):
+        release.upgrade({"podMonitor": {"enabled": True}})
 
 
 def test_an_injected_ca_survives_an_upgrade_and_a_switch_to_helm_mode(plane, release, cert_manager_kinds):

@@ -77,6 +77,10 @@ def own_tls(**tls):
     ("values", "cause"),
     [
         ({"linstor": {"endpoint": ""}}, "set linstor.endpoint"),
+        ({"linstor": {"backend": "blockstor"}}, "not exactly one LinstorCluster"),
+        ({"linstor": {"backend": "ceph"}}, 'must be "linstor" or "blockstor"'),
+        ({"podLabels": {"app.kubernetes.io/name": "mine"}}, "podLabels cannot set app.kubernetes.io/name"),
+        (admission(tls={"certManager": {"issuerRef": {"kind": "Issuer"}}}), "issuerRef"),
         ({"admision": {}}, "admision"),
         ({"replicaCount": -1}, "replicaCount"),
         ({"extender": {"image": {"repository": "m/piraeusdatastore/linstor-scheduler-extender"}}}, "upstream's image"),

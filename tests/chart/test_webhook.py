@@ -41,10 +41,8 @@ def test_users_selectors_add_to_the_exclusions():
     assert webhook["objectSelector"] == selector
 
 
-def test_reloading_is_on_unless_switched_off():
-    for values, flag in [({}, "true"), ({"reloadOnCertChange": False}, "false")]:
-        container = render(admission(**values)).container("linstor-scheduler-admission")
-        assert f"--reload-certificate={flag}" in container["args"]
+def test_reloading_cannot_be_switched_off():
+    assert render(admission(reloadOnCertChange=False)) == render(admission())
 
 
 @pytest.mark.parametrize("helm", HELMS)
@@ -72,6 +70,16 @@ def test_cert_manager_mode_signs_the_leaf_with_a_stable_ca():
     assert (leaf["spec"]["dnsNames"], leaf["spec"]["secretName"]) == ([HOST], mounted_secret(manifest))
     assert annotations == {"cert-manager.io/inject-ca-from": f"storage/{name_of(leaf)}"}
     assert "caBundle" not in manifest.webhook["clientConfig"]
+
+
+def test_an_issuer_of_your_own_replaces_the_charts_ca():
+    issuer = {"name": "company", "kind": "ClusterIssuer"}
+    manifest = render(admission(tls={"certManager": {"issuerRef": issuer}}))
+    leaf = manifest.one("Certificate")
+    annotations = manifest.one("MutatingWebhookConfiguration")["metadata"]["annotations"]
+
+    assert (leaf["spec"]["issuerRef"], manifest.all("Issuer")) == (issuer, [])
+    assert annotations == {"cert-manager.io/inject-ca-from": f"storage/{name_of(leaf)}"}
 
 
 @pytest.mark.parametrize(

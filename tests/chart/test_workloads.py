@@ -1,5 +1,6 @@
 """The two Deployments, with their budgets, accounts and configuration."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -7,8 +8,9 @@ import sys
 import pytest
 import yaml
 
-from podconform.common.objects import name_of
-from support.chart import admission, component_of, render
+from podconform.common.objects import labels_of, name_of
+from podconform.common.selectors import matches
+from support.chart import CHART, admission, component_of, render
 
 pytestmark = pytest.mark.slow
 COMPONENTS = ["scheduler", "admission"]
@@ -144,3 +146,36 @@ def test_the_client_secret_reaches_the_extender_as_files():
 
     assert {"name": mount["name"], "secret": {"secretName": "client"}} in manifest.pod("scheduler")["spec"]["volumes"]
     assert {"name": "LS_USER_KEY_FILE", "value": f"{mount['mountPath']}/tls.key"} in extender["env"]
+
+
+def test_labels_spreading_and_logging_reach_both_workloads(manifest):
+    spread = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    own = spread | {"labelSelector": {"matchExpressions": [{"key": "team", "operator": "Exists"}]}}
+    values = {"topologySpreadConstraints": [spread, own]}
+    changed = render(
+        admission(verbose=True, **values) | values | {"podLabels": {"team": "1"}, "extender": {"verbose": True}}
+    )
+
+    for component in COMPONENTS:
+        pod, selector = changed.pod(component), changed.one("Deployment", component)["spec"]["selector"]
+        assert labels_of(pod) == labels_of(manifest.pod(component)) | {"team": "1"}
+        assert selector == manifest.one("Deployment", component)["spec"]["selector"]
+        assert pod["spec"]["topologySpreadConstraints"] == [spread | {"labelSelector": selector}, own]
+        assert "--verbose" in pod["spec"]["containers"][0]["args"]
+    assert "verbose" not in str(manifest) and "plaintext" not in str(manifest)
+
+
+def test_the_monitor_scrapes_both_servers_and_its_alerts_name_real_metrics(manifest):
+    monitored = render(admission() | {"podMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})
+    monitor, rule = monitored.one("PodMonitor"), monitored.one("PrometheusRule")
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    source = "".join(file.read_text() for file in CHART.parent.rglob("*.py"))
+
+    assert not manifest.all("PodMonitor") + manifest.all("PrometheusRule")
+    assert labels_of(monitor)["release"] == labels_of(rule)["release"] == "prometheus"
+    for pod in map(monitored.pod, COMPONENTS):
+        assert matches(monitor["spec"]["selector"], labels_of(pod))
+        assert endpoint["port"] in [port["name"] for port in pod["spec"]["containers"][0]["ports"]]
+    for alert in rule["spec"]["groups"][0]["rules"]:
+        (metric,) = re.findall(r'(\w+){job="storage/a-linstor-scheduler"', alert["expr"])
+        assert f'"{metric.removesuffix("_total")}"' in source

@@ -14,7 +14,7 @@ from podconform.tools.helm import objects_in
 
 CHART = Path(linstor_scheduler.__file__).parent / "chart"
 LEGACY = Path(podconform_fixtures.__file__).parent / "legacy-chart"
-RELEASED = LEGACY / "linstor-scheduler-0.4.0.tgz"
+RELEASED = {version: LEGACY / f"linstor-scheduler-{version}.tgz" for version in ("0.4.0", "0.5.0")}
 LAYOUTS = ["overlapping-selectors", "0.3.1"]
 HELMS = ["3", "4"]
 _REQUIRED = {"linstor": {"endpoint": "http://linstor.storage.svc:3370"}}

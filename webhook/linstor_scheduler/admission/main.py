@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import logging
 import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -20,8 +19,6 @@ from linstor_scheduler.kube.config import find_api_server
 from linstor_scheduler.kube.mirror import all_filled, follow_all
 from linstor_scheduler.serving import health_endpoints, listening
 
-log = logging.getLogger(__name__)
-
 PROGRAM = "linstor-scheduler-admission"
 
 
@@ -37,7 +34,7 @@ def _flags() -> flags.Flags:
     parser.add("tls-cert-file", "the serving certificate, as PEM", required=True, type=Path, metavar="FILE")
     parser.add("tls-key-file", "its key, as PEM", required=True, type=Path, metavar="FILE")
     parser.add("scheduler", "the schedulerName to set", default="linstor", type=flags.name, metavar="NAME")
-    parser.add_switch("reload-certificate", "serve a new certificate when its files change", default=True)
+    parser.add_switch("reload-certificate", "has no effect: a new certificate is always served", default=True)
     parser.add("shutdown-delay", "keep serving after SIGTERM", default="5", type=flags.seconds, metavar="SECONDS")
     return parser
 
@@ -48,13 +45,7 @@ async def _serve(options: argparse.Namespace, decide: decision.Decide, lifetime:
     async with AsyncExitStack() as running:
         start = running.enter_async_context
         await start(listening(options.health_listen, health_endpoints(lifetime)))
-        if options.reload_certificate:
-            await start(process.in_background(certificate.follow()))
-        else:
-            log.warning(
-                "Certificate reloading is off (--reload-certificate=false, the chart's admission.reloadOnCertChange): "
-                "restart the webhook after each renewal, or pods will stop being routed"
-            )
+        await start(process.in_background(certificate.follow()))
         cache = StorageCache(await start(aclosing(Client(api_server))))
         await start(process.in_background(follow_all(cache.mirrors)))
         await all_filled(cache.mirrors)

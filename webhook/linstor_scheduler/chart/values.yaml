@@ -7,6 +7,8 @@ linstor:
   endpoint: ""
   # A Secret with tls.crt, tls.key and ca.crt, for a controller that wants a client certificate.
   clientSecret: ""
+  # Send a token or password to an http:// controller too.
+  allowPlaintextCredentials: false
 
 scheduler:
   image:
@@ -39,6 +41,8 @@ extender:
   weight: 200
   # The extender answers within this time, with what LINSTOR has said by then.
   timeoutSeconds: 2.5
+  # Log every decision.
+  verbose: false
   extraEnv: []
   securityContext: *restricted-container
   resources:
@@ -64,6 +68,8 @@ podSecurityContext: &restricted-pod
     type: RuntimeDefault
 # Empty: replicas prefer different nodes.
 affinity: {}
+# One with no labelSelector counts the workload's own pods.
+topologySpreadConstraints: []
 extraVolumes: []
 # Mounted in both containers.
 extraVolumeMounts: []
@@ -86,11 +92,19 @@ nameOverride: ""
 fullnameOverride: ""
 imagePullSecrets: []
 podAnnotations: {}
+podLabels: {}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []
 rbac:
   create: true
+# For Prometheus Operator.
+podMonitor:
+  enabled: false
+  # Also make a PrometheusRule with alerts.
+  rules: true
+  # Of both objects, for a Prometheus that selects them by label.
+  labels: {}
 
 # The webhook that sets schedulerName on pods with LINSTOR storage.
 admission:
@@ -102,6 +116,7 @@ admission:
   driver: linstor.csi.linbit.com
   failurePolicy: Ignore
   timeoutSeconds: 5
+  verbose: false
   # kube-system and the release's namespace are always excluded as well.
   namespaceSelector: {}
   objectSelector: {}
@@ -110,8 +125,6 @@ admission:
 
   # cert-manager, helm, or "" for a Secret of your own.
   createTLS: cert-manager
-  # Serve a renewed certificate with no restart. When false, you must restart the pods after each renewal.
-  reloadOnCertChange: true
   tls:
     # Empty: <fullname>-admission-tls.
     secretName: ""
@@ -120,6 +133,8 @@ admission:
     certManager:
       # Of the CA's key. With Never, a renewed CA still verifies the certificate being served.
       rotationPolicy: Never
+      # An issuer of your own, as name, kind and group, in place of the chart's CA. It must fill in ca.crt.
+      issuerRef: {}
 
   serviceAccount:
     create: true
@@ -133,5 +148,6 @@ admission:
     requests: {cpu: 150m, memory: 128Mi}
     limits: {memory: 320Mi}
   affinity: {}
+  topologySpreadConstraints: []
   extraVolumes: []
   extraVolumeMounts: []

@@ -118,6 +118,7 @@ spec:
     metadata:
       labels:
         {{- include "linstor-scheduler.handoverLabels" .root | nindent 8 }}
+        {{- include "linstor-scheduler.usersLabels" .root | nindent 8 }}
     spec:
       {{- merge (dict "restartPolicy" "OnFailure" "containers" (list $container)) (omit .pod "containers" "volumes") | toYaml | nindent 6 }}
 {{- end }}

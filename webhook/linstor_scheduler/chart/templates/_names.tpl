@@ -98,6 +98,13 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: {{ .component }}
 {{- end }}
 
+{{/* For every pod of the release, since a NetworkPolicy may let only pods with these reach the API or LINSTOR. */}}
+{{- define "linstor-scheduler.usersLabels" -}}
+{{- range $key, $value := .Values.podLabels }}
+{{ quote $key }}: {{ quote $value }}
+{{- end }}
+{{- end }}
+
 {{/* Upstream's name for it, which wrapper charts call. */}}
 {{- define "linstor-scheduler.selectorLabels" -}}
 {{ include "linstor-scheduler.schedulerSelector" . }}

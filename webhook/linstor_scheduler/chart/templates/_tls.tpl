@@ -8,7 +8,7 @@ Worked out once per render, because each call of genCA gives another CA.
   {{- $secretName := .Values.admission.tls.secretName | default (printf "%s-tls" (include "linstor-scheduler.admissionName" .)) -}}
   {{- $_ := set . "admissionTLS" (dict "mode" $mode "secretName" $secretName) -}}
   {{- if eq $mode "cert-manager" -}}
-    {{- include "linstor-scheduler.requireCertManager" . -}}
+    {{- include "linstor-scheduler.requireApi" (list . "cert-manager.io/v1" "admission.createTLS is \"cert-manager\", but the cluster has no cert-manager: install it, or set admission.createTLS=helm") -}}
   {{- else if eq $mode "helm" -}}
     {{- include "linstor-scheduler.resolveHelmTLS" . -}}
   {{- else if eq $mode "" -}}
@@ -18,13 +18,6 @@ Worked out once per render, because each call of genCA gives another CA.
   {{- end -}}
 {{- end -}}
 {{ toJson .admissionTLS }}
-{{- end }}
-
-{{/* Without a cluster to ask, as under `helm template`, lookup finds nothing and nothing can be said. */}}
-{{- define "linstor-scheduler.requireCertManager" -}}
-{{- if and (not (.Capabilities.APIVersions.Has "cert-manager.io/v1")) (lookup "v1" "Namespace" "" "kube-system") -}}
-  {{- fail "admission.createTLS is \"cert-manager\", but the cluster has no cert-manager: install it, or set admission.createTLS=helm" -}}
-{{- end -}}
 {{- end }}
 
 {{- define "linstor-scheduler.resolveHelmTLS" -}}

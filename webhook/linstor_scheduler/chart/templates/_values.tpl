@@ -3,6 +3,7 @@ Brings .Values into the shape that the other templates read. validate.yaml, whic
 */}}
 {{- define "linstor-scheduler.resolveValues" -}}
 {{- include "linstor-scheduler.fillNewerValues" . -}}
+{{- include "linstor-scheduler.resolveBackend" . -}}
 {{- include "linstor-scheduler.resolveController" . -}}
 {{- /* Upstream's default is minAvailable: 1, so its users blank that to set maxUnavailable. */ -}}
 {{- range compact (list .Values.podDisruptionBudget .Values.admission.podDisruptionBudget) -}}
@@ -21,6 +22,7 @@ So the defaults that an older chart may lack stand here again. A test holds the 
 */}}
 {{- define "linstor-scheduler.newerValues" -}}
 linstor: {endpoint: "", clientSecret: ""}
+podMonitor: {enabled: false, rules: true}
 extender:
   weight: 200
   service:
@@ -37,7 +39,6 @@ admission:
   failurePolicy: Ignore
   timeoutSeconds: 5
   createTLS: cert-manager
-  reloadOnCertChange: true
   tls:
     certManager: {rotationPolicy: Never}
   serviceAccount: {create: true}
@@ -80,6 +81,31 @@ resources:
   {{- else if kindIs "map" $default -}}
     {{- include "linstor-scheduler.fill" (list (get $values $key) $default) -}}
   {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/*
+With cozystack's backend blockstor, Piraeus Operator removes the controller's Service, which the wrapper's values still
+name. Its LinstorCluster says where the API has gone. Until it does, failing makes Flux try the release again.
+*/}}
+{{- define "linstor-scheduler.resolveBackend" -}}
+{{- $backend := .Values.linstor.backend | default "linstor" | toString -}}
+{{- if eq $backend "blockstor" -}}
+  {{- $found := list -}}
+  {{- if .Capabilities.APIVersions.Has "piraeus.io/v1/LinstorCluster" -}}
+    {{- $found = (lookup "piraeus.io/v1" "LinstorCluster" "" "").items | default list -}}
+  {{- end -}}
+  {{- $spec := eq (len $found) 1 | ternary (first $found) dict | dig "spec" dict -}}
+  {{- $url := dig "externalController" "url" "" $spec -}}
+  {{- if not $url -}}
+    {{- fail "linstor.backend is blockstor, but there is not exactly one LinstorCluster with spec.externalController.url: wait for it, or set linstor.backend=linstor and name blockstor's API in linstor.endpoint" -}}
+  {{- end -}}
+  {{- $_ := set .Values.linstor "endpoint" $url -}}
+  {{- if hasKey $spec "apiTLS" -}}
+    {{- $_ := set .Values.linstor "clientSecret" (($spec.apiTLS).clientSecretName | default "linstor-client-tls") -}}
+  {{- end -}}
+{{- else if ne $backend "linstor" -}}
+  {{- fail (printf "linstor.backend must be \"linstor\" or \"blockstor\", not %q" $backend) -}}
 {{- end -}}
 {{- end }}
 

@@ -7,6 +7,13 @@
 v{{ $parsed.Major }}.{{ $parsed.Minor }}.{{ $parsed.Patch }}
 {{- end }}
 
+{{/* Takes root, an API version and a message. Under `helm template`, lookup finds nothing and nothing can be said. */}}
+{{- define "linstor-scheduler.requireApi" -}}
+{{- if and (not ((first .).Capabilities.APIVersions.Has (index . 1))) (lookup "v1" "Namespace" "" "kube-system") -}}
+  {{- fail (last .) -}}
+{{- end -}}
+{{- end }}
+
 {{/* Takes image and defaultTag. A tag of digits arrives as a float, which would print with an exponent. */}}
 {{- define "linstor-scheduler.image" -}}
 {{- $tag := .image.tag | default .defaultTag -}}
@@ -48,6 +55,14 @@ securityContext: {{ .values.podSecurityContext | default dict | toJson }}
 {{- with get $.root.Values $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
+{{- end }}
+{{- with .values.topologySpreadConstraints }}
+topologySpreadConstraints:
+  {{- $own := dict "matchLabels" (include (printf "linstor-scheduler.%sSelector" $.component) $.root | fromYaml) }}
+  {{- range . }}
+  {{- /* To Kubernetes, a constraint with no selector counts no pod. */}}
+  - {{ hasKey . "labelSelector" | ternary . (set (deepCopy .) "labelSelector" $own) | toJson }}
+  {{- end }}
 {{- end }}
 affinity:
   {{- with .values.affinity }}

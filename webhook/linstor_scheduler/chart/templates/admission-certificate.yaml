@@ -13,6 +13,8 @@ metadata:
 data:
   {{- toYaml $tls.data | nindent 2 }}
 {{- else if eq $tls.mode "cert-manager" }}
+{{- $issuer := .Values.admission.tls.certManager.issuerRef }}
+{{- if not $issuer }}
 {{- /* A long-lived CA signs the leaf, so a renewal leaves the caBundle as it is and old and new leaf both verify. */}}
 apiVersion: cert-manager.io/v1
 kind: Issuer
@@ -41,6 +43,7 @@ metadata:
 spec:
   ca: {secretName: {{ $name }}-root-ca}
 ---
+{{- end }}
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
@@ -53,6 +56,6 @@ spec:
   duration: 8760h
   privateKey:
     rotationPolicy: Always
-  issuerRef: {kind: Issuer, name: {{ $name }}-ca-issuer}
+  issuerRef: {{ $issuer | default (dict "kind" "Issuer" "name" (print $name "-ca-issuer")) | toJson }}
 {{- end }}
 {{- end }}

@@ -20,6 +20,7 @@ spec:
       labels:
         {{- include "linstor-scheduler.podLabels" $this | nindent 8 }}
         {{- include "linstor-scheduler.servingLabel" . | nindent 8 }}
+        {{- include "linstor-scheduler.usersLabels" . | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/tls" $checksum) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
@@ -36,7 +37,9 @@ spec:
             - {{ print "-driver=" $admission.driver | quote }}
             - -tls-cert-file=/etc/webhook/certs/tls.crt
             - -tls-key-file=/etc/webhook/certs/tls.key
-            - --reload-certificate={{ $admission.reloadOnCertChange }}
+            {{- if $admission.verbose }}
+            - --verbose
+            {{- end }}
           ports:
             - {name: https, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -10,6 +10,7 @@ they go once the new Deployment is ready.
 {{- $pod := set $deployment.spec.template.spec "serviceAccountName" $name }}
 {{- /* These pods run beside the old ones, and then beside the new ones. */}}
 {{- $_ := unset $pod.affinity "podAntiAffinity" }}
+{{- $_ := unset $pod "topologySpreadConstraints" }}
 
 {{- if $handover.start }}
 {{ include "linstor-scheduler.handoverAccount" (dict "root" . "event" "pre-upgrade" "weight" 0) }}
@@ -26,7 +27,7 @@ spec:
     matchLabels: {{ toJson $labels }}
   template:
     metadata:
-      labels: {{ toJson $labels }}
+      labels: {{ merge (dict) $labels (.Values.podLabels | default dict) | toJson }}
       annotations: {{ toJson $deployment.spec.template.metadata.annotations }}
     spec:
       {{- toYaml $pod | nindent 6 }}

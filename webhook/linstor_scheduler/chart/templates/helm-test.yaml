@@ -1,4 +1,4 @@
-{{- /* Succeeds only if this release's scheduler places it and the image runs. */ -}}
+{{- /* Succeeds only if this release's scheduler places it, the image runs and LINSTOR answers it. */ -}}
 {{- $fullname := include "linstor-scheduler.fullname" . -}}
 apiVersion: v1
 kind: Pod
@@ -10,6 +10,7 @@ metadata:
   labels:
     app.kubernetes.io/name: linstor-scheduler-test
     app.kubernetes.io/instance: {{ quote .Release.Name }}
+    {{- include "linstor-scheduler.usersLabels" . | nindent 4 }}
   annotations:
     helm.sh/hook: test
 spec:
@@ -20,5 +21,10 @@ spec:
   containers:
     - name: test
       {{- include "linstor-scheduler.image" (dict "image" .Values.extender.image "defaultTag" .Chart.AppVersion) | nindent 6 }}
-      command: [linstor-scheduler-extender, --help]
+      command: [linstor-scheduler-extender, --check]
+      args:
+        {{- include "linstor-scheduler.linstorArgs" . | nindent 8 }}
+      {{- include "linstor-scheduler.linstorAccess" . | nindent 6 }}
       {{- include "linstor-scheduler.containerSettings" .Values.extender | nindent 6 }}
+  {{- /* All but the first, which is kube-scheduler's configuration. */}}
+  volumes: {{ (include (print .Template.BasePath "/scheduler-deployment.yaml") . | fromYaml).spec.template.spec.volumes | rest | toJson }}

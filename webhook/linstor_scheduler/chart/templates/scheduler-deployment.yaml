@@ -17,6 +17,7 @@ spec:
     metadata:
       labels:
         {{- include "linstor-scheduler.podLabels" $this | nindent 8 }}
+        {{- include "linstor-scheduler.usersLabels" . | nindent 8 }}
       annotations:
         {{- merge (dict "checksum/config" (toJson $config | sha256sum)) (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
@@ -34,18 +35,12 @@ spec:
             - --listen=127.0.0.1:8099
             {{- end }}
             - --health-listen=:8098
-            - --timeout={{ .Values.extender.timeoutSeconds | default 2.5 }}
+            {{- include "linstor-scheduler.linstorArgs" . | nindent 12 }}
             - {{ print "-driver=" .Values.admission.driver | quote }}
-          env:
-            - {name: LS_CONTROLLERS, value: {{ quote .Values.linstor.endpoint }}}
-            {{- if .Values.linstor.clientSecret }}
-            - {name: LS_USER_CERTIFICATE_FILE, value: /etc/linstor-client/tls.crt}
-            - {name: LS_USER_KEY_FILE, value: /etc/linstor-client/tls.key}
-            - {name: LS_ROOT_CA_FILE, value: /etc/linstor-client/ca.crt}
+            {{- if .Values.extender.verbose }}
+            - --verbose
             {{- end }}
-            {{- range .Values.extender.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
+          {{- include "linstor-scheduler.linstorAccess" . | nindent 10 }}
           # The kubelet starts the next container when this hook ends. Else kube-scheduler, which starts faster, would
           # place waiting pods with no word from LINSTOR. The wait is bounded, so a broken extender cannot block it.
           lifecycle:
@@ -65,23 +60,14 @@ spec:
             - {name: health, containerPort: 8098}
           {{- include "linstor-scheduler.probes" (dict "scheme" "HTTP" "port" "health" "readyPath" "/readyz") | nindent 10 }}
           {{- include "linstor-scheduler.containerSettings" .Values.extender | nindent 10 }}
-          {{- if or .Values.linstor.clientSecret .Values.extraVolumeMounts }}
-          volumeMounts:
-            {{- if .Values.linstor.clientSecret }}
-            - {name: linstor-client, mountPath: /etc/linstor-client, readOnly: true}
-            {{- end }}
-            {{- range .Values.extraVolumeMounts }}
-            - {{ toJson . }}
-            {{- end }}
-          {{- end }}
         - name: kube-scheduler
           {{- include "linstor-scheduler.image" (dict "image" .Values.scheduler.image "defaultTag" (include "linstor-scheduler.kubernetesRelease" .)) | nindent 10 }}
           command: [kube-scheduler]
           args:
             - --config=/etc/scheduler-config/scheduler-config.yaml
             - --secure-port=10259
-            {{- /* The flag is deprecated, and an unknown flag is fatal, so later releases do not get it. */}}
-            {{- if semverCompare "<1.37.0" (include "linstor-scheduler.kubernetesRelease" .) }}
+            {{- /* The flag is deprecated, and an unknown flag is fatal, so only releases known to have it get it. */}}
+            {{- if semverCompare "<1.38.0" (include "linstor-scheduler.kubernetesRelease" .) }}
             # Try every pending pod again each 30 seconds, not 5 minutes. No event wakes one that waits to preempt.
             - --pod-max-in-unschedulable-pods-duration=1s
             {{- end }}

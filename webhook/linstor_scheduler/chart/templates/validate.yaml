@@ -23,6 +23,12 @@
   {{- end }}
 {{- end }}
 
+{{- range list "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" "linstor-scheduler/service" }}
+  {{- if hasKey ($.Values.podLabels | default dict) . }}
+    {{- fail (printf "podLabels cannot set %s, by which the chart selects its pods" .) }}
+  {{- end }}
+{{- end }}
+
 {{- with .Values.autoscaling }}
   {{- if and .enabled (gt (int .minReplicas) (int .maxReplicas)) }}
     {{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas" }}
