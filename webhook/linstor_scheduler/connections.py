@@ -7,10 +7,8 @@ When room runs out the oldest holder is dropped, not the newcomer: otherwise sta
 import asyncio
 import logging
 import math
-import ssl
 import time
-from asyncio.sslproto import SSLProtocol
-from typing import Any, cast
+from typing import cast
 
 from prometheus_client import Counter
 
@@ -19,6 +17,7 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 1024
 SHARED_BYTES = 32 * 2**20
 BUFFER_BYTES = 16 * 2**10  # for each of a connection's buffers; asyncio's 256 KiB would make 900 idle ones 225 MiB
+READ_BUFFER = memoryview(bytearray(256 * 2**10))  # one for all connections, as each empties it at once
 # While others wait, the caller whose turn it is must keep up this rate, and may fall this far behind it.
 SLOWEST_BYTES_PER_SECOND, GRACE_SECONDS = 2 * 2**20, 1.0
 
@@ -94,7 +93,7 @@ class Connections:
             connection.socket.abort()
 
 
-class Connection(asyncio.Protocol):
+class Connection(asyncio.BufferedProtocol):
     """Stands between a transport and the HTTP server's protocol, and counts the bytes that pass."""
 
     socket: asyncio.Transport  # below TLS, if there is any
@@ -112,15 +111,18 @@ class Connection(asyncio.Protocol):
         self.socket.set_write_buffer_limits(BUFFER_BYTES)
         self.connections.add(self)
 
-    def connection_made(self, transport: Any) -> None:
-        if transport.get_extra_info("sslcontext"):
-            transport.set_read_buffer_limits(BUFFER_BYTES)
-            transport.set_write_buffer_limits(BUFFER_BYTES)
-            self.connections.release(self)  # the handshake's bytes
-        else:
-            transport.max_size = BUFFER_BYTES
-            self.accepted(transport)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.accepted(transport)
+        self.start(transport)
+
+    def start(self, transport: asyncio.BaseTransport) -> None:
         self._http.connection_made(transport)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return READ_BUFFER[:BUFFER_BYTES]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(READ_BUFFER[:nbytes]))
 
     def data_received(self, data: bytes) -> None:
         if self.closing:
@@ -144,31 +146,3 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._http.resume_writing()
-
-
-class TlsConnection(SSLProtocol):
-    """asyncio's own TLS, which `create_server(ssl=)` would give large buffers and hide until its handshake is over."""
-
-    max_size = BUFFER_BYTES
-
-    def __init__(self, connection: Connection, context: ssl.SSLContext) -> None:
-        super().__init__(asyncio.get_running_loop(), connection, context, cast(Any, None), server_side=True)
-        self._connection = connection
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._connection.accepted(transport)
-        super().connection_made(transport)
-
-    def get_buffer(self, n: int) -> memoryview:
-        if self._connection.large:
-            self.max_size = SSLProtocol.max_size  # type: ignore[misc]
-        return super().get_buffer(n)
-
-    def buffer_updated(self, nbytes: int) -> None:
-        if self._connection.due == math.inf:  # nothing has come through TLS yet
-            self._connection.connections.hold(self._connection, nbytes)
-        super().buffer_updated(nbytes)
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        self._connection.connections.remove(self._connection)
-        super().connection_lost(exc)

@@ -81,7 +81,6 @@ def run(program: str, serve: Callable[[Lifetime], Awaitable[None]], *, verbose: 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 8192)), hard))
     # Each routed pod is logged. The logging HOWTO's switches keep a record from gathering what the format leaves out.
-    logging._srcfile = None
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger(__package__).setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -15,10 +15,11 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from linstor_scheduler.bounded_json import SHORT_BYTES, Fields, Selector, parsed_size
-from linstor_scheduler.connections import BUFFER_BYTES, Connection, Connections, TlsConnection
+from linstor_scheduler.connections import BUFFER_BYTES, Connection, Connections
 from linstor_scheduler.errors import BadRequest, CannotStart, TooLarge, describe
 from linstor_scheduler.flags import Address
 from linstor_scheduler.process import Lifetime
+from linstor_scheduler.tls_connection import TlsConnection
 
 log = logging.getLogger(__name__)
 
