@@ -38,7 +38,7 @@ ON_SIMULATED_NODES: Json = {
 
 @contextmanager
 def simulated_nodes(environment: Environment) -> Iterator[None]:
-    """The nodes, with the storage classes `replicated`, `local`, `late-binding` and `other-driver`."""
+    """The nodes, with the classes of the fixture `storage/classes`."""
     environment.simulates(_SIMULATED)
     holder = Sandbox(environment.api, environment.run_id)
     try:
@@ -67,9 +67,9 @@ class Storage:
 
         eventually("the default class to take effect", in_force, in_a_row=3)
 
-    def claim(self, name: str, storage_class: str | None) -> Json:
+    def claim(self, name: str, storage_class: str | None, size: str = "1Gi") -> Json:
         """An unbound claim. With no class, the API server gives it the default one."""
-        return self._sandbox.create(claim_of(name, storage_class))
+        return self._sandbox.create(claim_of(name, storage_class, size))
 
     def bound_claim(self, name: str, replicas: Mapping[str, Json], storage_class: str | None = "replicated") -> Json:
         self.claim(name, storage_class)
@@ -105,11 +105,40 @@ class Storage:
 
     def node_selected_for(self, claim_name: str) -> str:
         def selected() -> str:
-            node = dig(self._claim(claim_name), "metadata", "annotations", "volume.kubernetes.io/selected-node")
+            node = self._selected_node(claim_name)
             expect(node, "the scheduler has chosen no node")
-            return str(node)
+            return node
 
         return eventually(f"a node for claim {claim_name}", selected, timeout=20)
+
+    def place_new(self, claim_name: str) -> str:
+        """The node on which a pod's waiting claim is to get its volume."""
+        self.expect_decoy_by_default(self.pod("database"))
+        self.route(self.pod("database", claim_name))
+        return self.node_selected_for(claim_name)
+
+    def expect_no_volume_asked_for(self, pod: Json, claim_name: str, reason: str) -> None:
+        """A pod for which the scheduler has chosen a node stays pending too, until its volume is made."""
+
+        def tried() -> None:
+            expect(self._selected_node(claim_name) or self._was_tried(pod), "no scheduler has taken it")
+
+        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20)
+        node = self._selected_node(claim_name)
+        expect(not node, f"the volume was asked for on {node}, {reason}")
+
+    def is_told(self, pod: Json, kind: str, *words: str) -> bool:
+        """Whether the pod soon has an event of this type, Normal or Warning, with all these words."""
+
+        def told() -> None:
+            fields = f"involvedObject.uid={pod['metadata']['uid']},type={kind}"
+            messages = [it.get("message", "") for it in self._api.list("Event", self._sandbox.namespace, fields=fields)]
+            expect(any(all(word in message for word in words) for message in messages), "it has none")
+
+        with suppress(TimedOut):
+            eventually(f"an event of pod {name_of(pod)}", told, timeout=15)
+            return True
+        return False
 
     def pod(self, example: str, *claims: str) -> Json:
         """An example pod for the simulated nodes, with these claims."""
@@ -142,16 +171,16 @@ class Storage:
         found = self._api.find("Pod", name_of(pod), self._sandbox.namespace)
         return not found or "deletionTimestamp" in found["metadata"]
 
+    def wait_until_tried(self, pod: Json) -> None:
+        def tried() -> None:
+            expect(self._was_tried(pod), "no scheduler has taken it")
+
+        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20)
+
     def expect_refused(self, pod: Json, reason: str) -> None:
         """Fails unless the scheduler has tried the pod and left it pending."""
-
-        def tried() -> Json:
-            found = self._sandbox.refresh(pod)
-            conditions = dig(found, "status", "conditions", default=[])
-            expect(any(it["type"] == "PodScheduled" for it in conditions), "no scheduler has taken it")
-            return found
-
-        node = dig(eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20), "spec", "nodeName")
+        self.wait_until_tried(pod)
+        node = dig(self._sandbox.refresh(pod), "spec", "nodeName")
         expect(not node, f"the pod was bound to {node}, {reason}")
 
     def place(self, pod: Json) -> str:
@@ -210,6 +239,14 @@ class Storage:
             self._api.delete(self._sandbox.create(passing, manager=CONTROL_MANAGER))
         return self.node_of(name_of(pod))
 
+    def _was_tried(self, pod: Json) -> bool:
+        conditions = dig(self._sandbox.refresh(pod), "status", "conditions", default=[])
+        return any(it["type"] == "PodScheduled" for it in conditions)
+
+    def _selected_node(self, claim_name: str) -> str:
+        annotations = dig(self._claim(claim_name), "metadata", "annotations", default={})
+        return str(annotations.get("volume.kubernetes.io/selected-node", ""))
+
     def _claim(self, name: str) -> Json:
         claim = self._api.find("PersistentVolumeClaim", name, self._sandbox.namespace) or {}
         expect(claim, "it does not exist")
@@ -229,8 +266,8 @@ def only_on(pod: Json, *nodes: str) -> Json:
     return merge_values(pod, {"spec": {"affinity": affinity}})
 
 
-def claim_of(name: str, storage_class: str | None) -> Json:
-    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+def claim_of(name: str, storage_class: str | None, size: str = "1Gi") -> Json:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
     claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}}
     return claim | {"spec": spec | {"storageClassName": storage_class}}
 

@@ -32,8 +32,8 @@ class Linstor:
         self._state: Json = {}
 
     def reset(self) -> None:
-        """Every real node online, no resource, no fault."""
-        self._state = {"nodes": dict.fromkeys(self._real_nodes, "ONLINE"), "resources": {}, "fault": None}
+        """Every real node online, with one large pool. No resource, no fault."""
+        self._state = {"nodes": dict.fromkeys(self._real_nodes, "ONLINE"), "resources": {}, "pools": {}}
         self._send()
 
     def set_nodes(self, statuses: Mapping[str, str]) -> None:
@@ -47,6 +47,12 @@ class Linstor:
 
     def set_replicas(self, resource: str, by_node: Mapping[str, Json]) -> None:
         self._state["resources"][resource] = dict(by_node)
+        self._send()
+
+    def set_pools(self, by_node: Mapping[str, Mapping[str, int]]) -> None:
+        """These nodes' thick pools, each with its free GiB. A node with none is diskless."""
+        for node, pools in by_node.items():
+            self._state["pools"][node] = {name: {"free_gib": gib} for name, gib in pools.items()}
         self._send()
 
     @contextmanager

@@ -5,15 +5,17 @@ from podconform import (
     Capability,
     Environment,
     Feature,
+    Findings,
     Inconclusive,
     Outages,
     Release,
     merge_values,
+    name_of,
     requires,
     runs_after,
 )
 from podconform.linstor.claims import Claims
-from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, Storage
+from podconform.linstor.provisioner import DATA_NODES, DECOY, NODE_A, NODE_C, Storage
 from podconform.linstor.simulator import UP_TO_DATE
 
 WITHIN_SECONDS = 15
@@ -79,15 +81,45 @@ def test_scheduled_without_extender(environment: Environment, storage: Storage, 
 def test_offline_node_avoided_with_slow_resources(storage: Storage) -> None:
     """While only LINSTOR's view of resources is slow, a pod MUST NOT be bound to a node that it lists as offline."""
     storage.linstor.set_nodes({DECOY: "OFFLINE"})
+    storage.linstor.flag_node(NODE_C, "EVACUATE")  # only the view tells whether the pod may go there
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
     storage.schedule_one("data", "with LINSTOR up", timeout=60)
-    needs_both_calls = merge_values(storage.pod("database", "data"), LOCAL_ONLY)
 
     with storage.linstor.failing("slow", "/v1/view/resources"):
-        node = storage.place(needs_both_calls)
+        node = storage.place(storage.pod("database", "data"))
     storage.schedule_one("data", "with LINSTOR up again", timeout=WITHIN_SECONDS)
 
     assert node in DATA_NODES, f"the pod was bound to {node}, where LINSTOR is offline"
+
+
+@runs_after("availability/scheduled-without-linstor")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_local_only_waits_for_linstor(storage: Storage) -> None:
+    """A pod with `preferLocalNodeOnly` MUST be bound only to its data, even if it has to wait for a slow LINSTOR."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+
+    with storage.linstor.failing("slow", "/v1/view/resources"):
+        pod = storage.route(merge_values(storage.pod("database", "data"), LOCAL_ONLY))
+        storage.wait_until_tried(pod)
+    node = storage.node_of(name_of(pod), timeout=45)
+
+    assert node == NODE_A, f"the pod was bound to {node}, and its data is on {NODE_A}"
+
+
+@runs_after("availability/scheduled-without-linstor")
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_blind_placement_reported(storage: Storage, findings: Findings) -> None:
+    """A pod that is placed while LINSTOR answers only errors SHOULD get a Warning event that says so."""
+    storage.bound_claim("data", {NODE_A: UP_TO_DATE})
+    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+
+    with storage.linstor.failing("errors"):
+        pod = storage.route(storage.pod("database", "data"))
+        storage.node_of(name_of(pod))
+
+    if not storage.is_told(pod, "Warning", "LINSTOR"):
+        findings.warn("the pod was placed with no answer from LINSTOR, and has no Warning event about it")
 
 
 @runs_after("availability/scheduled-without-linstor")

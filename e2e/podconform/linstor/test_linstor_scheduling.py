@@ -5,6 +5,7 @@ from podconform import (
     Capability,
     Examples,
     Feature,
+    Findings,
     consistently,
     merge_values,
     name_of,
@@ -86,6 +87,54 @@ def test_wait_for_first_consumer(storage: Storage) -> None:
     node = storage.node_of(name_of(pod))
 
     assert node == selected, misplaced(node, selected)
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_new_volume_needs_its_pool(storage: Storage) -> None:
+    """A new volume that allows no remote access MUST be asked for only on a node that has its class's pool."""
+    storage.linstor.set_pools({NODE_B: {"fast": 100}})
+    storage.claim("data", "late-binding-local")
+    storage.claim("stranded", "late-binding-local")
+
+    selected = storage.place_new("data")
+    assert selected == NODE_B, f"the volume was asked for on {selected}, and only {NODE_B} has its pool"
+
+    pod = storage.route(only_on(with_overlay(storage.pod("database", "stranded"), {}), NODE_A, DECOY))
+    storage.expect_no_volume_asked_for(pod, "stranded", "which lacks its pool")
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_new_volume_needs_room(storage: Storage) -> None:
+    """A new volume that fits on only one node MUST be asked for there."""
+    storage.linstor.set_pools({node: {"pool": 2000 if node == NODE_C else 900} for node in (*DATA_NODES, DECOY)})
+    storage.claim("data", "late-binding", "1000Gi")
+
+    selected = storage.place_new("data")
+
+    assert selected == NODE_C, f"the volume was asked for on {selected}, and only {NODE_C} has room for it"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_new_volume_prefers_storage_nodes(storage: Storage) -> None:
+    """A new volume MUST be asked for on a node with storage rather than on a diskless one."""
+    storage.linstor.set_pools({DECOY: {}})
+    storage.claim("data", "late-binding")
+
+    selected = storage.place_new("data")
+
+    assert selected in DATA_NODES, f"the volume was asked for on {selected}, which is diskless"
+
+
+@requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
+def test_placement_explained(storage: Storage, findings: Findings) -> None:
+    """A pod that is placed away from its data SHOULD get an event that names its claim and the node with the data."""
+    storage.bound_claim("far-away", {NODE_A: UP_TO_DATE})
+
+    pod = storage.route(only_on(storage.pod("database", "far-away"), NODE_B, DECOY))
+    storage.node_of(name_of(pod))
+
+    if not storage.is_told(pod, "Normal", "far-away", NODE_A):
+        findings.warn(f"no event of the pod says that its claim far-away is on {NODE_A}")
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)
