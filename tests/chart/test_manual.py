@@ -1,4 +1,4 @@
-"""The commands of docs/linstor-scheduler.md, with real helm and kubectl. Docker is a stand-in, and no pod runs."""
+"""The commands of linstor-scheduler's manual, with real helm and kubectl. Docker is a stand-in, and no pod runs."""
 
 import os
 import subprocess
@@ -20,8 +20,8 @@ IMAGE = "registry.example/linstor-scheduler:0.2.0"
 
 @pytest.fixture
 def follow(tmp_path):
-    def run(words, release):
-        example = shell_example("docs/linstor-scheduler.md", words)
+    def run(words, release, page="linstor-scheduler-migration"):
+        example = shell_example(f"docs/{page}.md", words)
         script = example.replace("RELEASE", release.name).replace("NAMESPACE", release.namespace)
         script = script.replace("helm test", "helm get hooks")  # the test's pod would need a node
         (tmp_path / "helm").symlink_to(tool("helm", release.helm))
@@ -42,7 +42,7 @@ def installed(release):
 def test_the_install_runs_the_image_that_it_pushed(plane, follow):
     release = Release("linstor-scheduler", "linstor-scheduler", kubeconfig=plane.layout.kubeconfig)
 
-    output = follow("helm install", release)
+    output = follow("helm install", release, "linstor-scheduler")
 
     assert f"docker push {IMAGE}\n" in output
     for program in "extender", "admission":
