@@ -4,7 +4,7 @@ import contextlib
 import json
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,10 +17,11 @@ from linstor_scheduler.extender.transport import MAX_REPLY_BYTES, MAX_REPLY_ENTR
 from tests.support.fake_api import FakeApi
 from tests.support.loopback import running, write_kubeconfig
 from tests.support.scheduler_servers import Extender
-from tests.support.storage_objects import bound_claim, node, pod
+from tests.support.storage_objects import bound_claim, claim, node, pod, storage_class
 
 CLAIMS, IDLE_CONNECTIONS, STALLED_CONNECTIONS, CALLERS = 10_000, 900, 100, 20
-ONLINE = {"name": "node-a", "connection_status": "ONLINE"}
+ONLINE = {"name": "node-a", "connection_status": "ONLINE", "storage_pool_name": "pool"}
+PENDING_PODS = 120  # of 10,000 nodes each, which is more than are remembered for their events
 
 
 class Controller(ThreadingHTTPServer):
@@ -49,21 +50,27 @@ class _Handler(BaseHTTPRequestHandler):
 def measure(folder: Path) -> Iterator[Figure]:
     controller = Controller(("127.0.0.1", 0), _Handler)
     claims = ["data", *(f"data-{number:036}" for number in range(CLAIMS))]
+    pending = [pod("data") for _ in range(PENDING_PODS)]
+    for number, each in enumerate(pending):
+        each["metadata"] |= {"name": f"pending-{number}", "uid": "uid"}
+    others = [node("node-a"), storage_class("late"), claim("new", "late"), *pending]
     with (
-        FakeApi([node("node-a"), *(item for name in claims for item in bound_claim(name))]) as api,
+        FakeApi([*others, *(item for name in claims for item in bound_claim(name))]) as api,
         running(controller) as port,
         Extender(folder, write_kubeconfig(folder, api.url), LS_CONTROLLERS=f"127.0.0.1:{port}") as extender,
         contextlib.ExitStack() as idle,
     ):
         extender.wait_until_ready()
         at_rest = _peak(extender)
+        controller.reply = _encode([ONLINE])
+        for each in pending:
+            extender.kept(each, ["node-a", *(f"node-{number}" for number in range(MAX_NODES - 1))])
         for _ in range(IDLE_CONNECTIONS):
             idle.enter_context(socket.create_connection(("127.0.0.1", extender.port)))
         unfinished = b"POST /filter HTTP/1.1\r\nHost: extender\r\nContent-Length: 250000\r\n\r\n" + b" " * 240_000
         for _ in range(STALLED_CONNECTIONS):
             idle.enter_context(socket.create_connection(("127.0.0.1", extender.port))).sendall(unfinished)
-        ordinary, large = _encode({"Pod": pod("data"), "NodeNames": ["node-a"]}), _large_requests()
-        controller.reply = _encode([ONLINE])
+        ordinary, large = _encode({"Pod": pod("data", "new"), "NodeNames": ["node-a"]}), _large_requests()
         waits = _waits_beside(extender, [large[0]] * CALLERS) + _waits_beside(extender, large * 2)
         for controller.reply in _large_replies():
             waits += _waits_beside(extender, [("/prioritize", ordinary)] * CALLERS + large[:2])
@@ -101,8 +108,8 @@ def _large_requests() -> list[tuple[str, bytes]]:
 
 
 def _large_replies() -> list[bytes | None]:
-    def filled(entry: Callable[[int], object]) -> bytes:
-        return _encode([ONLINE, *map(entry, range(MAX_REPLY_ENTRIES - 1))])
+    def filled(entry: Callable[[int], Mapping[str, object]]) -> bytes:
+        return _encode([ONLINE, *({"storage_pool_name": "pool", **entry(n)} for n in range(MAX_REPLY_ENTRIES - 1))])
 
     return [
         None,
