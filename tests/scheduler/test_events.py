@@ -34,14 +34,16 @@ def explained(locality_off=False, **found):
     verdicts = Verdicts(["here", "kept", "offline"], {"offline": "node(s) are OFFLINE in LINSTOR"})
     volumes = [PodVolume(name, VolumeId(name) if copies else None) for name, copies in found.items()]
     known = {VolumeId(name): copies for name, copies in found.items() if isinstance(copies, Copies)}
-    return explain("here", volumes, Decision(verdicts, known, locality_off=locality_off), SATELLITES, NODES)
+    return explain(
+        "here", volumes, Decision(verdicts, known, locality_off=locality_off, new=frozenset({"new"})), SATELLITES, NODES
+    )
 
 
 @pytest.mark.parametrize(
     ("found", "locality", "words"),
     [
         ({"a": on("here", "kept")}, "local", "Placed on here. Local: a."),
-        ({"a": on("here"), "b": on("kept")}, "partly-local", "Local: a. Not local: b (on kept). No node holds more"),
+        ({"a": on("here"), "b": on("kept")}, "partly-local", "Local: a. Not local: b (on kept). No node held more"),
         ({"a": on("full")}, "remote", "Not local: a (on full). full was ruled out by kube-scheduler"),
         ({"a": on("long")}, "remote", "long.example was ruled out by kube-scheduler"),
         ({"a": on("outside")}, "remote", "outside is no Kubernetes node."),
@@ -49,6 +51,8 @@ def explained(locality_off=False, **found):
         ({"a": on("full", outdated=["kept"])}, "remote", "the like). kept has a replica that is not up to date."),
         ({"a": on("kept"), "locality_off": True}, "remote", "kept was not preferred, as the pod disables"),
         ({"a": on("here"), "b": None}, "unknown", "Local: a. No volume yet: b."),
+        ({"a": on("full"), "new": on("here")}, "partly-local", "Local: new. Not local: a (on full). full was ruled"),
+        ({"new": on("kept")}, "remote", "Not local: new (on kept). Made after the node was chosen: new."),
         ({"a": "unanswered"}, "unknown", "LINSTOR did not say where: a."),
         (dict.fromkeys("abcde", on("here")), "local", "Local: a, b, c and 2 more."),
     ],

@@ -40,11 +40,12 @@ class Decision:
     copies: dict[VolumeId, Copies] = field(default_factory=dict)
     failure: str = ""  # what it had to do without
     locality_off: bool = False
+    new: frozenset[str] = frozenset()  # the claims that had no volume yet
 
     @property
     def size(self) -> int:
         """About the most bytes that it holds."""
-        names = sum(1 + sum(map(len, copies)) for copies in self.copies.values())
+        names = len(self.new) + sum(1 + sum(map(len, copies)) for copies in self.copies.values())
         return 2000 + self.verdicts.size + 400 * names
 
 
@@ -77,9 +78,12 @@ def explain(
         "LINSTOR did not say where": [it.name for it in volumes if it.id and it.id not in decision.copies],
     }
     sentences = [f"Placed on {node}", *(f"{title}: {_some(names)}" for title, names in lists.items() if names)]
-    if remote:
-        better = _better_nodes(here, list(known.values()), decision, satellites, nodes)
-        sentences += better or ["No node holds more of its volumes"]
+    # A volume that was made since had no say in the choice.
+    earlier = [copies for name, copies in known.items() if name not in decision.new]
+    if any(here not in copies.holders for copies in earlier):
+        sentences += _better_nodes(here, earlier, decision, satellites, nodes) or ["No node held more of its data"]
+    if made_elsewhere := [name for name in known if name in decision.new and name not in local]:
+        sentences.append(f"Made after the node was chosen: {_some(made_elsewhere)}")
     if local:
         locality = "partly-local" if remote else "local" if len(local) == len(volumes) else "unknown"
     else:

@@ -15,7 +15,7 @@ from linstor_scheduler.extender.events import PlacedPods
 from linstor_scheduler.extender.explanation import MAX_FAILURE_LENGTH, Decision, Verdicts
 from linstor_scheduler.extender.facts import Facts
 from linstor_scheduler.extender.linstor import Linstor
-from linstor_scheduler.extender.nodes import Node
+from linstor_scheduler.extender.nodes import MAX_NAME_LENGTH, Node
 from linstor_scheduler.extender.protocol import Preemption, Question
 from linstor_scheduler.extender.requeue import RefusedPods
 from linstor_scheduler.extender.volumes import PodVolume, linstor_volumes, provisioned
@@ -126,7 +126,8 @@ class Extender:
             return
         locality_off = placement.asks_for(question.pod, placement.NO_LOCALITY)
         decision = self.placed.take(question.pod_name, question.uid)
-        decision = decision or Decision(Verdicts(question.names, rejected), locality_off=locality_off)
+        new = frozenset(volume.name[:MAX_NAME_LENGTH] for volume in volumes if not volume.id)
+        decision = decision or Decision(Verdicts(question.names, rejected), locality_off=locality_off, new=new)
         decision.copies.update(zip(provisioned(volumes), known.copies or [], strict=False))
         decision.failure = decision.failure or "; ".join(known.failures)[:MAX_FAILURE_LENGTH]
         self.placed.satellites = known.satellites or self.placed.satellites
