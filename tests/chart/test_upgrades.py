@@ -109,7 +109,7 @@ def test_an_older_charts_defaults_can_be_reused(release, tmp_path):
     release.run("upgrade", release.name, str(CHART), "--reuse-values")
     assert "http://first:3370" in release.run("get", "manifest", release.name)
 
-    reused = release.upgrade(HELM_TLS, "--reuse-values")
+    reused = release.upgrade(HELM_TLS | {"extender": {"image": {"tag": "new"}}}, "--reuse-values")
     assert reused.container("linstor-scheduler-admission") == release.upgrade(
         {}, "--reset-then-reuse-values"
     ).container("linstor-scheduler-admission")

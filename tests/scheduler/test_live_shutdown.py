@@ -12,7 +12,7 @@ import pytest
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.sandbox import Sandbox
 from podconform.linstor.simulator import DRIVER
-from support.live_checks import plane
+from support.live_chart import plane
 from support.loopback import running
 from support.scheduler_servers import Webhook
 
