@@ -21,7 +21,7 @@ from podconform_fixtures.faults.cases import TARGETS, load_cases
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PUBLIC = ROOT / "docs/public-webhooks.md"  # its target files need those projects' checkouts
-CHANGELOG = ROOT / "e2e/podconform/CHANGELOG.md"
+CHANGELOG = ROOT / "CHANGELOG.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", CHANGELOG, *sorted((ROOT / "docs").glob("*.md"))]
 TOKENS = {page: MarkdownIt().enable("table").parse(page.read_text()) for page in PAGES}
 SCHEMA = json.loads(schema_text())
