@@ -40,6 +40,17 @@ def test_the_report_names_its_target_its_tools_and_what_was_simulated(out):
     assert all(name in " ".join(run["simulated"]) for name in ("node", "LINSTOR", "cert-manager"))
 
 
+def test_every_form_of_the_report_has_the_ledger(out):
+    [run] = json.loads((out / "conformance.json").read_text())["runs"]
+
+    [line] = run["mutators"]
+    assert (line["name"], line["failed"], line["denied"]) == ("linstor-scheduler-admission.linbit.com", 0, 0)
+    assert line["answered"] > line["changed"] > 100
+    assert line["fields"] > 500
+    for name in ("report.html", "summary.md", "junit.xml"):
+        assert f"{line['answered']} calls answered" in (out / name).read_text()
+
+
 def test_junit_and_allure_have_one_case_for_each_check(out):
     cases = ElementTree.parse(out / "junit.xml").findall(".//testcase")
     results = [json.loads(path.read_text()) for path in out.glob("allure-results/*-result.json")]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import secrets
 import socket
 from contextlib import ExitStack
@@ -16,7 +17,7 @@ from podconform.deploy.sandbox import Sandbox
 from podconform.kube.api import Api, ApiError
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
 from podconform_fixtures.webhooks.correct import TRIGGER
-from podconform_fixtures.webhooks.patches import add, answer
+from podconform_fixtures.webhooks.patches import add, answer, denial
 from support import canaries
 from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role, live_cluster
 from support.probed_webhooks import served
@@ -109,6 +110,15 @@ def test_it_finds_the_namespace_and_names_the_webhook_beside_an_injector(audit, 
     assert "spec.initContainers[sample-init].restartPolicy" in out
     assert "looks like Kubernetes 1.25" in out
     assert "passed   sidecar-injector.example.com" in out
+
+
+def test_a_webhook_that_crashes_on_every_pod_fails_and_is_in_the_ledger(audit, webhooks):
+    webhooks.add(lambda request: denial(request, "'spec'", code=500), name="crashes")
+
+    code, out = audit("--namespace", "default")
+
+    assert (code, "FAILED   crashes.example.com" in out) == (1, True), out
+    assert re.search(r"crashes.example.com: 0 calls answered, [1-9]\d* failed", out), out
 
 
 def test_webhooks_that_always_act_together_are_both_candidates(audit, webhooks):
@@ -225,9 +235,9 @@ def test_no_pass_for_a_webhook_that_fails_open_or_is_never_called_or_never_acts(
     code, out = audit("--namespace", "default")
 
     assert (code, "passed" in out) == (2, False), out
-    assert "typed-1-25): It MUST NOT lose a pod's fields.\n  it failed open" in out
-    assert "typed-1-30): It MUST NOT lose a pod's fields.\n  its conditions let too few" in out
-    assert "typed-1-25-when-mutating): It MUST NOT lose a pod's fields.\n  it changed no pod" in out
+    assert "typed-1-25): It MUST NOT lose a pod's fields, or crash on one.\n  it failed open" in out
+    assert "typed-1-30): It MUST NOT lose a pod's fields, or crash on one.\n  its conditions let too few" in out
+    assert "typed-1-25-when-mutating): It MUST NOT lose a pod's fields, or crash on one.\n  it changed no pod" in out
 
 
 def test_pod_security_and_a_quota_are_no_damage(cluster, audit, webhooks):

@@ -10,6 +10,7 @@ from podconform.cli import main
 from podconform.commands.gate import gate
 from podconform.common.catalogue import Check
 from podconform.common.errors import CannotTell
+from podconform.common.mutators import Mutator
 from podconform.common.redaction import register_secret
 from podconform.common.versions import versions_of
 from podconform.reporting import stored
@@ -326,3 +327,11 @@ def test_a_stored_schema_1_report_is_still_understood(judge):
     assert judge(paths=paths, require="1.29,1.34", allow_embedded=True)[0] == 0
     assert judge(paths=paths, require="1.34")[0] == 0
     assert judge(paths=paths, require="1.29,1.34")[0] == 2
+
+
+def test_a_failed_call_in_the_ledger_closes_the_gate(judge):
+    assert judge(document(mutators=[Mutator("it", answered=9)]))[0] == 0
+
+    code, out = judge(document(mutators=[Mutator("it", answered=9, failed=1)]) | {"verdict": "conformant"})
+
+    assert (code, "calls failed outside any check: 1 to it" in out) == (2, True), out

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from podconform.common.errors import Unsupported
+from podconform.common.mutators import Mutator
 from podconform.deploy.ledger import Ledger
 from podconform.plugin.proof import _every_call_counted
-from podconform.review.hooks import Mutator
 
 PREFIX, OF_IT = "apiserver_admission_webhook_", 'name="it",operation="CREATE",type="admit"'
 

@@ -1,5 +1,6 @@
 import pytest
 
+from podconform.common.mutators import Mutator
 from podconform.reporting.verdict import exit_code, verdict
 from support.reports import check, report, run
 
@@ -17,6 +18,8 @@ CASES = {
     "failed": ([run(PASSED), run(PASSED, FAILED)], "not-conformant", 1),
     "failed and deselected": ([run(FAILED, not_run("deselected"))], "not-conformant", 1),
     "failed beside an error": ([run(FAILED), run(error="no etcd")], "not-conformant", 1),
+    "a call failed between checks": ([run(PASSED, mutators=[Mutator("it", 99, failed=1)])], "incomplete", 2),
+    "a call failed in a check": ([run(FAILED, mutators=[Mutator("it", 99, failed=1)])], "not-conformant", 1),
     "no run": ([], "incomplete", 2),
     "no check": ([run()], "incomplete", 2),
     "all deselected": ([run(not_run("deselected"))], "incomplete", 2),

@@ -1,6 +1,7 @@
 """Small reports for the tests of the verdict, the gate and the report files."""
 
 from podconform.common.errors import NotRunCause
+from podconform.common.mutators import Mutator
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
 
 
@@ -26,5 +27,8 @@ def report_saying(text):
         check("a/not-run", "not-run", "provider", **said),
         CheckResult(text, text, Outcome.FAILED),
     ]
-    runs = [run(*checks, simulated=[text], tools={text: text}), run(kubernetes=text, provider=text, error=text)]
+    runs = [
+        run(*checks, simulated=[text], tools={text: text}, mutators=[Mutator(text)]),
+        run(kubernetes=text, provider=text, error=text),
+    ]
     return Report(TargetIdentity(text, text, text), text, runs)

@@ -15,6 +15,7 @@ from urllib.parse import quote
 from podconform.audit.observer import ENOUGH, Observer, Scenario
 from podconform.audit.verdicts import Observation
 from podconform.common.errors import CannotTell
+from podconform.common.mutators import Mutator
 from podconform.common.objects import Json, dig
 from podconform.common.waiting import scaled
 from podconform.engine.fields import FieldCoverage
@@ -200,7 +201,9 @@ class DirectObserver:
             self._remarks.append(f"{hook.name} refused too many of the direct calls, for {scenario.title}.")
             return None
         mutated = FieldCoverage(sender.fields, filter(is_mutated, results)).share >= ENOUGH
-        return Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, losses)
+        sent = len(FieldCoverage(sender.fields, results).coverage.sent)
+        line = Mutator(hook.name, answered=len(results), changed=sum(map(is_mutated, results)), fields=sent)
+        return Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, losses, ledger=[line])
 
     def _call(self, scenario: Scenario, hook: Hook, pod: Json) -> Json:
         """Raises ApiError for a pod that it refuses."""

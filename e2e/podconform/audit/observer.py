@@ -10,13 +10,14 @@ from typing import Any
 from podconform.audit.damage import LossFinder
 from podconform.audit.pods import NAME, PLAIN_POD, BuiltInPlugins, by_webhooks, within_policy
 from podconform.audit.verdicts import Observation, names
+from podconform.common.mutators import Mutator
 from podconform.common.objects import Json, merge_values
 from podconform.common.text import abridged
 from podconform.engine.fields import ClusterFields, FieldCoverage, Fields, too_few_fields
 from podconform.engine.result import AdmissionResult, Findings
 from podconform.engine.senders import ApiSender, Sender
 from podconform.engine.sweep import FieldSweep, Refusals, with_other_values
-from podconform.engine.trial import Fate, Trial, Trials, is_about_the_pod, judge, trial
+from podconform.engine.trial import Fate, Trial, Trials, fate_of, is_about_the_pod, judge, trial
 from podconform.kube.api import Api, ApiError, Denial
 from podconform.kube.calls import Calls, parse_calls, read_metrics
 from podconform.pods.changes import Kind
@@ -133,6 +134,11 @@ class Observer:
         try:
             return self._observe(scenario, sender, self._send_first(scenario, sender, met))
         except ApiError as error:
+            if isinstance(error, Denial) and self._named_in(str(error)):
+                seen = Observation(scenario.title, gaps=dict.fromkeys(met, f"for {scenario.title}: {error}"))
+                self._judge_refusal(Trial(scenario.title, fate_of(error, self._denies), str(error), error=error), seen)
+                if seen.crashes:
+                    return seen
             if not is_about_the_pod(error):  # asking again would only take as long again
                 self._hanging[frozenset(self._named_in(str(error))) or met] = str(error)
             raise Skipped(str(error)) from None
@@ -172,6 +178,11 @@ class Observer:
         seen.losses = [loss for r in results for loss in self.finder.losses(sender, r, scenario.pod)]
         seen.mutated = FieldCoverage(self._fields, filter(is_mutated, results)).share >= ENOUGH
         coverage = FieldCoverage(self._fields, results)
+        alone = sum(map(is_mutated, results)) if len(seen.called) == 1 else 0
+        for hook in seen.answered:
+            seen.ledger.append(
+                Mutator(hook.name, answered=len(results), changed=alone, fields=len(coverage.coverage.sent))
+            )
         if shortfall := too_few_fields(coverage.share, coverage, ENOUGH):
             seen.gaps |= dict.fromkeys(seen.answered, f"in {namespace}, {shortfall}")
             seen.answered = frozenset()
@@ -193,6 +204,8 @@ class Observer:
         # Where fields are lost, that explains why others make a pod invalid.
         for hook in self._named_in(refusal.reason) or (() if seen.losses else seen.called):
             failure = judge(Trials([refusal]), findings, hook.name)
+            if refusal.fate != Fate.REFUSED:
+                seen.ledger.append(Mutator(hook.name, **{"failed" if refusal.fate == Fate.UNANSWERED else "denied": 1}))
             if failure and refusal.fate == Fate.UNANSWERED and isinstance(refusal.error, Denial):
                 seen.crashes.setdefault(hook, failure)
             elif doubt := failure or "".join(findings.doubts[-1:]):
@@ -213,6 +226,7 @@ class Observer:
             namesakes = sum(other.name == hook.name for other in possible)  # the metrics lump them together
             if calls and calls[hook].failed_open:
                 seen.doubts[hook] = f"it failed open, so pods bypass it: {calls[hook]}"
+                seen.ledger.append(Mutator(hook.name, failed=calls[hook].failed_open))
             elif (hook in certain and not hook.fails_open) or (
                 calls and calls[hook].answered >= namesakes * len(results)
             ):

@@ -9,12 +9,13 @@ from podconform.audit.observer import Observer, Scenario, Skipped, TemplateContr
 from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage
 from podconform.audit.verdicts import Observation, Summary, judge
 from podconform.common.errors import CannotTell
+from podconform.common.mutators import Mutator, summed
 from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
 from podconform.common.text import abridged
 from podconform.deploy.subject import Registered
 from podconform.engine.practices import review_rule, review_webhook
 from podconform.kube.api import Api, ApiError
-from podconform.review.hooks import Hook, Namespace, namespace_groups, sees_new_pods, variants
+from podconform.review.hooks import Hook, Namespace, is_mutator, namespace_groups, sees_new_pods, variants
 from podconform.review.practices import Rule
 
 MAX_SCENARIOS = 60
@@ -136,7 +137,9 @@ class Audit:
                 notes.append(f"The cluster gates off {', '.join(coverage.gated_off)}.")
         if not (self._hooks or self._elsewhere or self._doubts):
             notes.append("No mutating webhook asks for new pods.")
-        return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts)
+        listed = [Mutator(hook.name) for hook in self._all if is_mutator(hook.entry)]
+        ledger = summed([*listed, *(line for seen in self._observations for line in seen.ledger)])
+        return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts, ledger)
 
     def _list_hooks(self) -> list[Hook]:
         try:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from podconform.common.mutators import Mutator
 from podconform.common.text import one_line
 from podconform.pods.advice import brief_advice
 from podconform.pods.changes import Change, explain
@@ -29,6 +30,7 @@ class Observation:
     crashes: dict[Hook, str] = field(default_factory=dict)
     doubts: dict[Hook, str] = field(default_factory=dict)  # each rules a pass out
     gaps: dict[Hook, str] = field(default_factory=dict)  # why this proves nothing of a webhook; another may
+    ledger: list[Mutator] = field(default_factory=list)
 
 
 @dataclass
@@ -110,6 +112,7 @@ class Summary:
     elsewhere: list[Hook] = field(default_factory=list)  # those that do not serve the namespace that was named
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # why there can be no pass, beside the webhooks' own reasons
+    mutators: list[Mutator] = field(default_factory=list)
 
     def results(self) -> list[CheckResult]:
         results = [_damaged(damage) for damage in self.verdicts.damage if damage.candidates]

@@ -29,11 +29,13 @@ def audit(options: Namespace) -> int:
     try:
         kubernetes = str(api.request("GET", "/version", timeout=Timeout.CALL).json().get("gitVersion", ""))
         if options.running:
-            results = RunningAudit(api, owns).run(namespace)
+            results, mutators = RunningAudit(api, owns).run(namespace), []
         else:
             with closing(Routes(api)) as routes:
                 found = Audit(api, namespace, api.namespace, owns, routes if options.direct else None, options.denies)
-                results = found.run(named).results()
+                summary = found.run(named)
+            results, mutators = summary.results(), summary.mutators
     except ApiError as error:
         raise CannotTell(f"cannot audit the cluster of {kubeconfig}: {error}") from None
-    return announce(report_of("audit", results, context or kubeconfig.name, kubernetes), options.out, options.strict)
+    report = report_of("audit", results, mutators, context or kubeconfig.name, kubernetes)
+    return announce(report, options.out, options.strict)

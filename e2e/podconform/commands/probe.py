@@ -39,7 +39,8 @@ def probe(options: Namespace) -> int:
     if options.k8s is None:
         findings = endpoint.probed.findings if options.no_validate else _validated(endpoint)
         findings.notes.append(_NOT_TESTED)
-        return announce(report_of("probe", findings.results(url), url), options.out, options.strict)
+        report = report_of("probe", findings.results(url), findings.mutators.values(), url)
+        return announce(report, options.out, options.strict)
 
     from podconform.commands.probe_k8s import probe_behind_api_server  # pytest is slow to import
 

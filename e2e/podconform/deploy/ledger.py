@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from podconform.common.mutators import Mutator
 from podconform.common.objects import Json
 from podconform.kube.calls import Calls
 from podconform.pods.schema import FieldPath, builtin_schema
-from podconform.review.hooks import Mutator, is_mutator
+from podconform.review.hooks import is_mutator
 
 
 class Ledger:

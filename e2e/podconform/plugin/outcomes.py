@@ -17,6 +17,7 @@ from podconform.engine.result import Findings
 from podconform.plugin import allure_results
 from podconform.plugin.collection import id_of, version_of
 from podconform.plugin.fixtures import ENVIRONMENTS
+from podconform.plugin.needs import needs_of
 from podconform.plugin.plan import PLAN
 from podconform.plugin.recorder import RESULT, RUN
 from podconform.reporting.report import CheckResult, Outcome
@@ -35,8 +36,7 @@ class _WaivedDamage(AssertionError):
 
 @pytest.hookimpl(tryfirst=True)  # before any fixture, so that no cluster starts for a check that cannot run
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    needs = [need for marker in item.iter_markers("requires") for need in marker.args]
-    item.config.stash[PLAN].ensure_met(needs, version_of(item))
+    item.config.stash[PLAN].ensure_met(needs_of(item), version_of(item))
     function = getattr(item, "function", None)
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise Inconclusive("a check cannot be `async`")
@@ -100,6 +100,7 @@ def pytest_runtest_makereport(
             "tools": environment.cluster.tools,
             "simulated": environment.cluster.simulated,
             "warnings": redacted(environment.warnings),
+            "ledgers": {environment.run_id: list(map(dataclasses.asdict, environment.ledger.mutators.values()))},
         }
 
     if error or call.when == "call":

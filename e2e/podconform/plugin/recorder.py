@@ -14,6 +14,8 @@ from rich.console import Console
 from podconform.cluster.base import Capability
 from podconform.common.catalogue import catalogue, names_of
 from podconform.common.errors import NotRunCause
+from podconform.common.mutators import Mutator, summed
+from podconform.common.objects import Json
 from podconform.plugin.collection import COLLECTED, WORKER_OUTPUT, Collected
 from podconform.plugin.plan import Plan
 from podconform.reporting.files import write_reports
@@ -41,6 +43,7 @@ class Recorder:
         self._waivers = plan.target.waivers
         self._has_own_checks = bool(plan.target.checks)
         self._results: dict[tuple[str, str], CheckResult] = {}
+        self._ledgers: dict[str, dict[str, list[Json]]] = {version: {} for version in self._runs}  # one for each lane
         self._progress: list[str] = []
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -76,6 +79,7 @@ class Recorder:
         run.simulated = list(dict.fromkeys([*run.simulated, *facts.get("simulated", [])]))
         run.warnings = list(dict.fromkeys([*run.warnings, *facts.get("warnings", [])]))
         run.error = run.error or facts.get("error", "")
+        self._ledgers[facts["version"]] |= facts.get("ledgers", {})
         if data := getattr(report, RESULT, None):
             cause = data["cause"] and NotRunCause(data["cause"])
             result = CheckResult(**data | {"outcome": Outcome(data["outcome"]), "cause": cause})
@@ -96,6 +100,7 @@ class Recorder:
         finally:
             for version, run in self._runs.items():
                 run.checks = self._checks_of(version)
+                run.mutators = summed(Mutator(**line) for lane in self._ledgers[version].values() for line in lane)
             for run in self._runs.values():
                 run.warnings = [*run.warnings, *unneeded(self._waivers, self._report.results)]
             if self._has_own_checks and not self._collected:

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from podconform.common.errors import NotRunCause
+from podconform.common.mutators import Mutator
 from podconform.common.redaction import redacted
 from podconform.common.text import one_line
 from podconform.reporting.github import annotate_report
@@ -28,15 +29,18 @@ def result_of(check_id: str, requirement: str, failure: str = "", doubt: str = "
     return result
 
 
-def report_of(command: str, results: list[CheckResult], target: str = "", kubernetes: str = "") -> Report:
-    return Report(TargetIdentity(target, ""), version("podconform"), [Run(kubernetes, command, results)])
+def report_of(
+    command: str, results: list[CheckResult], mutators: Iterable[Mutator] = (), target: str = "", kubernetes: str = ""
+) -> Report:
+    run = Run(kubernetes, command, results, mutators=list(mutators))
+    return Report(TargetIdentity(target, ""), version("podconform"), [run])
 
 
-def exit_code_of(results: list[CheckResult]) -> int:
-    return exit_code(Report(TargetIdentity("", ""), "", [Run("", "", results)]))
+def exit_code_of(results: list[CheckResult], mutators: Sequence[Mutator] = ()) -> int:
+    return exit_code(Report(TargetIdentity("", ""), "", [Run("", "", results, mutators=list(mutators))]))
 
 
-def checklist(results: list[CheckResult]) -> list[str]:
+def checklist(results: list[CheckResult], mutators: Sequence[Mutator] = ()) -> list[str]:
     """What many checks share, such as one reason for being inconclusive, is said once, at the end."""
     lines: list[str] = []
     shared = [text for result in results for text in _details(result)]
@@ -46,7 +50,13 @@ def checklist(results: list[CheckResult]) -> list[str]:
         lines.append(f"{word:8} {one_line(result.id.partition('/')[2])}: {result.requirement}")
         lines += [f"  {line}" for text in _details(result) if text not in shared for line in text.split("\n")]
     lines += ["", *"\n".join(shared).split("\n")] if shared else []
-    return [*lines, "", f"Verdict: {_VERDICTS[exit_code_of(results)]}{gaps_of(results)}."]
+    lines += ["", "Mutators", *(f"  {one_line(str(mutator), 1000)}" for mutator in mutators)] if mutators else []
+    left_out = [result.message for result in results if result.deselected]
+    return [
+        *lines,
+        "",
+        " ".join([f"Verdict: {_VERDICTS[exit_code_of(results, mutators)]}{gaps_of(results)}.", *left_out]),
+    ]
 
 
 def write_all_reports(report: Report, out: Path) -> None:
@@ -86,6 +96,7 @@ def announce(report: Report, out: Path | None, strict: bool = False) -> int:
     if out:
         write_all_reports(report, out)
         print_text(Console(), f"Reports are in {out}")
-    print_text(Console(), "\n".join(checklist(redacted(report).results)))
+    (run,) = redacted(report).runs
+    print_text(Console(), "\n".join(checklist(run.checks, run.mutators)))
     annotate_report(report, Console())
     return final_code(report, strict)

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -91,6 +92,7 @@ def _suite(run: Run) -> Element:
     properties = SubElement(suite, "properties")
     facts = [("kubernetes", run.kubernetes), ("provider", run.provider), *run.tools.items()]
     facts += [("simulated", part) for part in run.simulated] + [("warning", text) for text in run.warnings]
+    facts += [("mutator", str(mutator)) for mutator in run.mutators]
     for name, value in facts:
         SubElement(properties, "property", name=name, value=value)
     suite.extend([_case(run, check) for check in run.checks])
@@ -151,7 +153,8 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
 
 def write_reports(report: Report, out: Path) -> None:
     commit, report = report.target.commit, redacted(report)
-    report.target.commit = commit  # the gate needs it, even if it is also a Helm value, such as an image's tag
+    if re.fullmatch("[0-9a-f]{40,64}", commit):  # the gate needs it, even if it is also a Helm value, such as a tag
+        report.target.commit = commit
     with _output_folder(out):
         for name, render in _RENDERERS.items():
             if not is_foreign(out / name):  # another tool may have written it during the run

@@ -8,7 +8,16 @@ from podconform.common.errors import CannotTell, NotRunCause
 from podconform.common.text import abridged
 from podconform.common.versions import minor_of, versions_of
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
-from podconform.reporting.verdict import ONLY_ADVICE, Verdict, doubt_of, only_advice_passed, tally, totals_of, verdict
+from podconform.reporting.verdict import (
+    ONLY_ADVICE,
+    Verdict,
+    doubt_of,
+    only_advice_passed,
+    tally,
+    totals_of,
+    unexplained_failures,
+    verdict,
+)
 
 
 @dataclass
@@ -162,8 +171,8 @@ def _shortfall(run: Run, allow_embedded: bool) -> str:
     if missed := [check for check in run.checks if check.outcome == Outcome.NOT_RUN and not _excused(run, check)]:
         named = [f"{check.id} ({check.cause or 'no cause given'}{_expiry(check)})" for check in missed]
         return f"checks {'could not tell' if all(c.inconclusive for c in missed) else 'did not run'}: {abridged(named)}"
-    if only_advice_passed(run):
-        return ONLY_ADVICE
+    if doubt := unexplained_failures(run) or (ONLY_ADVICE if only_advice_passed(run) else ""):
+        return doubt
     return "" if counts[Outcome.PASSED] else "no check passed"
 
 

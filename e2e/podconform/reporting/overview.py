@@ -116,6 +116,7 @@ def sections(report: Report) -> dict[str, list[Remark]]:
         "Simulated": lambda run: run.simulated,
         "Unsupported": _unsupported,
         "Not run": _not_run,
+        "Mutators": lambda run: map(str, run.mutators),
     }
     return {title: found for title, lines_of in lines.items() if (found := remarks(report, lines_of))}
 

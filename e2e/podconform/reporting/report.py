@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from podconform.common.errors import NotRunCause
+from podconform.common.mutators import Mutator
 from podconform.common.versions import minor_of
 
 SCHEMA = 1
@@ -74,6 +75,7 @@ class Run:
     tools: dict[str, str] = field(default_factory=dict)
     error: str = ""  # why set-up failed
     warnings: list[str] = field(default_factory=list)  # about the target file, and not from one check
+    mutators: list[Mutator] = field(default_factory=list)  # the ledger
 
     @property
     def version(self) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from podconform.common.errors import CannotTell, NotRunCause
+from podconform.common.mutators import Mutator
 from podconform.common.objects import Json, dig
 from podconform.common.versions import minor_of
 from podconform.reporting.gate import StoredReport
@@ -29,7 +30,7 @@ from podconform.target.model import Waiver
 T = TypeVar("T")
 
 MAX_BYTES = 64 * 2**20
-_KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
+_KINDS = {str: "text", list: "a list", dict: "an object", bool: "true or false", int: "a number"}
 
 
 class _Defect(Exception):
@@ -137,9 +138,10 @@ def _run(entry: Any) -> Run:
     if minor_of(kubernetes) is None and entry.get("provider") not in OTHER_COMMANDS:
         raise _Defect(f"{_shown(kubernetes)} is not a Kubernetes version")
     real_nodes, error = _value(entry, "real_nodes", bool, False), _value(entry, "error", str, "")
-    return Run(
-        kubernetes, _value(entry, "provider", str), real_nodes=real_nodes, error=error, warnings=_warnings(entry)
-    )
+    run = Run(kubernetes, _value(entry, "provider", str), real_nodes=real_nodes, error=error, warnings=_warnings(entry))
+    for line in _value(entry, "mutators", list, []):
+        run.mutators.append(Mutator(_value(line, "name", str), failed=_value(line, "failed", int, 0)))
+    return run
 
 
 def _fill_checks(run: Run, entries: list[Any]) -> None:

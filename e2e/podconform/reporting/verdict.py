@@ -54,11 +54,20 @@ def doubt_of(run: Run) -> str:
     if lost := [check for check in run.checks if was_lost(check)]:
         fate = "could not tell" if all(check.inconclusive for check in lost) else "could not run"
         return f"{len(lost)} of {len(run.checks)} checks {fate}"
+    if failures := unexplained_failures(run):
+        return failures
     if any(check.waived for check in run.checks) and any(check.deselected for check in run.checks):
         return ""  # the waived check may be all that was asked for, and no gate takes a selection
     if only_advice_passed(run):
         return ONLY_ADVICE
     return "" if counts[Outcome.PASSED] or counts[Outcome.FAILED] else "no check passed"
+
+
+def unexplained_failures(run: Run) -> str:
+    """Calls that failed between checks, as in set-up, so that no check answers for them."""
+    failed = ", ".join(f"{mutator.failed} to {mutator.name}" for mutator in run.mutators if mutator.failed)
+    is_explained = any(check.outcome == Outcome.FAILED for check in run.checks)
+    return f"calls failed outside any check: {failed}" if failed and not is_explained else ""
 
 
 def only_advice_passed(run: Run) -> bool:

@@ -78,18 +78,6 @@ def ca_bundle_of(webhook: Json) -> bytes:
     return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
 
 
-@dataclass
-class Mutator:
-    """A line of a report's ledger: what one webhook was shown to do."""
-
-    name: str
-    answered: int = 0  # calls
-    failed: int = 0
-    denied: int = 0
-    changed: int = 0  # pods and workloads that it, and no other, is known to have changed
-    fields: int = 0  # the paths of a Pod that it was sent
-
-
 @dataclass(frozen=True)
 class Namespace:
     name: str

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import trustme
 
-from podconform.deploy.bypass import CONTROL_CONDITION
+from podconform.deploy.bypass import condition_for
 from podconform.review.practices import (
     Level,
     Reach,
@@ -67,7 +67,7 @@ def test_backends():
     ("changes", "expected"),
     [
         ({}, [Level.MUST]),
-        ({"matchConditions": [CONTROL_CONDITION]}, [Level.MUST]),
+        ({"matchConditions": [condition_for("it")]}, [Level.MUST]),
         ({"failurePolicy": "Ignore"}, [Level.ADVICE]),
         ({"matchConditions": condition("has(object.spec.volumes)")}, [Level.ADVICE]),
         ({"matchConditions": condition("request.namespace != 'kube-system'")}, [Level.UNCHECKED]),

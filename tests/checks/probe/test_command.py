@@ -71,9 +71,12 @@ def test_verdict_over_tls(probe, tmp_path, name, code, verdict):
             url, "--ca", tmp_path / "ca.crt", "--pod", tmp_path / "pod.json", *allow, "--out", tmp_path / "out"
         )
     assert result[0] == code
-    assert result[1].endswith(f"Verdict: {verdict}.\n")
+    assert result[1].endswith(f"Verdict: {verdict} (1 not run). Its output was not validated.\n")
     (run,) = json.loads((tmp_path / "out/conformance.json").read_text())["runs"]
     assert {check["id"]: check["outcome"] for check in run["checks"]}["probe/fields"] == verdict
+    (line,) = run["mutators"]
+    assert (line["answered"] >= line["changed"] > 0, line["fields"] > 500, line["failed"]) == (True, True, 0)
+    assert f"{line['answered']} calls answered" in result[1]
     assert {"junit.xml", "report.html", "summary.md"} < {path.name for path in (tmp_path / "out").iterdir()}
     assert len(list(tmp_path.glob("out/allure-results/*-result.json"))) == len(run["checks"])
     assert main(["gate", str(tmp_path / "out")]) == (1 if verdict == "failed" else 2)

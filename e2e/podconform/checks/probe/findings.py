@@ -9,6 +9,7 @@ from typing import Any
 
 from podconform.checks.probe.registration import Registration
 from podconform.common.errors import NotRunCause
+from podconform.common.mutators import Mutator
 from podconform.common.objects import Json
 from podconform.common.text import one_line
 from podconform.engine.fields import Coverage, too_few_fields
@@ -20,11 +21,11 @@ from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Change, Kind
 from podconform.pods.diff import diff_pods
 from podconform.pods.ownership import unowned
-from podconform.pods.schema import FieldPath
+from podconform.pods.schema import FieldPath, builtin_schema
 from podconform.reporting.checklist import exit_code_of, result_of
 from podconform.reporting.report import CheckResult, Outcome
 from podconform.review.client import Post, ask
-from podconform.review.hooks import Hook, Mutator, review_version
+from podconform.review.hooks import Hook, review_version
 from podconform.review.protocol import Unanswered
 
 _MAX_ITEMS = 12
@@ -60,7 +61,7 @@ REQUIREMENTS = {
 class ProbeFindings:
     coverage: Coverage  # of the pods that it admitted
     mutated_coverage: Coverage
-    calls: Mutator = field(default_factory=lambda: Mutator(""))
+    mutators: dict[str, Mutator] = field(default_factory=dict)
     failed_call: str = ""  # why the first one did
     validated: int | None = None  # answers; None if no API server was asked
     invented: set[FieldPath] = field(default_factory=set)
@@ -70,6 +71,10 @@ class ProbeFindings:
     remarks: dict[ProbeCheck, Findings] = field(default_factory=lambda: defaultdict(Findings))
     doubts: list[str] = field(default_factory=list)  # why there can be no pass
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def calls(self) -> Mutator:
+        return sum(self.mutators.values(), Mutator(""))
 
     def fail(self, check: ProbeCheck, pod: str, first: str, *rest: str) -> None:
         """One example of each failure is enough."""
@@ -100,12 +105,9 @@ class ProbeFindings:
         return exit_code_of(self.results())
 
     def _notes(self) -> list[str]:
-        calls = self.calls
-        reviews = calls.answered + calls.denied + calls.failed
         return [
-            f"Sent {reviews} reviews; {calls.changed} were answered with a mutation.",
             f"Coverage: {self.coverage}, and {len(self.invented)} invented fields.",
-            *([f"On mutated pods: {self.mutated_coverage}."] if calls.changed else []),
+            *([f"On mutated pods: {self.mutated_coverage}."] if self.calls.changed else []),
             *(one_line(note, 1000) for note in dict.fromkeys(self.notes)),
         ]
 
@@ -143,6 +145,8 @@ class ProbeSender(DirectSender):
         super().__init__("it", owns, post, denies=denies)
         self._registration, self._findings = registration, findings
         self._damaged: set[object] = set()
+        self._sent = {hook.name: Coverage(builtin_schema()) for hook in registration.hooks}
+        findings.mutators = {name: Mutator(name) for name in (*self._sent, *registration.left_out)}
         self.has_answered, self.dry_run = False, True
 
     def selects(self, pod: Json) -> bool:
@@ -153,10 +157,8 @@ class ProbeSender(DirectSender):
         namespace = namespace or pod["metadata"]["namespace"]
         if not (hook := self._hook_for(pod, namespace)):
             return pod
-        answer, calls = (
-            ask(self.post, pod, namespace, review_version(hook.entry), dry_run=self.dry_run),
-            self._findings.calls,
-        )
+        answer = ask(self.post, pod, namespace, review_version(hook.entry), dry_run=self.dry_run)
+        calls = self._findings.mutators[hook.name]
         self.has_answered |= not isinstance(answer, Unanswered)
         try:
             stored = admitted_pod(self.webhook, answer)
@@ -181,9 +183,10 @@ class ProbeSender(DirectSender):
         pod = self.control(pod)
         stored = self.ask(pod)
         changes = [] if stored is pod else diff_pods(pod, stored)
-        if changes or self.selects(pod):
+        if hook := self._hook_for(pod, pod["metadata"]["namespace"]):
             self._findings.coverage.add(pod)
-            self._findings.calls.fields = len(self._findings.coverage.sent)
+            self._sent[hook.name].add(pod)
+            self._findings.mutators[hook.name].fields = len(self._sent[hook.name].sent)
         if changes:
             self._findings.mutated_coverage.add(pod)
         for change in unowned(changes, self.owns):

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import pytest
 
@@ -15,6 +15,7 @@ from podconform.common.versions import GATES, Version
 from podconform.deploy.environment import Environment
 from podconform.plugin.needs import Need, Trait
 from podconform.plugin.plan import PLAN, Plan
+from podconform.plugin.recorder import RUN
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,15 @@ class ProbePlugin:
         finally:
             if lost:
                 raise Inconclusive(lost[0])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """No API server counts the probe's own calls."""
+        report = yield
+        if probe := vars(self._plan.prepared.endpoint).get("probed"):
+            lines = list(map(asdict, probe.findings.mutators.values()))
+            getattr(report, RUN).setdefault("ledgers", {})["direct"] = lines
+        return report
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """The direct calls come first, while the API server is still starting, unless they need it."""

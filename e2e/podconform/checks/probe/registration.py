@@ -14,6 +14,7 @@ from podconform.review.hooks import (
     MUTATING,
     Hook,
     Namespace,
+    is_mutator,
     path_of,
     sees_new_pods,
     sees_new_workloads,
@@ -42,7 +43,7 @@ _KIND_WORDS: dict[type, str] = {str: "text", int: "a number", list: "a list", di
 class Registration:
     hooks: tuple[Hook, ...]
     file: Path | None = None
-    left_out: tuple[str, ...] = ()  # the names of webhooks that are served at another path
+    left_out: tuple[str, ...] = ()  # the names of mutators that are served at another path
     meets_conditions: Callable[[Hook, Json, str], bool] | None = None  # only an API server can tell
 
     @property
@@ -114,7 +115,8 @@ def read_registration(file: Path, url: str) -> Registration:
     if not hooks:
         raise CannotTell(f"{file} holds no {MUTATING} with a webhook")
     here = [hook for hook in hooks if path_of(hook.entry).rstrip("/") == urlsplit(url).path.rstrip("/")] or hooks
-    registration = Registration(tuple(here), file, tuple(hook.name for hook in hooks if hook not in here))
+    left_out = tuple(hook.name for hook in hooks if hook not in here and is_mutator(hook.entry))
+    registration = Registration(tuple(here), file, left_out)
     if not registration.leading_hooks:
         raise CannotTell(f"{file}: no rule of {', '.join(hook.name for hook in here)} matches a new pod or workload")
     return registration
