@@ -96,7 +96,7 @@ $(READY): requirements.lock pyproject.toml
 # The kind matrix, as JSON. It needs no set-up.
 versions:
 	@PYTHONPATH=e2e $(ESCAPED_PYTHON) -c \
-		'import json, podconform.common.versions as v; print(json.dumps(list(map(str, v.versions_of("kind")))))'
+		'import json, podconform.common.versions as v; print(json.dumps(list(map(str, v.VERSIONS))))'
 
 # Changes with whatever decides which tools and wheels are downloaded. GitHub's hashFiles cannot see an action's files.
 cache-key:

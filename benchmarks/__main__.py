@@ -10,6 +10,7 @@ NAMES = (
     "probe_time",
     "review_cost",
     "running_audit",
+    "audit_growth",
     "cache_growth",
     "bad_day",
     "extender_growth",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.figures import Figure
 from podconform.cluster.embedded.control_plane import ControlPlane
-from podconform.common.versions import DEFAULT_VERSION, select_versions, versions_of
+from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.tools.cache import tool
 
 CORE_GROUPS = "image-volumes or native-sidecars or linstor-scheduling or cert-rotation or selector-isolation"
@@ -19,6 +19,9 @@ def core_run(out: Path) -> list[str]:
     return ["-m", "podconform", "run", "--provider=embedded", f"--out={out}", "-k", CORE_GROUPS]
 
 
+_SIX = [f"1.{minor}" for minor in range(29, 35)]
+
+
 def measure(folder: Path) -> Iterator[Figure]:
     python = statistics.median(seconds_to_pass("-c", "pass") for _ in range(5))
     for command in ("--help", "list"):
@@ -26,15 +29,14 @@ def measure(folder: Path) -> Iterator[Figure]:
         detail = f"{seconds * 1000:.0f} ms / {python * 1000:.0f} ms"
         yield Figure(f"podconform {command} / an empty Python program", seconds / python, 10, detail)
 
-    for version in versions_of("embedded"):  # downloads are not what is measured
-        tool("kube-apiserver", str(version))
+    for version in _SIX:  # downloads are not what is measured
+        tool("kube-apiserver", version)
     tool("helm")
     floor = statistics.median(_floor() for _ in range(3))
     one = _verdict(DEFAULT_VERSION, folder)
     yield Figure("five core groups / a bare control plane", one / floor, 6, f"{one:.1f} s / {floor:.1f} s")
-    alone, every = _verdict(DEFAULT_VERSION, folder, "--jobs=1"), _verdict("all", folder)
-    name = f"{len(versions_of('embedded'))} versions / one, on one control plane"
-    yield Figure(name, every / alone, 4.5, f"{every:.1f} s / {alone:.1f} s")
+    alone, every = _verdict(DEFAULT_VERSION, folder, "--jobs=1"), _verdict(",".join(_SIX), folder)
+    yield Figure("six versions / one, on one control plane", every / alone, 4.5, f"{every:.1f} s / {alone:.1f} s")
 
 
 def _floor() -> float:

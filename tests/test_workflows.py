@@ -14,7 +14,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from podconform.common.versions import versions_of
+from podconform.common.versions import VERSIONS
 from podconform.tools.cache import tool
 
 ROOT = Path(__file__).parent.parent
@@ -78,7 +78,7 @@ def test_only_jobs_after_the_gate_may_write():
 def test_the_matrix_is_the_table_of_versions():
     printed = execute("make", "versions", PYTHON=sys.executable).stdout
 
-    assert json.loads(printed) == [str(version) for version in versions_of("kind")]
+    assert json.loads(printed) == [str(version) for version in VERSIONS]
     assert [
         path for path in [*WORKFLOWS, *ACTIONS, ROOT / "Makefile"] if re.search(r"\b1\.[23]\d\b", path.read_text())
     ] == []

@@ -30,7 +30,7 @@ jobs:
 
   embedded:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:

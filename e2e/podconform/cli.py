@@ -164,8 +164,10 @@ def _parser() -> _Parser:
     form.add_argument("--json", action="store_true", help="as a JSON list")
     form.add_argument("--markdown", action="store_true", help="as the page docs/checks.md")
 
-    probe = command("probe", "test one running webhook directly, with no cluster")
-    probe.add_argument("url", metavar="URL", help="the webhook's address, with its path")
+    probe = command("probe", "test one running webhook directly, or policies, with no cluster")
+    probe.add_argument("url", nargs="?", metavar="URL", help="the webhook's address, with its path")
+    policies = "in place of a URL: MutatingAdmissionPolicies, with their bindings and parameters"
+    probe.add_argument("--policy", action="append", default=[], type=_path, metavar="FILE", help=policies)
     probe.add_argument("--ca", type=Path, metavar="FILE", help="the CA that signed its certificate")
     owns = "a JSON pointer that the webhook owns, with all below it"
     probe.add_argument("--allow", action="append", default=[], metavar="POINTER", help=owns)
@@ -175,19 +177,21 @@ def _parser() -> _Parser:
     probe.add_argument("--configuration", type=Path, metavar="FILE", help=configuration)
     behind = "also put it behind a real API server of this minor, and run every check that needs no chart"
     probe.add_argument("--k8s", metavar="VERSION", help=behind)
-    probe.add_argument("-k", metavar="EXPR", help="with --k8s, only the checks that match")
+    probe.add_argument("-k", metavar="EXPR", help="with --k8s or --policy, only the checks that match")
     probe.add_argument("--no-validate", action="store_true", help="start no API server to validate its output")
     takes_pods(probe)
 
-    audit = command("audit", "find which webhooks of a live cluster damage pods; dry runs only")
+    audit = command("audit", "find which webhooks and policies of a live cluster damage pods; dry runs only")
     audit.add_argument("--kubeconfig", required=True, type=Path, metavar="FILE", help="the cluster; no other is used")
     audit.add_argument("--context", **RUN_OPTIONS["--context"])
     audit.add_argument(
-        "--namespace", metavar="NS", help="audit only this one (default: as many as it takes to reach every webhook)"
+        "--namespace", metavar="NS", help="audit only this one (default: as many as it takes to reach every mutator)"
     )
     way = audit.add_mutually_exclusive_group()
     way.add_argument("--direct", action="store_true", help="also call each webhook itself, so that damage has one name")
     way.add_argument("--running", action="store_true", help="compare existing pods with their templates; only reads")
+    rate = "the most dry runs and direct calls in a second (default: 20)"
+    audit.add_argument("--qps", type=_count, default=20, metavar="N", help=rate)
     removes = "a JSON pointer to what a webhook removes on purpose"
     audit.add_argument("--allow", action="append", default=[], metavar="POINTER", help=removes)
     audit.add_argument("--allow-reorder", action="append", default=[], metavar="POINTER", help=reorders)

@@ -1,11 +1,17 @@
 """Which webhook gets the blame, and which pods and namespaces are chosen."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
+from podconform.audit import pace
 from podconform.audit.damage import is_rewrite
 from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
-from podconform.audit.verdicts import Observation, Summary, judge
+from podconform.audit.reach import labelled_for, namespace_groups
+from podconform.audit.summary import Summary
+from podconform.audit.verdicts import Observation, judge
 from podconform.common.objects import labels_of, merge_values
 from podconform.pods.diff import diff_pods
-from podconform.review.hooks import Hook, Namespace, namespace_groups, variants
+from podconform.review.hooks import Hook, Namespace
 from podconform.review.practices import Finding, Level, Rule
 
 A, B = HOOKS = [Hook(name, {"name": name}) for name in "ab"]
@@ -44,10 +50,34 @@ def test_a_further_loss_is_not_put_down_to_the_known_culprit():
     assert blamed(seen(A, lost=["hostname"]), seen(A, B, lost=["hostname", "subdomain"]))[1][0] == {A, B}
 
 
+def test_beside_another_a_webhook_passes_only_for_a_change_that_the_other_does_not_make():
+    def with_marks(observation, *marks):
+        return replace(observation, marks=frozenset(marks))
+
+    alone = with_marks(seen(A), "label")
+
+    assert judge(HOOKS, [alone, with_marks(seen(A, B), "label", "sidecar")]).passed == [A, B]
+    assert "may all be by a" in judge(HOOKS, [alone, with_marks(seen(A, B), "label")]).unproven[B]
+    assert judge(HOOKS, [with_marks(seen(A, B), "label", "sidecar")]).passed == []
+
+
+def test_dry_runs_keep_to_their_rate(monkeypatch):
+    now, sent = [100.0], []
+    monkeypatch.setattr(
+        pace, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=lambda s: now.append(now.pop() + s))
+    )
+    paced = pace.Pace(qps=4)
+
+    for _ in range(3):
+        paced.send(lambda: sent.append(now[0]))
+
+    assert sent == [100, 100.25, 100.5]
+
+
 def test_one_doubt_outweighs_a_clean_run():
     verdicts = judge([A], [seen(A), Observation("another", doubts={A: "it failed open"})])
 
-    assert (verdicts.passed, Summary(verdicts).exit_code) == ({}, 2)
+    assert (verdicts.passed, Summary(verdicts).exit_code) == ([], 2)
 
 
 def test_only_a_must_of_good_practice_fails_the_audit():
@@ -95,14 +125,14 @@ def test_labels_lead_to_one_webhook_and_past_another():
     wanted = Hook("", {"objectSelector": {"matchLabels": {"inject": "yes"}}})
     opt_out = Hook("", {"objectSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}})
 
-    assert {"inject": "yes", "skip": "true"} in map(labels_of, variants(PLAIN_POD, HERE, [wanted, opt_out]))
+    assert labels_of(labelled_for(wanted, PLAIN_POD, HERE, [wanted, opt_out])) == {"inject": "yes", "skip": "true"}
 
 
 def test_a_plain_condition_is_satisfied_and_a_negated_one_is_not_tripped():
     expressions = ["object.metadata.labels['a/b'] == 'on'", "!('mirror' in object.metadata.annotations)"]
     hook = Hook("", {"matchConditions": [{"expression": expression} for expression in expressions]})
 
-    *_, pod = variants(PLAIN_POD, HERE, [hook])
+    pod = labelled_for(hook, PLAIN_POD, HERE)
 
     assert pod["metadata"] == PLAIN_POD["metadata"] | {"labels": {"a/b": "on"}}
 
@@ -112,5 +142,5 @@ def test_the_least_restricted_namespace_stands_for_those_with_the_same_webhooks(
     strict = Namespace("a", {"mesh": "on", "pod-security.kubernetes.io/enforce": "restricted"})
     free = Namespace("b", {"mesh": "on"})
 
-    assert namespace_groups([HERE, strict, free], [hook]) == [[free, strict]]
+    assert namespace_groups([HERE, strict, free], [hook])[frozenset([hook])] == [free, strict]
     assert hook.serves(Namespace("unreadable", None)) is None

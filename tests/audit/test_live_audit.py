@@ -1,98 +1,29 @@
 """`podconform audit` on a real API server, with the fixture webhooks served on loopback."""
 
-import base64
 import json
 import re
-import secrets
 import socket
-from contextlib import ExitStack
 
 import pytest
-import trustme
 
 from podconform.cli import main
 from podconform.common.objects import name_of
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.sandbox import Sandbox
-from podconform.kube.api import Api, ApiError
-from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
+from podconform.kube.api import Api
 from podconform_fixtures.webhooks.correct import TRIGGER
 from podconform_fixtures.webhooks.patches import add, answer, denial
 from support import canaries
-from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role, live_cluster
-from support.probed_webhooks import served
+from support.audited import OTHER_CA, TRIGGERED
+from support.live_cluster import edited_kubeconfig, every_object, kubeconfig_with_role
 
 pytestmark = pytest.mark.cluster
-TRIGGERED = {"matchLabels": {TRIGGER: "true"}}
-OTHER_CA = base64.b64encode(trustme.CA().cert_pem.bytes()).decode()
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with live_cluster({}) as started:
-        Sandbox(started.api, "team", {"team": "a"})
-        yield started
-
-
-class Webhooks:
-    def __init__(self, cluster, folder, stack):
-        self.api, self.folder, self.stack = cluster.api, folder, stack
-
-    def add(self, behaviour, *, trusted=True, resource="pods", name=None, **settings):
-        name, behaviour = name or behaviour, BEHAVIOURS.get(behaviour, behaviour)
-        (self.folder / name).mkdir()
-        url = self.stack.enter_context(served(behaviour, self.folder / name))
-        ca = base64.b64encode((self.folder / name / "ca.crt").read_bytes()).decode() if trusted else OTHER_CA
-        webhook = {
-            "name": f"{name}.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "failurePolicy": "Ignore",
-            "clientConfig": {"url": url, "caBundle": ca},
-            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
-        }
-        configuration = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-        configuration |= {"metadata": {"name": name}, "webhooks": [webhook | settings]}
-        self.stack.callback(self.api.delete, self.api.create(configuration))
-
-    def await_all(self):
-        """The API server learns of configurations in order, so all are live once a last one is."""
-        name = f"0-marker-{secrets.token_hex(3)}"
-        marked = {"matchLabels": {name: "true"}}
-        self.add("denies", name=name, trusted=False, resource="secrets", failurePolicy="Fail", objectSelector=marked)
-        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": {name: "true"}}}
-
-        def refused():
-            try:
-                self.api.create(secret, "default", dry_run=True)
-            except ApiError:
-                return
-            raise AssertionError("not yet")
-
-        eventually("the webhooks", refused)
-
-
-@pytest.fixture
-def webhooks(cluster, tmp_path):
-    with ExitStack() as stack:
-        yield Webhooks(cluster, tmp_path, stack)
-
-
-@pytest.fixture
-def audit(cluster, webhooks, capsys):
-    def run(*arguments, kubeconfig=None):
-        webhooks.await_all()
-        code = main(["audit", "--kubeconfig", str(kubeconfig or cluster.kubeconfig), *map(str, arguments)])
-        out, err = capsys.readouterr()
-        return code, out + err
-
-    return run
 
 
 def test_the_api_servers_own_changes_are_no_damage_and_nothing_is_written(cluster, webhooks, capsys):
     before = every_object(cluster.api)
 
-    code = main(["audit", "--kubeconfig", str(cluster.kubeconfig)])
+    code = main(["audit", "--kubeconfig", str(cluster.kubeconfig), "--qps=1000"])
 
     out = capsys.readouterr().out
     assert (code, "No mutating webhook" in out, "Values changed" in out) == (0, True, False), out
@@ -118,7 +49,7 @@ def test_a_webhook_that_crashes_on_every_pod_fails_and_is_in_the_ledger(audit, w
     code, out = audit("--namespace", "default")
 
     assert (code, "FAILED   crashes.example.com" in out) == (1, True), out
-    assert re.search(r"crashes.example.com: 0 calls answered, [1-9]\d* failed", out), out
+    assert re.search(r"crashes.example.com: damaging \(0 calls answered, [1-9]\d* failed", out), out
 
 
 def test_webhooks_that_always_act_together_are_both_candidates(audit, webhooks):
@@ -272,13 +203,13 @@ def test_a_user_who_may_only_create_pods_and_jobs_sees_the_damage(cluster, audit
     }
 
 
-@pytest.mark.parametrize(("policy", "words"), [("Ignore", "hangs.example.com hangs"), ("Fail", "hangs.example.com")])
-def test_a_hanging_webhook_gives_one_line(audit, webhooks, policy, words):
+@pytest.mark.parametrize(("policy", "words"), [("Ignore", "hangs.example.com hangs"), ("Fail", "deadline exceeded")])
+def test_a_hanging_webhook_is_named_and_not_tested(audit, webhooks, policy, words):
     webhooks.add("hangs", timeoutSeconds=1, failurePolicy=policy, objectSelector=TRIGGERED)
 
     code, out = audit()
 
-    assert (code, out.count("\n"), words in out) == (2, 1, True), out
+    assert (code, "hangs.example.com: not tested" in out, words in out) == (2, True, True), out
 
 
 def test_what_stands_in_the_way_gives_one_line(cluster, audit, tmp_path):

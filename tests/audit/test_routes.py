@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 from aiohttp import web
 
-from podconform.audit.direct import Routes
+from podconform.audit.routes import Routes
 from podconform.common.errors import CannotTell
 from podconform.kube.api import Api
 from podconform.review import client

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from podconform.audit.stored_pods import DAEMON_SET, Template, compare
+from podconform.audit.stored_pods import DAEMON_SET, Template, compare, compare_with_record
 from podconform.cli import main
 from podconform.kube import api as paging
 from support.loopback import running, write_kubeconfig
@@ -83,6 +83,23 @@ def test_a_pointer_allows_a_loss():
     assert compared({"hostUsers": False}, {}, owns=["/spec/hostUsers"]) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("sent", "minor", "lost", "unsure"),
+    [
+        ({"f:hostnameOverride": {}}, 35, ["spec.hostnameOverride"], []),
+        ({"f:hostnameOverride": {}}, 34, [], ["spec.hostnameOverride"]),
+        ({"f:volumes": {'k:{"name":"kept"}': {"f:image": {}}}}, 34, ["spec.volumes[kept].image"], []),
+        ({"f:volumes": {'k:{"name":"gone"}': {"f:image": {}}}}, 34, [], ["spec.volumes[gone]"]),
+        ({"f:volumes": {'k:{"name":"gone"}': {"f:secret": {}}}}, 34, ["spec.volumes[gone]"], []),
+        ({"f:schedulingGates": {'k:{"name":"wait"}': {}}}, 34, [], []),
+    ],
+)
+def test_with_no_template_a_field_that_was_sent_is_lost_unless_a_gate_may_be_why(sent, minor, lost, unsure):
+    found = compare_with_record({"f:spec": sent}, {"spec": {"volumes": [{"name": "kept", "emptyDir": {}}]}}, minor)
+
+    assert [[change.path for change in changes] for changes in (found.lost, found.unsure)] == [lost, unsure]
+
+
 @pytest.fixture
 def audit(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(paging, "PAGE_SIZE", 7)
@@ -128,6 +145,17 @@ def test_a_list_that_breaks_off_is_no_pass(audit):
     code, out = audit(server)
 
     assert (code, "It stopped after 14 pods" in out) == (2, True), out
+
+
+def test_a_pod_that_could_not_be_compared_is_no_pass(audit):
+    server = ManyPods(3)
+    server.pod = lambda number: (
+        ManyPods.pod(server, number) | ({"metadata": {"name": "pod-9", "namespace": "shop"}} if number == 2 else {})
+    )
+
+    code, out = audit(server)
+
+    assert (code, "Not compared: 1 of the pods (shop/pod-9)" in out) == (2, True), out
 
 
 def test_no_pods_are_no_pass(audit):

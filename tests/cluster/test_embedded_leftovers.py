@@ -25,7 +25,7 @@ import sys
 from podconform.cluster.base import ClusterOptions
 from podconform.cluster.embedded.provider import EmbeddedCluster
 from podconform.common.versions import Version
-cluster = EmbeddedCluster(Version({VERSION.minor}, True), ClusterOptions(keep=len(sys.argv) > 1, progress=print))
+cluster = EmbeddedCluster(Version({VERSION.minor}), ClusterOptions(keep=len(sys.argv) > 1, progress=print))
 try:
     cluster.start({{}})
     sys.stdin.read()

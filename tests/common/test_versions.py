@@ -43,11 +43,16 @@ def test_a_node_image_brings_its_own_minor(wanted, image, chosen):
     assert list(map(str, versions_for_node_image(wanted, image))) == [chosen]
 
 
+def test_embedded_takes_any_later_minor_and_switches_policies_on_only_while_they_are_beta():
+    versions = select_versions("1.33,1.34,1.35,1.36,1.99", "embedded")
+
+    assert [version.minor for version in versions if version.runtime_config] == [34, 35]
+    assert [version.feature_gates for version in versions[3:]] == [{}, {}]
+
+
 def test_a_minor_that_cannot_run_says_what_would_run_it():
     with pytest.raises(CannotTell, match=r"kind runs it with --node-image$"):
         select_versions("1.99", "kind")
-    with pytest.raises(CannotTell, match=r"--provider kind runs it$"):
-        select_versions("1.37", "embedded")
     with pytest.raises(CannotTell, match=r"no Kubernetes '1\.28'.* or all$"):
         versions_for_node_image(None, "kindest/node:v1.28.15")
 
@@ -62,4 +67,4 @@ def test_a_minor_that_cannot_run_says_what_would_run_it():
     ],
 )
 def test_one_line_names_the_versions_past_their_support(minors, today, notice):
-    assert support_notice([Version(minor, embedded=False) for minor in minors], today) == notice
+    assert support_notice([Version(minor) for minor in minors], today) == notice

@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from podconform.common.selectors import matches, pod_selector_of
 from podconform.common.waiting import TimedOut, consistently, eventually, expect
-from podconform.kube.calls import Calls, parse_calls
+from podconform.kube.calls import Calls, count_calls
 
 METRICS = """\
 # TYPE apiserver_admission_webhook_request_total counter
@@ -17,8 +19,14 @@ apiserver_admission_webhook_fail_open_count{name="ours",type="admit"} 2
 
 
 def test_only_this_webhooks_creations_count_and_only_a_200_is_an_answer():
-    assert parse_calls(METRICS, ["ours"]) == Calls(made=10, answered=7, failed_open=2)
-    assert parse_calls(METRICS, ["never-called"]) == Calls()
+    runs = 'apiserver_mutating_admission_policy_check_total{error_type="%s",policy="ours",policy_binding="%s"} %d\n'
+    page = METRICS + runs % ("no_error", "a", 3) + runs % ("no_error", "b", 2) + runs % ("invalid_error", "a", 1)
+    api = SimpleNamespace(request=lambda *_, **__: SimpleNamespace(body=page.encode()))
+
+    assert count_calls(api, ["ours"]) == Calls(made=10, answered=7, failed_open=2)
+    assert count_calls(api, ["never-called"]) == Calls()
+    assert count_calls(api, ["policy/ours"]) == Calls(made=6, answered=5)
+    assert count_calls(api, ["policy/ours"], ignored=["policy/ours"]) == Calls(made=6, answered=5, failed_open=1)
 
 
 def test_a_time_out_shows_the_last_mismatch():

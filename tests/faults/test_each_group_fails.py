@@ -20,6 +20,7 @@ FAULTS = [
     "certificate-loaded-once",
     "sees-every-pod",
     "keeps-its-webhook",
+    "policy-replaces-a-list",
 ]
 
 

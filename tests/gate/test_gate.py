@@ -12,7 +12,7 @@ from podconform.common.catalogue import Check
 from podconform.common.errors import CannotTell
 from podconform.common.mutators import Mutator
 from podconform.common.redaction import register_secret
-from podconform.common.versions import versions_of
+from podconform.common.versions import VERSIONS
 from podconform.reporting import stored
 from podconform.reporting.files import render_json, write_reports
 from podconform.reporting.identity import identify
@@ -178,7 +178,7 @@ def test_without_require_every_version_held_is_required(judge):
 @pytest.mark.parametrize("provider", ["kind", "embedded"])
 def test_require_all_follows_the_table_of_versions(judge, provider):
     options = {"require": "all", "allow_embedded": provider == "embedded"}
-    documents = [document(kubernetes=f"v{version}.0", provider=provider) for version in versions_of(provider)]
+    documents = [document(kubernetes=f"v{version}.0", provider=provider) for version in VERSIONS]
 
     assert judge(*documents[1:], **options)[0] == 2
     assert judge(*documents, **options)[0] == 0

@@ -20,7 +20,7 @@ def python(*arguments, cwd=ROOT, **environment):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--provider=embedded", "--k8s=1.99"], "has no Kubernetes '1.99'; choose from 1.29"),
+        (["--provider=embedded", "--k8s=1.19"], "has no Kubernetes '1.19'; choose from 1.29"),
         (["--provider=embedded", "--k8s="], "has no Kubernetes ''"),
         (["--provider=kind", "--k8s=1.28"], "choose from 1.29"),
         (["--provider=existing"], "needs --kubeconfig"),
@@ -34,8 +34,8 @@ def python(*arguments, cwd=ROOT, **environment):
         (["--provider=auto", "--provider=existing"], "it takes one value"),
         (["-k", "a", "-k", "b", "--target=absent.yaml"], "-k: it takes one value"),
         (
-            ["--provider=embedded", "--provider=embedded", "--k8s=1.99", "--k8s=all", "--k8s=1.98"],
-            "has no Kubernetes '1.99'",
+            ["--provider=embedded", "--provider=embedded", "--k8s=1.19", "--k8s=all", "--k8s=1.18"],
+            "has no Kubernetes '1.19'",
         ),
         (["--jobs=0"], "not a whole number above 0"),
         (["--target=absent.yaml"], "cannot read absent.yaml"),

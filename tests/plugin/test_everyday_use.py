@@ -44,7 +44,7 @@ def test_list_selects_and_prints_json(capsys):
     assert (check["id"], check["group"], check["needs"]) == (
         "cert-rotation/new-ca",
         "cert-rotation",
-        ["installed"],
+        ["installed", "webhook"],
     )
     assert main(["list", "-k", "no-such-check"]) == main(["list", "-k", "and and"]) == 2
 

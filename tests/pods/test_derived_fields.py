@@ -43,8 +43,23 @@ DERIVED = [
     ("/spec/resources/limits", pod(), pod(**sized("1", "1"))),
     ("/spec/hostNetwork", pod(port()), pod(port(hostPort=80), hostNetwork=True)),
     (ADDS, pod(resources=CPU), pod(added=SIDECARS, resources=CPU | {"requests": {"memory": "64Mi"}})),
+    (
+        ADDS,
+        pod(resources={"requests": {"memory": "1Gi"}}),
+        pod(added=SIDECARS, resources={"requests": {"memory": "1088Mi"}}),
+    ),
 ]
 DAMAGED = [
+    (
+        ADDS,
+        pod(resources={"requests": {"memory": "1Gi"}}),
+        pod(added=SIDECARS, resources={"requests": {"memory": "2Gi"}}),
+    ),
+    (
+        ADDS,
+        pod(resources={"requests": {"memory": "1Gi"}}),
+        pod(added=SIDECARS, resources={"requests": {"memory": "64Mi"}}),
+    ),
     (ADDS, pod(), pod(added=SIDECARS, profiles={"app": "unconfined"})),
     (ADDS, pod(profiles={"a": "unconfined"}), pod(added=SIDECARS)),
     (ADDS, pod(), pod({"resources": {"requests": {"memory": "32Mi"}}}, added=SIDECARS)),

@@ -13,7 +13,7 @@ import pytest
 
 from podconform.cluster.embedded.provider import choose_isolation
 from podconform.common.errors import CannotTell
-from podconform.common.versions import versions_of
+from podconform.common.versions import VERSIONS
 from podconform.tools import cache as downloads
 from podconform.tools.cache import tool, tool_version
 from support.loopback import running
@@ -71,6 +71,7 @@ def site(tmp_path, monkeypatch):
             monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
         for variable in "BWRAP", "POD_SANDBOX":
             monkeypatch.delenv(f"PODCONFORM_{variable}", raising=False)
+        monkeypatch.setenv("PODCONFORM_HELM_VERSION", "3")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("PODCONFORM_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("PODCONFORM_CHANNEL", f"{site.url}/channel")
@@ -81,9 +82,16 @@ def site(tmp_path, monkeypatch):
 
 def test_takes_the_newest_patch_of_the_wanted_version(monkeypatch):
     assert tool_version(tool("helm")) == "3.19.2"
-    monkeypatch.setenv("PODCONFORM_HELM_VERSION", "4")
+    monkeypatch.delenv("PODCONFORM_HELM_VERSION")
     assert tool_version(tool("helm")) == "4.2.0"
     assert tool_version(tool("helm", "v3")) == "3.19.2"
+
+
+def test_ones_own_copy_can_be_named_for_one_version(monkeypatch):
+    monkeypatch.setenv("PODCONFORM_KUBE_APISERVER", "false")
+    monkeypatch.setenv("PODCONFORM_KUBE_APISERVER_1_36", "true")
+
+    assert [tool("kube-apiserver", version).name for version in ("1.35", "1.36")] == ["false", "true"]
 
 
 def test_a_warm_cache_needs_neither_network_nor_rattler(site):
@@ -313,7 +321,7 @@ def test_a_bundle_that_is_not_the_listed_one_is_refused(site, laptop, tmp_path):
     assert f"/releases/envtest-v1.33.0/envtest-v1.33.0-{laptop}.tar.gz" in site.asked
 
 
-@pytest.mark.parametrize("version", versions_of("embedded"), ids=str)
+@pytest.mark.parametrize("version", [version for version in VERSIONS if version.minor <= 36], ids=str)
 def test_both_macs_have_a_bundle_of_each_version_that_the_probe_takes(version):
     row = rf"(?m)^[0-9a-f]{{128}}  envtest-v{version}\.\d+-darwin-(\w+)\.tar\.gz$"
 

@@ -14,7 +14,7 @@ from podconform.pods.defaults import SPEC_DEFAULTS
 from podconform.pods.ownership import unowned
 
 _CONTAINERS = ("containers", "initContainers")
-_NETWORK_HANDLERS = ("httpGet", "tcpSocket", "grpc")
+NETWORK_HANDLERS = ("httpGet", "tcpSocket", "grpc")
 
 
 def is_rewrite(change: Change, changes: Sequence[Change], before: Json, after: Json, written: Json) -> bool:
@@ -80,12 +80,12 @@ def _words(container: Json) -> list[str]:
 def _is_redirected(change: Change, changes: Sequence[Change]) -> bool:
     """A probe or hook that calls a port now calls another, or has another handler. The server has no default one."""
     location = change.place.location
-    depth = next((depth for depth, step in enumerate(location) if step in _NETWORK_HANDLERS), None)
+    depth = next((depth for depth, step in enumerate(location) if step in NETWORK_HANDLERS), None)
     if depth is None:
         return False
     holder, handler = location[:depth], location[depth]
     wanted = {(Kind.CHANGED, (*holder, handler, "port"))}
-    wanted |= {(Kind.ADDED, (*holder, other)) for other in (*_NETWORK_HANDLERS, "exec") if other != handler}
+    wanted |= {(Kind.ADDED, (*holder, other)) for other in (*NETWORK_HANDLERS, "exec") if other != handler}
     return any((other.kind, other.place.location) in wanted for other in changes)
 
 

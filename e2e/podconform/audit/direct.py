@@ -1,129 +1,41 @@
-"""`audit --direct`: finds a way to each webhook, calls one after another, and looks at the pod after each."""
+"""Calls the mutators of one scenario one after another, and looks at the pod after each."""
 
-import base64
 import json
-import socket
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
-from urllib.parse import quote
+from functools import partial
 
-from podconform.audit.observer import ENOUGH, Observer, Scenario
+from podconform.audit.observer import ENOUGH, Observer
+from podconform.audit.pods import marks_of
+from podconform.audit.routes import Route
+from podconform.audit.scenario import Scenario
 from podconform.audit.verdicts import Observation
 from podconform.common.errors import CannotTell
 from podconform.common.mutators import Mutator
-from podconform.common.objects import Json, dig
-from podconform.common.waiting import scaled
+from podconform.common.objects import Json
 from podconform.engine.fields import FieldCoverage
 from podconform.engine.result import AdmissionResult
-from podconform.engine.senders import Detour, admitted_pod
+from podconform.engine.senders import Detour, admitted_pod, builtin_fields
 from podconform.engine.sweep import FieldSweep
-from podconform.kube.api import Api, ApiError
-from podconform.kube.port_forward import forward
-from podconform.kube.workloads import slices_of
+from podconform.kube.api import ApiError
+from podconform.pods.changes import Change, Kind
 from podconform.pods.defaults import with_defaults, with_token
 from podconform.pods.diff import diff_pods
-from podconform.review.client import CallFailed, Post, WebhookClient, ask
+from podconform.pods.generation.pods import batches
+from podconform.pods.schema import FieldPath
+from podconform.review.client import ask
 from podconform.review.hooks import Hook, review_version
 from podconform.review.protocol import Answer, Unanswered, Violation
 
-_NOT_FROM_THE_WEBHOOK = (0, 401, 429, 502, 503, 504)
-
-
-class Route(NamedTuple):
-    name: str
-    post: Post
-
-
-class Routes:
-    """Nothing connects until it is used, and all stays open until `close`."""
-
-    def __init__(self, api: Api) -> None:
-        self._api, self._open = api, ExitStack()
-
-    def to(self, hook: Hook) -> list[Route]:
-        """In the order in which to try them."""
-        config = hook.entry["clientConfig"]
-        if not (service := config.get("service")):
-            return [Route("its URL", self._over_tls(hook, config["url"]))]
-        path = quote(service.get("path") or "/")
-        url = f"https://{service['name']}.{service['namespace']}.svc:{service['port']}{path}"
-        if host := self._external_name(service):
-            dial = partial(socket.create_connection, (host, service["port"]), scaled(_seconds(hook)))
-            return [Route("its Service's external name", self._over_tls(hook, url, dial))]
-        return [
-            Route("the API server's proxy", partial(self._through_proxy, service, path, _seconds(hook))),
-            Route("a port-forward", self._over_tls(hook, url, partial(self._forward, service))),
-        ]
-
-    def close(self) -> None:
-        self._open.close()
-
-    def _over_tls(self, hook: Hook, url: str, dial: Callable[[], socket.socket] | None = None) -> Post:
-        @cache
-        def client() -> WebhookClient:
-            with TemporaryDirectory(prefix="podconform-") as folder:
-                ca = None
-                if bundle := hook.entry["clientConfig"].get("caBundle"):
-                    ca = Path(folder, "caBundle")
-                    ca.write_bytes(base64.b64decode(bundle))
-                made = WebhookClient(
-                    url, ca, scaled(_seconds(hook)), limit_memory=False, dial=dial, timeout_seconds=_seconds(hook)
-                )
-            return self._open.enter_context(closing(made))
-
-        return lambda body: client().post(body)
-
-    def _external_name(self, service: Json) -> str:
-        try:
-            found = self._api.get("Service", service["name"], service["namespace"])
-        except ApiError:  # the other routes will say what is wrong
-            return ""
-        return str(dig(found, "spec", "externalName", default="")).rstrip(".")
-
-    def _through_proxy(self, service: Json, path: str, seconds: int, body: bytes) -> bytes:
-        services = self._api.path("Service", None, service["namespace"])
-        proxied = f"{services}/https:{quote(service['name'], safe='')}:{service['port']}/proxy{path}"
-        try:
-            return self._api.request(
-                "POST", proxied, json.loads(body), query={"timeout": f"{seconds}s"}, timeout=seconds
-            ).body
-        except ApiError as error:
-            raise (CannotTell if error.status in _NOT_FROM_THE_WEBHOOK else CallFailed)(str(error)) from None
-
-    def _forward(self, service: Json) -> socket.socket:
-        try:
-            return self._open.enter_context(forward(self._api, *self._backend(service)))
-        except ApiError as error:
-            raise CannotTell(str(error)) from None
-
-    def _backend(self, service: Json) -> tuple[Json, int]:
-        name, namespace = service["name"], service["namespace"]
-        ports = dig(self._api.get("Service", name, namespace), "spec", "ports", default=[])
-        port_names = [port.get("name", "") for port in ports if port["port"] == service["port"]]
-        for piece in slices_of(self._api, name, namespace):
-            targets = [p["port"] for p in piece.get("ports") or [] if p.get("name", "") in port_names and "port" in p]
-            for endpoint in piece.get("endpoints") or [] if targets else []:
-                if dig(endpoint, "conditions", "ready", default=True) and dig(endpoint, "targetRef", "kind") == "Pod":
-                    return {"metadata": {"name": endpoint["targetRef"]["name"], "namespace": namespace}}, targets[0]
-        raise CannotTell(f"the Service {namespace}/{name} has no ready pod on port {service['port']}")
-
-
-def _seconds(hook: Hook) -> int:
-    return int(hook.entry.get("timeoutSeconds", 10))
-
 
 class DirectObserver:
-    def __init__(self, observer: Observer, hooks: Sequence[Hook], routes: Routes) -> None:
-        """`hooks` are in the order in which the API server calls them."""
+    def __init__(self, observer: Observer, hooks: Sequence[Hook], routes: Callable[[Hook], list[Route]]) -> None:
+        """`hooks` are those that may be called, in the order in which the API server calls them."""
         self._observer, self._hooks, self._routes = observer, hooks, routes
         self._used: dict[Hook, Route] = {}
         self._unreached: dict[Hook, str] = {}  # with the reason
         self._answers: dict[tuple[Hook, str], Answer] = {}  # of one scenario
+        self._slowest: dict[Hook, float] = {}
         self._remarks: list[str] = []
 
     @property
@@ -137,7 +49,10 @@ class DirectObserver:
     def tell_apart(self, scenario: Scenario, together: Observation) -> list[Observation]:
         """One for each webhook that could be called, and what is left of the one through the API server."""
         self._answers.clear()
-        called = [hook for hook in self._hooks if hook in together.called]
+        called = [hook for hook in self._hooks if hook in together.called and not scenario.workload]
+        called = [hook for hook in called if not hook.policy or len(together.called) > 1]  # or it was alone already
+        if not called:
+            return [together]
         alone: dict[Hook, Observation] = {}
         harmless: list[Hook] = []  # each later webhook gets their output, which may be what triggers it
         again = [hook for hook in called if hook.entry.get("reinvocationPolicy") == "IfNeeded"]
@@ -158,7 +73,7 @@ class DirectObserver:
 
     def _confirmed(self, hook: Hook, seen: Observation, together: Observation) -> Observation | None:
         """Match conditions may keep from it the very pods that it would damage, and only the API server can tell."""
-        if not (seen.losses and hook.entry.get("matchConditions")):
+        if not (seen.losses and (hook.policy or hook.entry.get("matchConditions"))):
             return seen
         lost = {change.field_path for change in together.losses}
         if confirmed := [change for change in seen.losses if change.field_path in lost]:
@@ -187,33 +102,60 @@ class DirectObserver:
         try:
             pod = scenario.finish(scenario.pod)
             given = handed_over(sender.control(pod))
-            if not (hook.may_see(scenario.namespace, given) and self._reach(hook, given)):
+            if not (hook.may_see(scenario.namespace, given) and self._reach(scenario, hook, given)):
                 return None
             first = direct.send(pod)
             sweep = FieldSweep(direct, scenario.pod, scenario.finish)
             swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario), parents=True)
             results = [first, *scenario.crowded(direct), *swept.results]
+            later = [] if hook.policy else self._later_losses(scenario, hook)
         except (ApiError, CannotTell) as error:
             self._remarks.append(f"The direct calls to {hook.name} stopped, for {scenario.title}: {error}")
             return None
-        losses = [loss for r in results for loss in self._observer.finder.losses(sender, r, scenario.pod, direct=True)]
-        if not losses and FieldCoverage(sender.fields, results).share < ENOUGH:
+        lost = [loss for r in results for loss in self._observer.finder.losses(sender, r, scenario.pod, direct=True)]
+        if not lost and FieldCoverage(sender.fields, results).share < ENOUGH:
             self._remarks.append(f"{hook.name} refused too many of the direct calls, for {scenario.title}.")
             return None
         mutated = FieldCoverage(sender.fields, filter(is_mutated, results)).share >= ENOUGH
         sent = len(FieldCoverage(sender.fields, results).coverage.sent)
-        line = Mutator(hook.name, answered=len(results), changed=sum(map(is_mutated, results)), fields=sent)
-        return Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, losses, ledger=[line])
+        seen = Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, lost, base=scenario.base)
+        seen.ledger = [Mutator(hook.name, answered=len(results), changed=sum(map(is_mutated, results)), fields=sent)]
+        seen.marks, seen.later_losses = marks_of(diff_pods(given, first.stored)), later
+        seen.seconds = self._slowest.pop(hook, 0)
+        return seen
+
+    def _later_losses(self, scenario: Scenario, hook: Hook) -> list[Change]:
+        """Of the fields that this cluster lacks or gates off, and that an upgrade will let through."""
+        known, dropped = self._observer.coverage.coverage.all, self._observer.coverage.dropped
+
+        def is_later(path: FieldPath) -> bool:
+            return path not in known or path in dropped
+
+        def control(pod: Json) -> Json:
+            return with_token(with_defaults(pod))
+
+        fields = builtin_fields()
+        samples = [
+            s for batch in fields.batches for s in batch if s.creatable and not s.is_invented and is_later(s.path)
+        ]
+        paths = {sample.path[:depth] for sample in samples for depth in range(2, len(sample.path) + 1)}
+        sender = Detour(
+            self._observer.sender(scenario), control, lambda pod: self._call(scenario, hook, control(pod)), fields
+        )
+        sweep = FieldSweep(sender, scenario.pod, scenario.finish).run(None, batches(samples))
+        changes = [change for result in sweep.results for change in result.changes if change.kind == Kind.REMOVED]
+        return [change for change in changes if change.field_path in paths and is_later(change.field_path)]
 
     def _call(self, scenario: Scenario, hook: Hook, pod: Json) -> Json:
         """Raises ApiError for a pod that it refuses."""
         if not hook.may_see(scenario.namespace, pod):
             return pod
         if (key := (hook, json.dumps(pod))) not in self._answers:
-            self._answers[key] = _review(hook, self._used[hook], pod)
+            self._answers[key] = _review(scenario, hook, self._used[hook], pod)
+            self._slowest[hook] = max(self._slowest.get(hook, 0), scenario.control.pace.seconds)
         return admitted_pod(hook.name, self._answers[key])
 
-    def _reach(self, hook: Hook, pod: Json) -> bool:
+    def _reach(self, scenario: Scenario, hook: Hook, pod: Json) -> bool:
         """Each route is tried once, with this pod."""
         if hook in self._used or hook in self._unreached:
             return hook in self._used
@@ -221,9 +163,9 @@ class DirectObserver:
             self._unreached[hook] = f"its sideEffects is {effects}, which forbids dry runs"
             return False
         failures = []
-        for route in self._routes.to(hook):
+        for route in self._routes(hook):
             try:
-                answer = _review(hook, route, pod)
+                answer = _review(scenario, hook, route, pod)
             except CannotTell as error:
                 answer = Unanswered(str(error))
             if not isinstance(answer, Unanswered | Violation):
@@ -234,5 +176,6 @@ class DirectObserver:
         return False
 
 
-def _review(hook: Hook, route: Route, pod: Json) -> Answer:
-    return ask(route.post, pod, pod["metadata"]["namespace"], review_version(hook.entry))
+def _review(scenario: Scenario, hook: Hook, route: Route, pod: Json) -> Answer:
+    review = partial(ask, route.post, pod, pod["metadata"]["namespace"], review_version(hook.entry))
+    return review() if hook.policy else scenario.control.pace.send(review)  # a policy's copy runs on this machine

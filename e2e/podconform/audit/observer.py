@@ -1,192 +1,155 @@
-"""Sends every field on one pod variant to a live cluster, as dry runs, and works out which webhooks took part."""
+"""Sends every field on one pod variant to a live cluster, as dry runs, and works out which mutators took part."""
 
-import json
 import re
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from podconform.audit.damage import LossFinder
-from podconform.audit.pods import NAME, PLAIN_POD, BuiltInPlugins, by_webhooks, within_policy
+from podconform.audit.pods import BuiltInPlugins, by_webhooks, marks_of
+from podconform.audit.scenario import Scenario, TemplateSender, asks_for
 from podconform.audit.verdicts import Observation, names
 from podconform.common.mutators import Mutator
-from podconform.common.objects import Json, merge_values
+from podconform.common.objects import Json, labels_of
 from podconform.common.text import abridged
-from podconform.engine.fields import ClusterFields, FieldCoverage, Fields, too_few_fields
+from podconform.engine.fields import ClusterFields, FieldCoverage, too_few_fields
 from podconform.engine.result import AdmissionResult, Findings
-from podconform.engine.senders import ApiSender, Sender
 from podconform.engine.sweep import FieldSweep, Refusals, with_other_values
-from podconform.engine.trial import Fate, Trial, Trials, fate_of, is_about_the_pod, judge, trial
-from podconform.kube.api import Api, ApiError, Denial
-from podconform.kube.calls import Calls, parse_calls, read_metrics
-from podconform.pods.changes import Kind
+from podconform.engine.trial import Fate, Trial, Trials, fate_of, is_about_the_pod, judge
+from podconform.kube.api import Api, ApiError, Denial, FailedCall
+from podconform.kube.calls import Calls, read_calls
+from podconform.pods.changes import Change, Kind
 from podconform.pods.generation.bisection import Batch, Bisected
-from podconform.pods.generation.crowd import crowded, pod_with_shared_keys
-from podconform.review.hooks import Hook, Namespace, intercepts
-
-# Kubernetes' own `edit` role may create a Job, but no PodTemplate.
-_CARRIERS = {"PodTemplate": ("", "podtemplates"), "Job": ("batch", "jobs")}
+from podconform.review.hooks import Hook, Namespace
 
 ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
+UNLISTED = "unlisted"  # in the place of a configuration's name
 _NAMED = re.compile(r'webhook "([^"]+)"')
 _MAX_PATHS = 8
-
-
-class TemplateControl:
-    def __init__(self, api: Api, namespace: str, hooks: Sequence[Hook]) -> None:
-        """Raises ApiError when the namespace takes neither kind."""
-        self._api, self._namespace = api, namespace
-
-        def watchers(kind: str) -> list[Hook]:
-            return [hook for hook in hooks if intercepts(hook.entry, "CREATE", *_CARRIERS[kind], namespaced=True)]
-
-        errors = []
-        for self._kind in sorted(_CARRIERS, key=lambda kind: bool(watchers(kind))):
-            try:
-                self(within_policy(PLAIN_POD))
-                self.watchers = watchers(self._kind)  # they could damage the control as they do the pod
-                return
-            except ApiError as error:
-                errors.append(error)
-        raise ApiError(errors[0].status, f"a control needs a dry run of a PodTemplate or a Job: {errors[0]}")
-
-    def __call__(self, pod: Json) -> Json:
-        metadata = {key: value for key, value in pod["metadata"].items() if key in ("labels", "annotations")}
-        template = {"metadata": metadata, "spec": pod["spec"]}
-        if self._kind == "PodTemplate":
-            return pod | {"spec": self._create({"apiVersion": "v1", "template": template})["template"]["spec"]}
-        template = merge_values(template, {"spec": {"restartPolicy": "OnFailure"}})  # a Job cannot have `Always`
-        spec = self._create({"apiVersion": "batch/v1", "spec": {"template": template}})["spec"]["template"]["spec"]
-        return pod | {"spec": spec | {"restartPolicy": pod["spec"].get("restartPolicy") or "Always"}}
-
-    def _create(self, obj: Json) -> Json:
-        carrier = obj | {"kind": self._kind, "metadata": {"generateName": f"{NAME}-"}}
-        return self._api.create(carrier, self._namespace, dry_run=True)
-
-
-class TemplateSender(ApiSender):
-    """Through every webhook of a live cluster. Nobody has said what they own."""
-
-    def __init__(self, api: Api, fields: Fields, control: TemplateControl, denies: Sequence[str]) -> None:
-        super().__init__("", (), api, denies)
-        self.fields, self._control = fields, control
-        self._controls: dict[str, Json] = {}  # each direct call asks again
-
-    def control(self, pod: Json) -> Json:
-        if (key := json.dumps(pod)) not in self._controls:
-            self._controls[key] = self._control(pod)
-        return self._controls[key]
+# All that is known of a mutator that only the metrics show. With a condition, only they can say that it was called.
+_ANYTHING = {
+    "rules": [{"operations": ["CREATE"], "apiGroups": ["*"], "resources": ["*"]}],
+    "matchConditions": [{"expression": "unknown"}],
+    "failurePolicy": "Ignore",
+}
 
 
 class Skipped(Exception):
     """Why a scenario shows nothing."""
 
 
-@dataclass(frozen=True)
-class Scenario:
-    title: str
-    namespace: Namespace
-    pod: Json
-    control: TemplateControl
-    finish: Callable[[Json], Json] = within_policy  # the last step in making each pod
-
-    def crowded(self, sender: Sender) -> list[AdmissionResult]:
-        """For the pods with several entries in their lists, unless they are refused, as by a quota."""
-        pods = crowded(self.pod), pod_with_shared_keys(self.pod)
-        return [result for _, result in trial(sender, [("", sender.case(self.finish(pod))) for pod in pods]).admitted]
-
-
 class Observer:
     def __init__(self, api: Api, hooks: Sequence[Hook], owns: Sequence[str] = (), denies: Sequence[str] = ()) -> None:
-        self._api, self._hooks, self._denies = api, hooks, denies
-        self._fields = ClusterFields(api)
+        self._api, self._listed, self._denies = api, hooks, denies
+        self.unlisted: list[Hook] = []  # from Kubernetes 1.37 on, an API server can load them from files
+        self.fields = ClusterFields(api)
         self._built_in = BuiltInPlugins(api)
         self.finder = LossFinder(owns)
-        self._batches: dict[str, list[Batch]] = {}  # by namespace, without what its policies refuse
+        self._all_batches: list[Batch] = []
+        self._batches: dict[object, list[Batch]] = {}  # by namespace and kind, without what its policies refuse
         self._hanging: dict[frozenset[Hook], str] = {}
-        self._results: list[AdmissionResult] = []
+        self.coverage = FieldCoverage(self.fields, ())
         self._current: tuple[Scenario, TemplateSender] | None = None
         self._counts = self._count()
         self.notes: list[str] = []
 
-    @property
-    def coverage(self) -> FieldCoverage:
-        return FieldCoverage(self._fields, self._results)
-
     def sender(self, scenario: Scenario) -> TemplateSender:
         """The same one until another scenario begins, as it remembers its controls."""
         if not self._current or self._current[0] is not scenario:
-            self._current = scenario, TemplateSender(self._api, self._fields, scenario.control, self._denies)
+            self._current = scenario, TemplateSender(self._api, self.fields, scenario, self._denies)
         return self._current[1]
 
     def batches(self, scenario: Scenario) -> list[Batch]:
-        """The fields that were sent, once the scenario has been observed."""
-        return self._batches[scenario.namespace.name]
+        """The fields that are sent. Once one scenario has been observed, without those that its namespace refuses."""
+        self._all_batches = self._all_batches or with_other_values(self.sender(scenario), scenario.pod)
+        return self._batches.get((scenario.namespace.name, scenario.workload), self._all_batches)
+
+    def met(self, scenario: Scenario) -> frozenset[Hook]:
+        """The listed mutators whose rules and selectors it meets."""
+        asking = (hook for hook in self._listed if asks_for(hook, scenario.workload))
+        return frozenset(hook for hook in asking if hook.may_see(scenario.namespace, scenario.pod))
+
+    def glance(self, scenario: Scenario) -> frozenset[str]:
+        """What is changed in its pod alone, for two requests. Raises Skipped."""
+        try:
+            return marks_of(self._changes(scenario, self._send_first(scenario)))
+        except ApiError as error:
+            raise self._skipped(scenario, error) from None
 
     def observe(self, scenario: Scenario) -> Observation:
         """Raises Skipped."""
-        met = frozenset(hook for hook in self._hooks if hook.may_see(scenario.namespace, scenario.pod))
-        for hanging, reason in self._hanging.items():
-            if hanging <= met:
-                raise Skipped(reason)
-        sender = self.sender(scenario)
         try:
-            return self._observe(scenario, sender, self._send_first(scenario, sender, met))
+            return self._observe(scenario, self.sender(scenario), self._send_first(scenario))
         except ApiError as error:
-            if isinstance(error, Denial) and self._named_in(str(error)):
-                seen = Observation(scenario.title, gaps=dict.fromkeys(met, f"for {scenario.title}: {error}"))
+            if self._named_in(error):
+                gaps = dict.fromkeys(self.met(scenario), f"for {scenario.title}: {error}")
+                seen = Observation(scenario.title, gaps=gaps)
                 self._judge_refusal(Trial(scenario.title, fate_of(error, self._denies), str(error), error=error), seen)
                 if seen.crashes:
                     return seen
-            if not is_about_the_pod(error):  # asking again would only take as long again
-                self._hanging[frozenset(self._named_in(str(error))) or met] = str(error)
-            raise Skipped(str(error)) from None
+            raise self._skipped(scenario, error) from None
 
-    def _send_first(self, scenario: Scenario, sender: TemplateSender, met: frozenset[Hook]) -> AdmissionResult:
-        pod = scenario.finish(scenario.pod)
-        control, start = sender.control(pod), time.monotonic()
-        stored, seconds = sender.admit(pod), time.monotonic() - start
-        late = {hook for hook in met if hook.fails_open and seconds >= hook.entry.get("timeoutSeconds", 10)}
-        if late and (calls := self._calls_since_last()):
-            late = {hook for hook in late if calls[hook].failed_open}
+    def _skipped(self, scenario: Scenario, error: ApiError) -> Skipped:
+        if not is_about_the_pod(error):  # asking again would only take as long again
+            self._hanging[frozenset(self._named_in(error)) or self.met(scenario)] = str(error)
+        return Skipped(str(error))
+
+    def _send_first(self, scenario: Scenario) -> AdmissionResult:
+        met = self.met(scenario)
+        for hanging, reason in self._hanging.items():
+            if hanging <= met:
+                raise Skipped(reason)
+        result, seconds = self.sender(scenario).send(scenario.finish(scenario.pod)), scenario.control.pace.seconds
+        late = {hook for hook in met if hook.fails_open and seconds >= hook.seconds}
+        if late and (calls := self._calls_since_last()) is not None:
+            late = {hook for hook in late if calls[hook.name].failed_open}
         if late:
             who = f"one of {names(late)}" if len(late) > 1 else names(late)
             reason = f"{who} hangs: a pod waited {seconds:.0f} s, and it failed open"
             self._hanging[frozenset(late)] = reason
             raise Skipped(reason)
-        return sender.result(pod, control, stored)
+        return result
+
+    def _changes(self, scenario: Scenario, result: AdmissionResult) -> list[Change]:
+        """Without those of the API server's own plugins, which leave a template alone."""
+        return result.changes if scenario.workload else self._built_in.by_others(result)
 
     def _observe(self, scenario: Scenario, sender: TemplateSender, first: AdmissionResult) -> Observation:
-        namespace = scenario.namespace.name
-        batches = self._batches.get(namespace) or with_other_values(sender, scenario.pod)
-        is_mutated = self._built_in.is_mutated_by_others
-        sweep = FieldSweep(sender, scenario.pod, scenario.finish).run(
-            is_mutated if is_mutated(first) else None, batches, parents=True
-        )
-        by_policy = {reason: groups for reason, groups in sweep.rejected.items() if self._is_policy(reason)}
-        if namespace not in self._batches:
-            self._learn(namespace, sweep.valid, by_policy)
+        def is_mutated(result: AdmissionResult) -> bool:
+            return bool(self._changes(scenario, result))
 
-        admitted = [first, *scenario.crowded(sender), *sweep.results]
+        sweeper = FieldSweep(sender, scenario.pod, scenario.finish)
+        sweep = sweeper.run(is_mutated if is_mutated(first) else None, self.batches(scenario), parents=True)
+        by_policy = {
+            reason: groups for reason, groups in sweep.rejected.items() if self._is_policy(sweep.fates[reason])
+        }
+        self._learn(scenario, sweep.valid, by_policy)
+
         # Once more, with no refusal among them, so that the metrics can be compared with their number.
+        admitted, results, seconds = [first, *scenario.crowded(sender), *sweep.results], [], 0.0
         self._calls_since_last()
-        results = [sender.result(r.sent, r.control, sender.admit(r.sent)) for r in admitted]
+        for result in admitted:
+            results.append(sender.result(result.sent, result.control, sender.admit(result.sent)))
+            seconds = max(seconds, scenario.control.pace.seconds)
         seen = self._who_answered(scenario, results, self._calls_since_last())
-        self._results += results
+        self.coverage.add(results)
 
+        marks = partial(self._changes, scenario)
+        seen.base, seen.marks, seen.seconds = (
+            scenario.base,
+            marks_of(marks(first)) & marks_of(marks(results[0])),
+            seconds,
+        )
         seen.losses = [loss for r in results for loss in self.finder.losses(sender, r, scenario.pod)]
-        seen.mutated = FieldCoverage(self._fields, filter(is_mutated, results)).share >= ENOUGH
-        coverage = FieldCoverage(self._fields, results)
-        alone = sum(map(is_mutated, results)) if len(seen.called) == 1 else 0
-        for hook in seen.answered:
-            seen.ledger.append(
-                Mutator(hook.name, answered=len(results), changed=alone, fields=len(coverage.coverage.sent))
-            )
+        seen.mutated = FieldCoverage(self.fields, filter(is_mutated, results)).share >= ENOUGH
+        coverage = FieldCoverage(self.fields, results)
+        alone, sent = sum(map(is_mutated, results)) if len(seen.called) == 1 else 0, len(coverage.coverage.sent)
+        seen.ledger += [Mutator(hook.name, len(results), changed=alone, fields=sent) for hook in seen.answered]
         if shortfall := too_few_fields(coverage.share, coverage, ENOUGH):
-            seen.gaps |= dict.fromkeys(seen.answered, f"in {namespace}, {shortfall}")
+            seen.gaps |= dict.fromkeys(seen.answered, f"in {scenario.namespace.name}, {shortfall}")
             seen.answered = frozenset()
-        for each in sweep.trials(self._fields.pod_with):
+        for each in sweep.trials(self.fields.pod_with):
             if each.reason not in by_policy:
                 self._judge_refusal(each, seen)
         for hook in set(scenario.control.watchers) & seen.called if coverage.gated_off else ():
@@ -199,67 +162,82 @@ class Observer:
         return seen
 
     def _judge_refusal(self, refusal: Trial[Any], seen: Observation) -> None:
-        """Only a crash is the webhook's failure for certain: a live cluster's network may lose a call."""
+        """Only a crash, or a policy's error, is its failure for certain: a live cluster's network may lose a call."""
         findings = Findings()
         # Where fields are lost, that explains why others make a pod invalid.
-        for hook in self._named_in(refusal.reason) or (() if seen.losses else seen.called):
+        for hook in self._named_in(refusal.error) or (() if seen.losses else seen.called):
             failure = judge(Trials([refusal]), findings, hook.name)
             if refusal.fate != Fate.REFUSED:
-                seen.ledger.append(Mutator(hook.name, **{"failed" if refusal.fate == Fate.UNANSWERED else "denied": 1}))
-            if failure and refusal.fate == Fate.UNANSWERED and isinstance(refusal.error, Denial):
+                has_failed = refusal.fate == Fate.UNANSWERED
+                seen.ledger.append(Mutator(hook.name, failed=int(has_failed), denied=int(not has_failed)))
+            is_its_own = isinstance(refusal.error, FailedCall if hook.policy else Denial)
+            if failure and refusal.fate == Fate.UNANSWERED and is_its_own:
                 seen.crashes.setdefault(hook, failure)
             elif doubt := failure or "".join(findings.doubts[-1:]):
                 seen.doubts.setdefault(hook, " ".join(doubt.split()))
         self.notes += [" ".join(warning.split()) for warning in findings.warnings]
 
     def _who_answered(
-        self, scenario: Scenario, results: list[AdmissionResult], calls: dict[Hook, Calls] | None
+        self, scenario: Scenario, results: list[AdmissionResult], calls: dict[str, Calls] | None
     ) -> Observation:
         # One webhook may add the label that leads to the next.
-        pods = [pod for result in results for pod in (result.sent, result.stored)]
-        possible = [hook for hook in self._hooks if any(hook.may_see(scenario.namespace, pod) for pod in pods)]
-        certain = [hook for hook in possible if all(hook.must_see(scenario.namespace, pod) for pod in pods)]
-        if calls and any(calls[hook].made < len(results) for hook in certain):
+        pods = list({repr(labels_of(pod)): pod for result in results for pod in (result.sent, result.stored)}.values())
+        known = {hook.name for hook in (*self._listed, *self.unlisted)}
+        others = [name for name, count in (calls or {}).items() if name not in known and count.made >= len(results)]
+        self.unlisted += [Hook(UNLISTED, _ANYTHING | {"name": name}) for name in others]
+        asking = [hook for hook in (*self._listed, *self.unlisted) if asks_for(hook, scenario.workload)]
+        possible = [hook for hook in asking if any(hook.may_see(scenario.namespace, pod) for pod in pods)]
+        certain = [hook for hook in possible if _must_see(hook, scenario.namespace, pods)]
+        if calls is not None and any(calls[hook.name].made < len(results) for hook in certain):
             calls = None  # they came from another API server than the pods went to
         seen = Observation(scenario.title)
         for hook in possible:
             namesakes = sum(other.name == hook.name for other in possible)  # the metrics lump them together
-            if calls and calls[hook].failed_open:
-                seen.doubts[hook] = f"it failed open, so pods bypass it: {calls[hook]}"
-                seen.ledger.append(Mutator(hook.name, failed=calls[hook].failed_open))
+            if calls is not None and (own := calls[hook.name]).failed_open:
+                seen.doubts[hook] = f"it failed open, so pods bypass it: {own}"
+                seen.ledger.append(Mutator(hook.name, failed=own.failed_open))
             elif (hook in certain and not hook.fails_open) or (
-                calls and calls[hook].answered >= namesakes * len(results)
+                calls is not None and calls[hook.name].answered >= namesakes * len(results)
             ):
                 seen.answered |= {hook}
-            elif calls:
+            elif calls is not None:
                 seen.gaps[hook] = "its conditions let too few of the pods through; give one that it wants with --pod"
             else:
                 seen.gaps[hook] = "only the API server's /metrics can show that it answered, and they could not be used"
-        seen.called = frozenset(hook for hook in possible if not calls or calls[hook].answered or hook in seen.answered)
+        seen.called = seen.answered | {hook for hook in possible if calls is None or calls[hook.name].answered}
         return seen
 
-    def _learn(self, namespace: str, valid: Bisected, by_policy: Refusals) -> None:
-        refused = [group for groups in by_policy.values() for group in groups]
+    def _learn(self, scenario: Scenario, valid: Bisected, by_policy: Refusals) -> None:
+        refused, namespace = [group for groups in by_policy.values() for group in groups], scenario.namespace.name
         out = {sample for group in refused for sample in group}
-        self._batches[namespace] = [[sample for sample in batch if sample not in out] for batch in valid.kept]
+        kept: list[Batch] = [[sample for sample in batch if sample not in out] for batch in valid.kept]
+        self._batches.setdefault((namespace, scenario.workload), kept)
         if refused:
-            paths = abridged(self._fields.paths_of(refused), _MAX_PATHS)
+            paths = abridged(self.fields.paths_of(refused), _MAX_PATHS)
             self.notes.append(f"Policy in {namespace} refuses {paths}, which is no damage: {next(iter(by_policy))}")
 
-    def _is_policy(self, reason: str) -> bool:
-        """Pod Security, a quota or a validating webhook."""
-        return not self._named_in(reason) and ("is forbidden" in reason or "denied the request" in reason)
+    def _is_policy(self, refusal: Trial[Any]) -> bool:
+        """Pod Security, a quota, or a validating webhook or policy."""
+        is_forbidden = isinstance(refusal.error, Denial) or "is forbidden" in refusal.reason
+        return is_forbidden and not self._named_in(refusal.error)
 
-    def _named_in(self, reason: str) -> list[Hook]:
-        return [hook for hook in self._hooks if hook.name in _NAMED.findall(reason)]
+    def _named_in(self, error: ApiError | None) -> list[Hook]:
+        named = [error.webhook] if isinstance(error, Denial | FailedCall) else _NAMED.findall(str(error))
+        return [hook for hook in (*self._listed, *self.unlisted) if hook.name in named]
 
-    def _count(self) -> dict[Hook, Calls] | None:
+    def _count(self) -> dict[str, Calls] | None:
         try:
-            metrics = read_metrics(self._api)
-            return {hook: parse_calls(metrics, [hook.name]) for hook in self._hooks}
+            return read_calls(self._api, ignored={hook.name for hook in self._listed if hook.fails_open})
         except ApiError:  # many users may not read them
             return None
 
-    def _calls_since_last(self) -> dict[Hook, Calls] | None:
-        before, self._counts = self._counts, self._counts and self._count()
-        return before and self._counts and {hook: self._counts[hook] - before[hook] for hook in self._hooks}
+    def _calls_since_last(self) -> dict[str, Calls] | None:
+        before, self._counts = self._counts, None if self._counts is None else self._count()
+        if before is None or self._counts is None:
+            return None
+        return defaultdict(Calls, {name: count - before[name] for name, count in self._counts.items()})
+
+
+def _must_see(hook: Hook, namespace: Namespace, pods: Sequence[Json]) -> bool:
+    """A binding with no parameters may be skipped, and before 1.34 no metric counts a policy."""
+    return not hook.policy and all(hook.must_see(namespace, pod) for pod in pods)

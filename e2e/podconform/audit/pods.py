@@ -85,6 +85,13 @@ def by_webhooks(changes: Iterable[Change]) -> list[Change]:
     return [change for change in changes if not (_BUILT_IN.fullmatch(change.path) or _is_own_toleration(change))]
 
 
+def marks_of(changes: Iterable[Change]) -> frozenset[str]:
+    """What tells one mutator's changes from another's, whatever the pod's own containers are called."""
+    return frozenset(
+        f"{'.'.join(c.field_path)} {c.kind} {dig(c.after, 'name') or dig(c.after, 'key')}" for c in changes
+    )
+
+
 def _restricted(container: Json) -> Json:
     restricted = merge_values(_RESTRICTED_CONTAINER, container)
     if dig(container, "securityContext", "privileged"):
@@ -109,9 +116,8 @@ class BuiltInPlugins:
         self._api = api
         self._get = cache(self._read)
 
-    def is_mutated_by_others(self, result: AdmissionResult) -> bool:
-        changes = result.changes
-        return bool(by_webhooks(changes)) or any(self._is_unexplained(change, result) for change in changes)
+    def by_others(self, result: AdmissionResult) -> list[Change]:
+        return [change for change in result.changes if by_webhooks([change]) or self._is_unexplained(change, result)]
 
     def _is_unexplained(self, change: Change, result: AdmissionResult) -> bool:
         pod = result.stored

@@ -1,178 +1,257 @@
-"""An audit: which namespaces and pods it takes to reach each of a live cluster's webhooks, and to tell them apart."""
+"""An audit: a few kinds of pod for each mutator of a live cluster, and more for those that have not acted yet."""
 
+import itertools
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
-from podconform.audit.direct import DirectObserver, Routes
-from podconform.audit.observer import Observer, Scenario, Skipped, TemplateControl
-from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage
-from podconform.audit.verdicts import Observation, Summary, judge
+from podconform.audit.direct import DirectObserver
+from podconform.audit.inventory import Inventory
+from podconform.audit.observer import Observer, Skipped
+from podconform.audit.pace import Pace
+from podconform.audit.pods import NAME, PLAIN_POD, left_to_defaults, with_storage, within_policy
+from podconform.audit.reach import just_past, labelled_for, namespace_groups, namespace_named_by
+from podconform.audit.replay import Replay
+from podconform.audit.routes import Route, Routes
+from podconform.audit.scenario import Scenario, TemplateControl, kinds_for
+from podconform.audit.summary import Summary
+from podconform.audit.verdicts import Observation, is_its_own_change, judge
+from podconform.audit.workloads import Workloads
 from podconform.common.errors import CannotTell
-from podconform.common.mutators import Mutator, summed
-from podconform.common.objects import Json, dig, is_terminating, labels_of, name_of
+from podconform.common.objects import Json, labels_of
 from podconform.common.text import abridged
-from podconform.deploy.subject import Registered
 from podconform.engine.practices import review_rule, review_webhook
 from podconform.kube.api import Api, ApiError
-from podconform.review.hooks import Hook, Namespace, is_mutator, namespace_groups, sees_new_pods, variants
+from podconform.pods.workloads import Resource
+from podconform.review.hooks import Hook, Namespace, is_mutator, sees_new_pods
 from podconform.review.practices import Rule
 
-MAX_SCENARIOS = 60
 _MAX_PATHS = 8
-_TRIES = 5  # namespaces with the same webhooks, to find one that takes a control
+_TRIES = 5  # namespaces with the same mutators, to find one that takes a control
+_MOST_GLANCES = 300  # at workloads' pods, of two requests each
+_SPARE_SWEEPS = 10  # of workloads' pods, beside one for each mutator
 
 
-class Audit:
-    def __init__(
-        self,
-        api: Api,
-        namespace: str | None,
-        home: str,
-        owns: Sequence[str] = (),
-        routes: Routes | None = None,
-        denies: Sequence[str] = (),
-    ) -> None:
-        """`home` is the kubeconfig's own namespace, for a user who may not list the others.
+@dataclass(frozen=True)
+class Options:
+    namespace: str | None
+    owns: Sequence[str]
+    denies: Sequence[str]
+    direct: bool
+    qps: float
+    progress: Callable[[str], None]
 
-        With `routes`, each webhook is also called directly.
-        """
-        self._api = api
-        self._doubts: list[str] = []
-        self._notes: list[str] = []
-        self._all = self._list_hooks()
-        hooks = [hook for hook in self._all if sees_new_pods(hook.entry)]
-        self._groups = [[self._read(namespace)]] if namespace else self._find_namespaces(hooks, home)
-        self._elsewhere = [hook for hook in hooks if namespace and hook.serves(self._groups[0][0]) is False]
-        self._hooks = [hook for hook in hooks if hook not in self._elsewhere]
-        self._observer = Observer(api, self._hooks, owns, denies)
-        self._direct = DirectObserver(self._observer, self._hooks, routes) if routes else None
+
+def audit_mutators(api: Api, options: Options, pods: Mapping[str, Json]) -> Summary:
+    found = Inventory(api, options.namespace)
+    replay = Replay(api, found.hooks, found.namespaces, options.progress)
+    with closing(replay), closing(Routes(api)) as routes:
+
+        def routes_to(hook: Hook) -> list[Route]:
+            return [Route("a copy in a local API server", replay.post_to(hook))] if hook.policy else routes.to(hook)
+
+        return _Audit(api, found, options, routes_to).run(pods)
+
+
+class _Audit:
+    def __init__(self, api: Api, found: Inventory, options: Options, routes: Callable[[Hook], list[Route]]) -> None:
+        self._api, self._found, self._progress, self._pace = api, found, options.progress, Pace(options.qps)
+        mutators = [hook for hook in found.hooks if is_mutator(hook.entry)]
+        self._groups = namespace_groups(list(found.namespaces.values()), mutators)
+        served = {hook for group in self._groups for hook in group}
+        self._elsewhere = [hook for hook in mutators if options.namespace and hook not in served]
+        self._hooks = [hook for hook in mutators if hook not in self._elsewhere]
+        self._observer = Observer(api, found.hooks, options.owns, options.denies)
+        self._direct = DirectObserver(self._observer, [h for h in self._hooks if options.direct or h.policy], routes)
+        self._control_in = cache(self._new_control)
         self._observations: list[Observation] = []
         self._tried: set[object] = set()
         self._observed: list[Scenario] = []
         self._skipped: list[str] = []
+        self._doubts, self._notes = list(found.doubts), list(found.notes)
 
     def run(self, pods: Mapping[str, Json]) -> Summary:
-        places = [place for group in self._groups if (place := self._place_in(group))]
-        for namespace, control in places:
-            self._visit(Scenario("a plain pod", namespace, PLAIN_POD, control), self._hooks)
-            for title, pod in pods.items():
-                self._visit(Scenario(title, namespace, pod, control), self._hooks, required=True)
-        for namespace, control in places:
-            if wanting := self._wanting():
-                pod = with_storage(PLAIN_POD, *self._storage(namespace.name))
-                self._visit(Scenario("a pod with claims", namespace, pod, control), wanting)
-            for title, pod in {"a plain pod": PLAIN_POD, **pods}.items():
-                if wanting := self._wanting():  # some webhooks only fill in what `within_policy` has already set
-                    bare = Scenario(f"{title} with no resources", namespace, pod, control, left_to_defaults)
-                    self._visit(bare, wanting, optional=True)
+        for base, pod in {"a plain pod": PLAIN_POD, **pods}.items():
+            for namespace, control in self._places(None):  # as it is, and for any mutator that no listing shows
+                self._visit(self._scenario(base, namespace, control, pod), required=base in pods)
+            for hook in self._hooks:
+                for scenario in self._scenarios(hook, base, pod):
+                    self._visit(scenario, hook, required=base in pods)
+        self._try_workloads()
+        for hook in self._wanting():
+            self._try_harder(hook, {"a plain pod": PLAIN_POD, **pods})
         if self._skipped and not self._observed:
             raise CannotTell(f"no pod could be put to the test: {self._skipped[0]}")
         return self._summary()
 
     def _wanting(self) -> list[Hook]:
-        """With a caveat, the changes seen may all be another webhook's, so this one may yet have to be triggered."""
-        verdicts = judge(self._hooks, self._observations)
-        return [*verdicts.unproven, *(hook for hook, caveat in verdicts.passed.items() if caveat)]
+        return list(judge(self._hooks, self._observations).unproven)
 
-    def _visit(self, scenario: Scenario, wanted: list[Hook], *, required: bool = False, optional: bool = False) -> None:
-        """A `required` pod that is skipped rules a pass out; an `optional` one is not even mentioned."""
-        for pod in variants(scenario.pod, scenario.namespace, self._hooks):
-            met = frozenset(hook for hook in self._hooks if hook.may_see(scenario.namespace, pod))
-            # Labels may matter to a condition, or to the webhook itself, though the selectors choose as before.
-            key = scenario.title, met, repr(pod["metadata"])
-            if key in self._tried or (wanted and met.isdisjoint(wanted)):
+    def _try_harder(self, hook: Hook, pods: Mapping[str, Json]) -> None:
+        """Each of these is swept only if something new happens to it."""
+        scenarios: list[Scenario] = []
+        for namespace, _ in self._places(hook):
+            pod = with_storage(PLAIN_POD, *self._found.storage(namespace.name))
+            scenarios += self._scenarios(hook, "a pod with claims", pod)
+        for base, pod in pods.items():
+            scenarios += self._scenarios(
+                hook, base, pod, alone=False
+            )  # a label that keeps another away may stop it too
+            # Some only fill in what `within_policy` has already set.
+            bare = self._scenarios(hook, f"{base} with no resources", pod)
+            scenarios += [replace(scenario, last_step=left_to_defaults) for scenario in bare]
+        for scenario in scenarios:
+            if self._is_new(scenario, hook):
+                self._visit(scenario, hook, optional=True)
+
+    def _try_workloads(self) -> None:
+        if not (self._hooks or self._observer.unlisted):
+            return
+        workloads, sweeps = Workloads(self._api, self._found.namespaces, self._found.only), 0
+        pods = workloads.distinct_pods()
+        for base, namespace, pod in itertools.islice(pods, _MOST_GLANCES):
+            if isinstance(control := self._control_in(namespace.name), ApiError):
                 continue
-            self._tried.add(key)
-            labels = ",".join(
-                f"{key}={value}" for key, value in labels_of(pod).items() - labels_of(scenario.pod).items()
+            for kind in dict.fromkeys([None, *(kind for hook in self._hooks for kind in kinds_for(hook))]):
+                scenario = self._scenario(base, namespace, control, pod, kind)
+                if (self._observer.met(scenario) or self._observer.unlisted) and self._is_new(scenario):
+                    if (sweeps := sweeps + 1) > len(self._hooks) + _SPARE_SWEEPS:
+                        self._doubts.append("Its workloads are changed in too many ways to try each; use --namespace.")
+                        return
+                    self._visit(scenario, optional=True)
+        if next(pods, None):
+            self._notes.append(f"Only the first {_MOST_GLANCES} kinds of workload were tried as triggers.")
+        if workloads.unread:
+            self._notes.append(
+                f"No triggers were taken from what this user may not list: {', '.join(workloads.unread)}."
             )
-            title = f"{scenario.title}{labels and f' labelled {labels}'} in namespace {scenario.namespace.name}"
-            # A dry run still clashes with a stored pod of the same name.
-            metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": scenario.namespace.name}
-            variant = replace(scenario, title=title, pod=pod | {"metadata": pod["metadata"] | metadata})
-            if len(self._observed) == MAX_SCENARIOS:
-                self._doubts.append(f"It stopped at the limit of {MAX_SCENARIOS} pod variants; use --namespace.")
-                return
+
+    def _is_new(self, scenario: Scenario, hook: Hook | None = None) -> bool:
+        """Whether its pod gets a change that no earlier one got, or may reach a mutator that none has."""
+        if self._key(scenario) in self._tried:
+            return False
+        if hook and not any(hook in seen.answered for seen in self._observations):
+            return True
+        met = self._observer.met(scenario)
+        known = {mark for seen in self._observations if seen.called & met or not met for mark in seen.marks}
+        with suppress(Skipped):
+            return bool(self._observer.glance(scenario) - known)
+        return bool(hook is None and met)  # a refusal may be a crash
+
+    def _scenarios(self, hook: Hook, base: str, pod: Json, *, alone: bool = True) -> Iterator[Scenario]:
+        for (namespace, control), kind in itertools.product(self._places(hook), kinds_for(hook)):
+            labelled = labelled_for(hook, pod, namespace, self._hooks if alone else ())
+            added = ",".join(
+                f"{key}={value}" for key, value in sorted(labels_of(labelled).items() - labels_of(pod).items())
+            )
+            if hook.may_see(namespace, labelled):
+                yield self._scenario(base, namespace, control, labelled, kind, added and f" labelled {added}")
+
+    def _scenario(
+        self,
+        base: str,
+        namespace: Namespace,
+        control: TemplateControl,
+        pod: Json,
+        kind: Resource | None = None,
+        labelled: str = "",
+    ) -> Scenario:
+        base += f", as a {kind.kind}'s template," if kind else ""
+        # A dry run still clashes with a stored object of the same name.
+        metadata = {"name": f"{NAME}-{secrets.token_hex(3)}", "namespace": namespace.name}
+        placed = pod | {"metadata": pod["metadata"] | metadata}
+        title = f"{base}{labelled} in namespace {namespace.name}"
+        return Scenario(base, title, namespace, placed, control, within_policy, kind)
+
+    def _key(self, scenario: Scenario) -> object:
+        """Labels may matter to a condition, or to the webhook itself, though the selectors choose as before."""
+        metadata = [scenario.pod["metadata"].get(key) or {} for key in ("labels", "annotations")]
+        return scenario.base, scenario.namespace.name, repr([sorted(part.items()) for part in metadata])
+
+    def _visit(
+        self, scenario: Scenario, hook: Hook | None = None, *, required: bool = False, optional: bool = False
+    ) -> None:
+        """A `required` pod that is skipped rules a pass out; an `optional` one is not even mentioned."""
+        if (key := self._key(scenario)) not in self._tried:
+            self._tried.add(key)
+            reached = {hook for seen in self._observations for hook in seen.called}
+            self._progress(f"trying {scenario.title}; {len(reached)} of {len(self._hooks)} mutators reached so far")
             try:
-                seen = self._observer.observe(variant)
-                self._observations += self._direct.tell_apart(variant, seen) if self._direct else [seen]
-                self._observed.append(variant)
+                self._observations += self._direct.tell_apart(scenario, self._observer.observe(scenario))
+                self._observed.append(scenario)
             except Skipped as reason:
                 if not optional:
-                    self._skip(f"for {title}: {reason}", met)
+                    self._skip(f"for {scenario.title}: {reason}", self._observer.met(scenario))
                 if required:
-                    self._doubts.append(f"Nothing is known for {title}: {reason}")
+                    self._doubts.append(f"Nothing is known for {scenario.title}: {reason}")
+        if hook:
+            self._compare_without(hook, scenario)
+
+    def _compare_without(self, hook: Hook, scenario: Scenario) -> None:
+        """Where others changed the pod too, the same pod just past this mutator shows which changes are theirs."""
+        own = [seen for seen in self._observations if hook in seen.answered and seen.mutated]
+        if not own or any(is_its_own_change(hook, seen, self._observations) for seen in own):
+            return
+        others = self._observer.met(scenario) - {hook}
+        twins = [replace(scenario, pod=pod) for pod in just_past(hook, scenario.pod)]
+        for served, namespaces in self._groups.items():
+            if others <= served and hook not in served and (place := self._first_usable(namespaces)):
+                twin = self._scenario("", *place, scenario.pod)
+                twins.append(replace(scenario, namespace=twin.namespace, control=twin.control, pod=twin.pod))
+                break
+        for twin in twins:
+            if others <= (met := self._observer.met(twin)) and hook not in met:
+                with suppress(Skipped):
+                    self._observations.append(Observation("", met, base=twin.base, marks=self._observer.glance(twin)))
+                return
+
+    def _places(self, hook: Hook | None) -> list[tuple[Namespace, TemplateControl]]:
+        """The best namespace that it serves, if there is one. With None, the best of all."""
+        named = self._found.namespaces.get(namespace_named_by(hook) or "") if hook else None
+        groups = [namespaces for served, namespaces in self._groups.items() if hook is None or hook in served]
+        if hook is None:
+            groups.sort(key=lambda namespaces: not any(each.name == self._api.namespace for each in namespaces))
+        for namespaces in [[named]] if hook and named and hook.serves(named) else groups[:_TRIES]:
+            if place := self._first_usable(namespaces):
+                return [place]
+        for first, *_ in groups[:1]:
+            self._skip(f"in namespace {first.name}, {self._control_in(first.name)}", frozenset([hook] if hook else []))
+        return []
+
+    def _first_usable(self, namespaces: Sequence[Namespace]) -> tuple[Namespace, TemplateControl] | None:
+        controls = ((namespace, self._control_in(namespace.name)) for namespace in namespaces[:_TRIES])
+        return next(((ns, control) for ns, control in controls if isinstance(control, TemplateControl)), None)
+
+    def _new_control(self, namespace: str) -> TemplateControl | ApiError:
+        try:
+            return TemplateControl(self._api, self._pace, namespace, self._found.hooks)
+        except ApiError as error:
+            return error
 
     def _skip(self, reason: str, hooks: frozenset[Hook]) -> None:
         self._skipped.append(reason)
         self._observations.append(Observation(reason, gaps=dict.fromkeys(hooks, reason)))
 
-    def _place_in(self, group: list[Namespace]) -> tuple[Namespace, TemplateControl] | None:
-        errors = []
-        for namespace in group[:_TRIES]:
-            try:
-                return namespace, TemplateControl(self._api, namespace.name, self._all)
-            except ApiError as error:
-                errors.append(error)
-        served = frozenset(hook for hook in self._hooks if hook.serves(group[0]) is not False)
-        self._skip(f"in namespace {group[0].name}, {errors[0]}", served)
-        return None
-
     def _summary(self) -> Summary:
-        practice = {hook: review_webhook(self._api, hook.entry) for hook in self._hooks}
-        for hook in (hook for hook in self._all if not sees_new_pods(hook.entry)):
-            practice[hook] = review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
-        notes = self._notes + self._observer.notes + (self._direct.notes if self._direct else [])
-        finder = self._observer.finder
+        practice = {
+            hook: review_webhook(self._api, hook.entry)
+            if sees_new_pods(hook.entry)
+            else review_rule(self._api, hook.entry, Rule.SYSTEM_OBJECTS)
+            for hook in self._found.hooks
+            if not hook.policy and hook not in self._elsewhere
+        }
+        notes, finder = self._notes + self._observer.notes + self._direct.notes, self._observer.finder
         for words, paths in (("Taken for deliberate", finder.rewritten), ("Lost, and allowed", finder.allowed)):
             notes += [f"{words}: {abridged(sorted(paths), _MAX_PATHS)}."] if paths else []
         if self._observed:
-            coverage, namespaces = (
-                self._observer.coverage,
-                sorted({scenario.namespace.name for scenario in self._observed}),
-            )
-            notes.append(f"Sent {coverage}, as dry runs in {', '.join(namespaces)}.")
+            coverage, namespaces = self._observer.coverage, {scenario.namespace.name for scenario in self._observed}
+            notes.append(f"Sent {coverage}, as dry runs in {abridged(sorted(namespaces), _MAX_PATHS)}.")
             if coverage.gated_off:
                 notes.append(f"The cluster gates off {', '.join(coverage.gated_off)}.")
-        if not (self._hooks or self._elsewhere or self._doubts):
-            notes.append("No mutating webhook asks for new pods.")
-        listed = [Mutator(hook.name) for hook in self._all if is_mutator(hook.entry)]
-        ledger = summed([*listed, *(line for seen in self._observations for line in seen.ledger)])
-        return Summary(judge(self._hooks, self._observations), practice, self._elsewhere, notes, self._doubts, ledger)
-
-    def _list_hooks(self) -> list[Hook]:
-        try:
-            return Registered(self._api).hooks()
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            self._doubts.append("This user may not list mutatingwebhookconfigurations, so no webhook can be named.")
-            return []
-
-    def _find_namespaces(self, hooks: list[Hook], home: str) -> list[list[Namespace]]:
-        listed = self._list("Namespace")
-        if listed is None:
-            self._notes.append(f"This user may not list namespaces, so only {home} was tried.")
-            return [[self._read(home)]]
-        return namespace_groups([Namespace(name_of(n), labels_of(n)) for n in listed if not is_terminating(n)], hooks)
-
-    def _read(self, name: str) -> Namespace:
-        try:
-            return Namespace(name, dig(self._api.get("Namespace", name), "metadata", "labels", default={}))
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return Namespace(name, None)
-
-    def _storage(self, namespace: str) -> list[list[Json]]:
-        return [self._list(kind, namespace) or [] for kind in ("PersistentVolumeClaim", "StorageClass", "CSIDriver")]
-
-    def _list(self, kind: str, namespace: str | None = None) -> list[Json] | None:
-        """None when this user may not."""
-        try:
-            return self._api.list(kind, namespace)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return None
+        hooks = [*self._hooks, *self._observer.unlisted]
+        if not (hooks or self._elsewhere or self._doubts):
+            notes.append("No mutating webhook or policy asks for pods or workloads.")
+        verdicts = judge(hooks, self._observations)
+        return Summary(verdicts, practice, self._elsewhere, notes, self._doubts, self._observations)

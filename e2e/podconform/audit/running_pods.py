@@ -6,9 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from podconform.audit.stored_pods import NoTemplate, Template, compare, read_template, source_of
+from podconform.audit.stored_pods import (
+    NoTemplate,
+    Template,
+    compare,
+    compare_with_record,
+    creators_fields,
+    read_template,
+    source_of,
+)
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json, is_terminating, name_of
+from podconform.common.objects import Json, name_of
 from podconform.common.text import one_line
 from podconform.kube.api import Api, ApiError, pages
 from podconform.pods.advice import brief_advice
@@ -16,8 +24,8 @@ from podconform.pods.changes import Change, describe
 from podconform.reporting.checklist import result_of
 from podconform.reporting.report import CheckResult
 
-_KEEPS_TEMPLATE = "Its pods MUST have all that their template has."
-_ALL_COMPARED = "Every pod that has a template MUST have been compared with it."
+_KEEPS_TEMPLATE = "Its pods MUST have all that their template has, or that their creator sent."
+_ALL_COMPARED = "Every pod MUST have been compared with its template, or with what its creator sent."
 _EXAMPLES = 3
 _READERS = 8
 
@@ -41,9 +49,9 @@ class _Pods:
 
 
 class RunningAudit:
-    def __init__(self, api: Api, owns: Sequence[str] = ()) -> None:
-        self._api, self._owns = api, owns
-        self._seen = self._compared = 0
+    def __init__(self, api: Api, minor: int, owns: Sequence[str] = ()) -> None:
+        self._api, self._minor, self._owns = api, minor, owns
+        self._seen = self._compared = self._by_record = 0
         self._damaged: dict[str, _Pods] = defaultdict(_Pods)  # these three by workload
         self._unsure: dict[str, _Pods] = defaultdict(_Pods)
         self._unread: dict[tuple[str, str], _Pods] = defaultdict(_Pods)
@@ -68,19 +76,22 @@ class RunningAudit:
     def _look_at(self, pod: Json, template: Template | NoTemplate) -> None:
         self._seen += 1
         source = source_of(pod)
-        if is_terminating(pod):
-            template = NoTemplate("are being deleted")
+        workload = source.title if source else f"Pod {pod['metadata']['namespace']}/{name_of(pod)}"
         if isinstance(template, Template):
-            self._compared += 1
-            comparison = compare(template, pod, self._owns)
-            if comparison.lost:
-                self._damaged[template.workload].add(name_of(pod), comparison.lost)
-            elif comparison.unsure:
-                self._unsure[template.workload].add(name_of(pod), comparison.unsure)
-        elif source and not template.is_expected:
-            self._unread[source.title, template.reason].add(name_of(pod))
+            workload, comparison = template.workload, compare(template, pod, self._owns)
+        elif fields := creators_fields(pod):
+            self._by_record += 1
+            comparison = compare_with_record(fields, pod, self._minor, self._owns)
         else:
             self._left_out[template.reason].add(f"{pod['metadata']['namespace']}/{name_of(pod)}")
+            return
+        self._compared += 1
+        if comparison.lost:
+            self._damaged[workload].add(name_of(pod), comparison.lost)
+        elif comparison.unsure:
+            self._unsure[workload].add(name_of(pod), comparison.unsure)
+        elif isinstance(template, NoTemplate) and not template.is_expected:
+            self._unread[workload, template.reason].add(name_of(pod))
 
     def _workloads(self) -> list[CheckResult]:
         failures: dict[str, list[str]] = defaultdict(list)
@@ -88,7 +99,7 @@ class RunningAudit:
         for workload, pods in self._damaged.items():
             failures[workload] += [f"{pods} lost:", *describe(list(pods.changes.values()))]
         for workload, pods in self._unsure.items():
-            doubts[workload].append(f"{pods} lack this, but may come from an earlier template:")
+            doubts[workload].append(f"{pods} lack this, but an earlier template or a closed feature gate may be why:")
             doubts[workload] += describe(list(pods.changes.values()))
         for (workload, reason), pods in self._unread.items():
             doubts[workload].append(f"{pods} {one_line(reason, 1000)}")
@@ -100,12 +111,15 @@ class RunningAudit:
         return results
 
     def _overall(self, doubts: list[str]) -> CheckResult:
-        if not self._compared:
-            doubts.append("No pod could be compared with a template." if self._seen else "There are no pods.")
-        elif self._unread:
+        if not self._seen:
+            doubts.append("There are no pods.")
+        if self._unread:
             doubts.append("The templates of some pods could not be read.")
+        for reason, pods in self._left_out.items():
+            doubts.append(f"Not compared: {pods} {one_line(reason)}, and have no managedFields.")
         result = result_of("audit/the running pods", _ALL_COMPARED, doubt="\n".join(doubts))
         result.notes = [f"Compared {self._compared:,} of {self._seen:,} pods."]
-        result.notes += [f"Not compared: {pods} {one_line(reason)}." for reason, pods in self._left_out.items()]
+        if self._by_record:
+            result.notes.append(f"{self._by_record:,} have no template, so only a field that is gone would show.")
         result.notes += brief_advice([change for pods in self._damaged.values() for change in pods.changes.values()])
         return result

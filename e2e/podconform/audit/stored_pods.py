@@ -6,21 +6,22 @@ changes it. So a field that is listed for the creator, and that the pod lacks, w
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, NamedTuple
 
-from podconform.audit.damage import is_rewrite
+from podconform.audit.damage import NETWORK_HANDLERS, is_rewrite
 from podconform.audit.pods import losses
 from podconform.common.documents import Location
 from podconform.common.objects import Json, dig, labels_of
 from podconform.engine.sweep import value_at
 from podconform.kube.api import Api, ApiError
-from podconform.pods.changes import Change, Kind
+from podconform.pods.changes import Change, Kind, Place
 from podconform.pods.diff import diff_pods
+from podconform.pods.gates import switched_on_in
 from podconform.pods.ownership import unowned
-from podconform.pods.schema import builtin_schema
+from podconform.pods.schema import POD, Field, builtin_schema
 
 STATEFUL_SET, DAEMON_SET = "apps/v1/StatefulSet", "apps/v1/DaemonSet"
 _REPLICA_SET, _JOB = "apps/v1/ReplicaSet", "batch/v1/Job"
@@ -189,6 +190,55 @@ def compare(template: Template, pod: Json, owns: Sequence[str] = ()) -> Comparis
         elif sent is not False:
             comparison.unsure.append(change)
     return comparison
+
+
+def compare_with_record(fields: Json, pod: Json, minor: int, owns: Sequence[str] = ()) -> Comparison:
+    """For a pod with no template. `fields` has no values, so only what is gone shows.
+
+    The record is older than the API server's own pruning too, so a field whose gate may be off is no proof.
+    """
+    comparison, gone = Comparison(), list(_gone(fields, pod, POD, Place()))
+    gated = [change for change in gone if _may_be_gated_off(change, minor)]
+    for change in unowned(gone, owns):
+        takes_its_mounts = change.field_path[-1] == "volumeMounts" and gated
+        if change in gated or takes_its_mounts:
+            comparison.unsure.append(change)
+        elif not _is_redirected(change, pod):
+            comparison.lost.append(change)
+    return comparison
+
+
+def _gone(fields: Json, value: Any, field: Field, place: Place) -> Iterator[Change]:
+    for key, inner in fields.items():
+        if key.startswith("f:") and isinstance(value, dict):
+            found, child = value.get(key[2:]), builtin_schema().child(field, key[2:])
+            at = place.map_key(key[2:]) if field.shape == "map" else place.field(key[2:])
+        elif key.startswith("k:") and isinstance(value, list):
+            index = next((n for n, item in enumerate(value) if _is_key_of(key, item)), len(value))
+            found, child = value[index] if index < len(value) else None, field.item
+            at = place.item(index, str(json.loads(key[2:]).get(field.merge_key, "")))
+        else:
+            continue
+        if found is not None:
+            yield from _gone(inner, found, child, at)
+        elif child.shape == "list" and inner:
+            yield from _gone(inner, [], child, at)
+        elif at.location[1:2] != ("schedulingGates",):  # they are there to be removed
+            yield Change(at, Kind.REMOVED, [name[2:] for name in inner if name.startswith("f:")] or "(sent)", None)
+
+
+def _may_be_gated_off(change: Change, minor: int) -> bool:
+    if change.field_path == ("spec", "volumes", "image"):  # a closed gate takes the whole volume
+        return False
+    inner = [(*change.field_path, name) for name in change.before if isinstance(change.before, list)]
+    return any(switched_on_in(path) > minor for path in (change.field_path, *inner))
+
+
+def _is_redirected(change: Change, pod: Json) -> bool:
+    """A mesh gives a probe another handler, and the pod still has that."""
+    return any(step in NETWORK_HANDLERS for step in change.place.location[-1:]) and "httpGet" in (
+        value_at(pod, change.place.location[:-1]) or {}
+    )
 
 
 def _was_edited(change: Change, sent: bool | None, *, is_recorded: bool) -> bool:

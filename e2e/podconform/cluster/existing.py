@@ -109,7 +109,7 @@ def survey(kubeconfig: Path, context: str | None = None) -> Survey:
     minor = minor_of(reported)
     if minor is None or minor < VERSIONS[0].minor:
         raise CannotTell(f"the cluster of {kubeconfig} is {reported}; the suite needs {VERSIONS[0]} or later")
-    return Survey(Version(minor, embedded=False), capabilities)
+    return Survey(Version(minor), capabilities)
 
 
 def expect_prebuilt(images: Mapping[str, Image]) -> None:

@@ -1,19 +1,21 @@
-"""`podconform audit`: finds which webhooks of a live cluster damage pods. Every request is a read or a dry run."""
+"""`podconform audit`: finds which mutators of a live cluster damage pods. Every request is a read or a dry run."""
 
 import re
 from argparse import Namespace
-from contextlib import closing
 
-from podconform.audit.direct import Routes
-from podconform.audit.runner import Audit
+from rich.console import Console
+
+from podconform.audit.runner import Options, audit_mutators
 from podconform.audit.running_pods import RunningAudit
 from podconform.common.errors import CannotTell
 from podconform.common.timeouts import Timeout
+from podconform.common.versions import minor_of
 from podconform.common.waiting import set_timeout_scale
 from podconform.kube.api import Api, ApiError
 from podconform.pods.files import named_pods
 from podconform.pods.ownership import owned
 from podconform.reporting.checklist import announce, report_of
+from podconform.reporting.terminal import print_text
 
 
 def audit(options: Namespace) -> int:
@@ -29,13 +31,16 @@ def audit(options: Namespace) -> int:
     try:
         kubernetes = str(api.request("GET", "/version", timeout=Timeout.CALL).json().get("gitVersion", ""))
         if options.running:
-            results, mutators = RunningAudit(api, owns).run(namespace), []
+            results, mutators = RunningAudit(api, minor_of(kubernetes) or 0, owns).run(namespace), []
         else:
-            with closing(Routes(api)) as routes:
-                found = Audit(api, namespace, api.namespace, owns, routes if options.direct else None, options.denies)
-                summary = found.run(named)
+            settings = Options(namespace, owns, options.denies, options.direct, options.qps, _progress)
+            summary = audit_mutators(api, settings, named)
             results, mutators = summary.results(), summary.mutators
     except ApiError as error:
         raise CannotTell(f"cannot audit the cluster of {kubeconfig}: {error}") from None
     report = report_of("audit", results, mutators, context or kubeconfig.name, kubernetes)
     return announce(report, options.out, options.strict)
+
+
+def _progress(message: str) -> None:
+    print_text(Console(stderr=True), message, "cyan")

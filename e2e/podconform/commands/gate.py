@@ -41,7 +41,7 @@ def gate(
     wanted: TargetIdentity | None = None,
     strict: bool = False,
 ) -> int:
-    required = None if require is None else required_versions(require, allow_embedded)
+    required = None if require is None else required_versions(require)
     reports = read_reports(paths)
     if wanted and not wanted.commit and any(report.target.commit for report in reports) and _in_work_tree():
         raise CannotTell("git cannot tell which commit this work tree is at; name it with --commit")

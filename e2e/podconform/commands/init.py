@@ -26,7 +26,7 @@ from podconform.target.survey import (
     fails_closed,
     features_in,
     plain_name,
-    pod_webhooks,
+    pod_mutators,
     shared_objects,
     uses_cert_manager,
 )
@@ -48,8 +48,8 @@ def init(references: Sequence[str], overrides: Overrides, chart_version: str = "
         raise CannotTell(f"--chart-version is for a chart that helm pulls, and {references[0]} is local")
     try:
         draft = _of_chart(references[0], overrides, chart_version) if "chart" in keys else _of_plain(references, *keys)
-        if not pod_webhooks(draft.objects) and not any(map(pod_spec_of, draft.objects)):
-            raise CannotTell(f"{', '.join(references)} holds no mutating webhook for pods, and no workload")
+        if not pod_mutators(draft.objects) and not any(map(pod_spec_of, draft.objects)):
+            raise CannotTell(f"{', '.join(references)} holds no workload, and no webhook or bound policy for pods")
         text = as_text(draft)
     except CannotTell as error:
         if keys == {"files"} and (found := _sources_below(Path(references[0]))):  # a project's root, perhaps

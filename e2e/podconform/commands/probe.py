@@ -1,4 +1,4 @@
-"""`podconform probe`: tests one running webhook, with no cluster."""
+"""`podconform probe`: tests one running webhook, or policies, with no cluster."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -19,13 +19,18 @@ from podconform.reporting.checklist import announce, report_of
 from podconform.reporting.terminal import print_text
 
 _NOT_TESTED = (
-    "Not tested: any request but a new pod, and how it does beside another webhook. "
+    "Not tested: extreme names and values, special kinds of pod, calls at the same time, any request but a new pod, "
+    "and how it does beside another webhook. "
     "--k8s VERSION tests those behind a real API server."
 )
 
 
 def probe(options: Namespace) -> int:
     owns, url = owned(options.allow, options.allow_reorder), options.url
+    if options.policy:
+        return _probe_policies(options, owns)
+    if url is None:
+        raise CannotTell("name the webhook's URL, or policies with --policy; see `podconform probe --help`")
     if options.k and options.k8s is None:
         raise CannotTell("-k needs --k8s: the probe's own checks share their reviews, so they all run")
     if options.no_validate and options.k8s is not None:
@@ -42,20 +47,20 @@ def probe(options: Namespace) -> int:
         report = report_of("probe", findings.results(url), findings.mutators.values(), url)
         return announce(report, options.out, options.strict)
 
-    from podconform.commands.probe_k8s import probe_behind_api_server  # pytest is slow to import
+    from podconform.commands.probe_k8s import probe_webhook  # pytest is slow to import
 
-    given: dict[str, Sequence[object]] = {
-        "--ca": [options.ca],
-        "--configuration": [options.configuration],
-        "--pod": options.pod,
-        "--allow": options.allow,
-        "--allow-reorder": options.allow_reorder,
-        "--denies": options.denies,
-    }
-    flags = [url, *(f"{flag}={value}" for flag, values in given.items() for value in values if value)]
-    return probe_behind_api_server(
-        endpoint, options.k8s, options.k, options.out, options.timeout_scale, flags, options.strict
-    )
+    return probe_webhook(endpoint, options)
+
+
+def _probe_policies(options: Namespace, owns: Sequence[str]) -> int:
+    for_webhooks = {"a URL": options.url, "--ca": options.ca, "--configuration": options.configuration}
+    for_webhooks |= {"--denies": options.denies, "--no-validate": options.no_validate}
+    if given := [flag for flag, value in for_webhooks.items() if value]:
+        raise CannotTell(f"{given[0]} is for a webhook, so it does not go with --policy")
+
+    from podconform.commands.probe_k8s import probe_policies
+
+    return probe_policies(options, owns)
 
 
 def _validated(endpoint: Endpoint) -> ProbeFindings:

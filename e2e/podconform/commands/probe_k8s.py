@@ -1,65 +1,96 @@
-"""`podconform probe --k8s`: the probe's own checks, and the suite's behind a real API server, as one run."""
+"""`podconform probe --k8s` and `--policy`: the suite's checks that need only a real API server."""
 
 import contextlib
 import tempfile
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
 
 from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.environment import ProbeEnvironment
-from podconform.checks.probe.plugin import ProbePlan, ProbePlugin
+from podconform.checks.probe.plugin import EndpointPlugin, ProbePlan, ProbePlugin
+from podconform.checks.probe.policies import PolicyEnvironment, read_policies
+from podconform.checks.probe.registered import RegisteredEnvironment
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.commands.run import run_checks
 from podconform.common.errors import CannotTell
-from podconform.common.versions import select_versions
+from podconform.common.versions import DEFAULT_VERSION, POLICIES, select_versions
 from podconform.common.waiting import set_timeout_scale
+from podconform.pods.files import named_pods
 from podconform.reporting.terminal import print_text
 
 _WITH_OWN_CHECKS = ["-o", "python_files=test_*.py probe.py"]  # its name keeps that file out of `run`
 
 
-def probe_behind_api_server(
-    endpoint: Endpoint,
-    k8s: str,
-    selection: str | None,
-    out: Path | None,
-    timeout_scale: float,
-    flags: list[str],
-    strict: bool = False,
-) -> int:
-    """`flags` repeat the command, apart from --k8s and -k."""
-    version, *others = select_versions(k8s, "embedded")
-    if others:
-        raise CannotTell(f"probe takes one version for --k8s, such as {version}")
-    set_timeout_scale(timeout_scale)
+def probe_webhook(endpoint: Endpoint, options: Namespace) -> int:
+    cluster = _cluster(options)
     with contextlib.closing(endpoint.client()) as client:
         client.connect()  # nothing is downloaded or started for a webhook that cannot be reached
+    environment = ProbeEnvironment(cluster, endpoint)
+    return _run(cluster, environment, options, [EndpointPlugin(environment)], _WITH_OWN_CHECKS)
 
+
+def probe_policies(options: Namespace, owns: Sequence[str]) -> int:
+    objects, pods, cluster = read_policies(options.policy), named_pods(options.pod), _cluster(options)
+    if cluster.version.minor < POLICIES.since:
+        raise CannotTell(f"--policy needs Kubernetes 1.{POLICIES.since} or later")
+    return _run(cluster, PolicyEnvironment(cluster, options.policy, objects, owns, pods), options)
+
+
+def _cluster(options: Namespace) -> ApiServerOnly:
+    """Not yet started."""
+    version, *others = select_versions(DEFAULT_VERSION if options.k8s is None else options.k8s, "embedded")
+    if others:
+        raise CannotTell(f"probe takes one version for --k8s, such as {version}")
+    set_timeout_scale(options.timeout_scale)
     console = Console()
-    cluster_options = ClusterOptions(progress=lambda message: print_text(console, f"[{version}] {message}", "cyan"))
-    cluster = ApiServerOnly(version, cluster_options)
+    return ApiServerOnly(
+        version, ClusterOptions(progress=lambda text: print_text(console, f"[{version}] {text}", "cyan"))
+    )
+
+
+def _run(
+    cluster: ApiServerOnly,
+    environment: RegisteredEnvironment,
+    options: Namespace,
+    plugins: Sequence[object] = (),
+    arguments: Sequence[str] = (),
+) -> int:
     with tempfile.TemporaryDirectory(prefix="podconform-") as scratch, contextlib.ExitStack() as stack:
         stack.callback(cluster.stop)
         cluster.launch()
-        environment = ProbeEnvironment(cluster, endpoint)
         plan = ProbePlan(
             provider=ApiServerOnly,
             capabilities=cluster.capabilities,
-            versions=[version],
+            versions=[cluster.version],
             target=environment.target,
-            out=(out or Path(scratch)).absolute(),
-            cluster_options=cluster_options,
+            out=(options.out or Path(scratch)).absolute(),
+            cluster_options=cluster.options,
             kube_scheduler=None,
-            flags=flags,
+            flags=_flags_to_repeat(options),
             prepared=environment,
         )
-        options = Namespace(
-            k=selection, jobs=1, out=plan.out if out else None, timeout_scale=timeout_scale, strict=strict
-        )
-        code = run_checks(options, plan, [ProbePlugin(plan, endpoint)], _WITH_OWN_CHECKS)
-    if out:
-        print_text(console, f"Reports are in {out}")
+        shared = {key: getattr(options, key) for key in ("k", "timeout_scale", "strict")}
+        as_run = Namespace(jobs=1, out=plan.out if options.out else None, **shared)
+        code = run_checks(as_run, plan, [ProbePlugin(plan), *plugins], arguments)
+    if options.out:
+        print_text(Console(), f"Reports are in {options.out}")
     return code
+
+
+def _flags_to_repeat(options: Namespace) -> list[str]:
+    """Apart from --k8s and -k."""
+    given: dict[str, Sequence[object]] = {
+        "--policy": options.policy,
+        "--ca": [options.ca],
+        "--configuration": [options.configuration],
+        "--pod": options.pod,
+        "--allow": options.allow,
+        "--allow-reorder": options.allow_reorder,
+        "--denies": options.denies,
+    }
+    flags = [f"{flag}={value}" for flag, values in given.items() for value in values if value]
+    return [options.url, *flags] if options.url else flags

@@ -19,6 +19,7 @@ MASK = "[redacted]"
 _FREE_FIELDS = {"args", "command", "annotations", "userAnnotations", "volumeAttributes", "gmsaCredentialSpec"}
 _FREE_FIELDS |= {"data", "stringData", "binaryData", "parameters"}
 _FREE_PAIRS = {("env", "value"), ("httpHeaders", "value"), ("flexVolume", "options")}
+_FREE_PAIRS |= {("gitRepo", "repository"), ("httpGet", "path")}
 
 _WORD = re.compile(r"[^\W_]++")
 # Also matches escapes, so that the `n` of `\n` is not taken for the start of a word.
@@ -69,7 +70,8 @@ def register_text(text: str) -> None:
             if words := list(_WORD_IN_LOG.finditer(spelling)):
                 rarest = min(words, key=lambda word: (len(_spellings.get(word[0], ())), -len(word[0])))
                 _spellings.setdefault(rarest[0], {})[spelling] = rarest.start(), part
-    _ends.update(end for word in _WORD.findall(value) if len(word) >= 2 * _END for end in (word[:_END], word[-_END:]))
+    odd_words = [word for word in _WORD.findall(value) if len(word) >= (2 * _END if word.isalpha() else _END)]
+    _ends.update(end for word in odd_words for end in (word[:_END], word[-_END:]))
 
 
 def spellings_of(text: str, *, encoded: bool = True) -> set[str]:

@@ -2,6 +2,7 @@
 
 
 class Timeout:
+    ONE_TRY = 3  # for a scheduler that is known to run to try a pod once
     CACHE = 5  # for a program's cache to learn of an object
     ADMISSION = 10  # for the API server to follow a new configuration, policy or budget
     CALL = 10  # for a connection, a handshake, or an answer that needs no work

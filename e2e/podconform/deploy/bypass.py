@@ -1,4 +1,4 @@
-"""The match condition that keeps controls from the subject's webhooks, and the proof that it did."""
+"""The match condition that keeps controls from the subject's webhooks and policies, and the proof that it did."""
 
 import hashlib
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from podconform.common.waiting import eventually, expect
 from podconform.deploy.subject import Subject
 from podconform.kube.api import CONTROL_MANAGER
 from podconform.kube.calls import Calls, count_calls
-from podconform.review.hooks import sees_new_pods, sees_new_workloads
+from podconform.kube.policies import await_policies
+from podconform.review.hooks import fails_closed, is_policy, sees_new_pods, sees_new_workloads
 
 T = TypeVar("T")
 
@@ -51,14 +52,17 @@ class Bypass:
 
     def __init__(self, subject: Subject, *, for_all: bool = False) -> None:
         def registered() -> list[Json]:
-            webhooks = subject.all_webhooks()
+            webhooks = subject.entries()
             wanted = any(sees_new_pods(webhook) or sees_new_workloads(webhook) for webhook in webhooks)
-            expect(wanted, "the release has no mutating webhook for new pods")
+            expect(wanted, "the release has no mutating webhook or policy for new pods")
             return webhooks
 
         webhooks = eventually("a webhook", registered, timeout=Timeout.CONTROLLER)
         self.subject = subject
-        self.names: list[str] = [webhook["name"] for webhook in webhooks if for_all or sees_new_pods(webhook)]
+        wanted = [webhook for webhook in webhooks if for_all or sees_new_pods(webhook)]
+        self.names: list[str] = list(dict.fromkeys(webhook["name"] for webhook in wanted))  # a policy has many bindings
+        self.has_policies = any(map(is_policy, wanted))
+        self._ignored = [webhook["name"] for webhook in wanted if not fails_closed(webhook)]
         if not self.names:
             raise Unsupported("the webhook's rules match workloads and no new pod; see `other-requests`")
         # A program that writes its own configuration may drop the condition at any time.
@@ -67,7 +71,7 @@ class Bypass:
         self._in_force = False
 
     def count(self, operation: str = "CREATE") -> Calls:
-        calls = count_calls(self.subject.api, self.names, operation)
+        calls = count_calls(self.subject.api, self.names, operation, self._ignored)
         self.last_count = calls if operation == "CREATE" else None
         return calls
 
@@ -80,7 +84,7 @@ class Bypass:
             try:
                 return (send_controls(),)  # an empty result is no mismatch
             finally:
-                is_kept = not self.is_rewritten or not any(map(_lacks_condition, self.subject.all_webhooks()))
+                is_kept = not self.is_rewritten or not any(map(_lacks_condition, self.subject.entries()))
                 self._in_force = is_kept and (before is None or not (self.count() - before).made)
                 if not self._in_force:
                     self._add_condition()  # an upgrade or an operator may have undone it
@@ -92,6 +96,7 @@ class Bypass:
 
     def _add_condition(self) -> list[Json]:
         """Returns the configurations as they were."""
+        self._add_to_policies()
         configurations = self.subject.configurations()
         for configuration in configurations:
             webhooks = configuration.get("webhooks", [])
@@ -102,6 +107,15 @@ class Bypass:
                 }
                 self.subject.api.patch(configuration, change, style="strategic-merge")
         return configurations
+
+    def _add_to_policies(self) -> None:
+        hooks = self.subject.policy_hooks()
+        if lacking := {hook.name: hook.policy for hook in hooks if _lacks_condition(hook.entry)}:
+            for name, policy in lacking.items():
+                change = {"spec": {"matchConditions": [condition_for(name)]}}
+                self.subject.api.patch(policy, change, style="strategic-merge")
+            with precondition():
+                await_policies(self.subject.api, lacking.values())
 
 
 def _lacks_condition(webhook: Json) -> bool:

@@ -19,7 +19,7 @@ IGNORED_KINDS = ("CustomResourceDefinition", "Event", "Namespace")
 POLICY_GROUPS = ("admissionregistration.k8s.io", "apiregistration.k8s.io", "rbac.authorization.k8s.io")
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, application/json"
 
-Resource = tuple[str, Json]  # a group's preferred version, and one entry of its discovery document
+Resource = tuple[str, Json]  # an API version, and one entry of its discovery document
 
 
 def is_listed(obj: Json, listing: Sequence[Json], home: str) -> bool:
@@ -87,12 +87,16 @@ def _owners(obj: Json) -> set[str]:
 
 
 def stored_resources(api: Api, groups: tuple[str, ...] = ("",)) -> Iterator[Resource]:
-    versions = [group["preferredVersion"]["groupVersion"] for group in api.request("GET", "/apis").json()["groups"]]
-    for version in ("v1", *versions):
-        if version.startswith(groups):
-            for resource in _read(api, "/api/v1" if version == "v1" else f"/apis/{version}").get("resources") or []:
-                if {"list", "delete"} <= {*resource["verbs"]} and resource["kind"] not in IGNORED_KINDS:
-                    yield version, resource
+    """Each kind once. One that is still beta is not in its group's preferred version."""
+    listed = api.request("GET", "/apis").json()["groups"]
+    versions = [each["groupVersion"] for group in listed for each in (group["preferredVersion"], *group["versions"])]
+    seen = set()
+    for version in dict.fromkeys(version for version in ("v1", *versions) if version.startswith(groups)):
+        for resource in _read(api, "/api/v1" if version == "v1" else f"/apis/{version}").get("resources") or []:
+            is_stored = {"list", "delete"} <= {*resource["verbs"]} and resource["kind"] not in IGNORED_KINDS
+            if is_stored and (key := (version.rpartition("/")[0], resource["kind"])) not in seen:
+                seen.add(key)
+                yield version, resource
 
 
 def objects_of(api: Api, resource: Resource, namespace: str | None = None) -> list[Json]:

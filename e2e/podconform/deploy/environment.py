@@ -154,7 +154,7 @@ class Environment(Testbed):
     def keep_webhooks_from(self, pod: Json, namespace: str) -> None:
         """Waits until this pod, if `CONTROL_MANAGER` creates it, bypasses the target: it may mutate every pod."""
         send = partial(self.api.create, pod, namespace, dry_run=True, manager=CONTROL_MANAGER)
-        for bypass in (Bypass(release) for release in self.releases if release.webhooks()):
+        for bypass in (Bypass(release) for release in self.releases if release.for_new_pods()):
             with precondition():
                 eventually(f"the suite's {title_of(pod)}", partial(bypass.shown, send), retry_on=(ApiError,))
 

@@ -15,6 +15,7 @@ from podconform.deploy.release import Release
 from podconform.deploy.stalls import Cause, Stall, stalls_of
 from podconform.kube.api import ApiError
 from podconform.pods.workloads import WORKLOAD_KINDS, pod_spec_of
+from podconform.review.policies import POLICY_KINDS
 from podconform.target.model import Target, split_reference
 from podconform.tools.helm import HelmError
 
@@ -53,6 +54,8 @@ def advice_on_helm(complaint: str, target: Target) -> str:
     if not (kinds := dict.fromkeys(_NO_KIND.findall(complaint))):
         return f"Check {'`chart` and ' if not target.plain else ''}{_settings_of(target)}."
     named = ", ".join(f"{kind} ({version})" for kind, version in kinds)
+    if all(kind in POLICY_KINDS for kind, _ in kinds):
+        return f"This cluster does not serve {named}. Policies are v1beta1 on 1.34 and 1.35, and v1 later: see --k8s."
     return (
         f"This cluster does not serve {named}. Name the chart or file with the CustomResourceDefinitions under "
         f"`prerequisites`, or leave those objects out in {_settings_of(target)}."

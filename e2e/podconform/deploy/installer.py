@@ -1,5 +1,6 @@
 """Makes the target's source, or a prerequisite's, ready for helm in one cluster."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from podconform.common.errors import CannotTell
 from podconform.common.manifests import is_object
 from podconform.common.objects import Json, is_terminating, labels_of, title_of
 from podconform.common.timeouts import Timeout
+from podconform.common.versions import POLICIES
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.cleanup import remove
 from podconform.deploy.discovery import is_new, objects_in, stored_resources
@@ -30,11 +32,24 @@ from podconform.deploy.sources import (
 from podconform.deploy.testbed import Testbed
 from podconform.deploy.tls.stand_ins import StandIns
 from podconform.kube.api import Api, ApiError
+from podconform.kube.policies import policy_api
+from podconform.review.policies import POLICY, POLICY_KINDS, in_version
 from podconform.target import placeholders
 from podconform.target.model import Chart, ImageReference, Prerequisite, Target
 from podconform.tools.helm import Helm, HelmError
 
 _PACKED = "Objects that come with no chart are applied and deleted by Helm, in place of kubectl."
+
+
+def as_served(objects: Sequence[Json], testbed: Testbed) -> list[Json]:
+    """With their policies in the API version that the cluster has."""
+    if not any(obj["kind"] in POLICY_KINDS for obj in objects):
+        return list(objects)
+    if testbed.cluster.version.minor < POLICIES.since or not (version := policy_api(testbed.api)):
+        raise CannotTell(f"this cluster does not serve {POLICY}, which needs --k8s 1.{POLICIES.since} or later")
+    if (served := [in_version(obj, version) for obj in objects]) != objects:
+        testbed.simulates(f"The policies were installed as {version}, which is what this cluster serves.")
+    return served
 
 
 class FixedNamespace:
@@ -95,7 +110,7 @@ class Installer:
         testbed, source = self._testbed, self._source
         if isinstance(source, Chart):
             return self.render(replace(source, values=placeholders.fill(source.values, self._known)))
-        objects, images = as_applied(render(source)), testbed.target.images
+        objects, images = as_served(as_applied(render(source)), testbed), testbed.target.images
         references = {
             name: ImageReference(self._known[f"image.{name}.repository"], self._known[f"image.{name}.tag"])
             for name in images

@@ -5,16 +5,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
-from podconform.common.objects import Json, dig, merge_values, name_of
+from podconform.cluster.confinement import RUN_LABEL
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of
 from podconform.deploy.cleanup import remove
-from podconform.deploy.discovery import is_kept, is_listed, is_made_by_helm, policy_uids
+from podconform.deploy.discovery import is_added, is_kept, is_listed, is_made_by_helm, policy_uids
 from podconform.deploy.guest_helm import GuestHelm
 from podconform.deploy.sources import DEFINITION
 from podconform.deploy.subject import Subject
 from podconform.kube.api import Api, kind_of
+from podconform.kube.policies import list_policies
 from podconform.kube.workloads import pods_of, wait_for_endpoints, wait_until_pod_ready, wait_until_rolled_out
 from podconform.pods.workloads import WORKLOAD_KINDS
-from podconform.review.hooks import CONFIGURATION_KINDS
+from podconform.review.hooks import CONFIGURATION_KINDS, service_of
+from podconform.review.policies import POLICY_KINDS
 from podconform.target import placeholders
 from podconform.target.model import Chart
 from podconform.tools.helm import Helm
@@ -105,6 +108,12 @@ class Release(Subject):
         """Those that call one of the release's Services, which includes any that a webhook registers itself."""
         return self._configurations("MutatingWebhookConfiguration")
 
+    def policies(self) -> list[Json]:
+        """In a cluster of ours, also those that its programs register."""
+        if (before := self.uids_before_install) is None:
+            return self.objects(*POLICY_KINDS)
+        return [obj for obj in list_policies(self.api) if is_added(obj, before) and RUN_LABEL not in labels_of(obj)]
+
     def self_registered(self) -> list[Json]:
         """Its mutating and validating configurations that Helm did not make, and so does not remove."""
         return [
@@ -118,7 +127,7 @@ class Release(Subject):
             configuration
             for configuration in self.api.list(kind)
             if name_of(configuration) in rendered
-            or any(_service_of(webhook) in services for webhook in configuration.get("webhooks", []))
+            or any(service_of(webhook) in services for webhook in configuration.get("webhooks", []))
         ]
 
     def wait_until_ready(self) -> None:
@@ -137,7 +146,3 @@ class Release(Subject):
             if not is_listed(placed, self.kept, self.namespace):
                 self.kept.append(placed)
         self.wait_until_ready()
-
-
-def _service_of(webhook: Json) -> tuple[str, str]:
-    return dig(webhook, "clientConfig", "service", "namespace"), dig(webhook, "clientConfig", "service", "name")

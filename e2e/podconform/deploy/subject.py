@@ -1,11 +1,13 @@
-"""The mutating webhooks under test. `run`, `probe` and `audit` differ in which kind of subject they have."""
+"""The mutating webhooks and policies under test. `run`, `probe` and `audit` differ in their kind of subject."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
 from podconform.common.objects import Json, name_of
 from podconform.kube.api import Api
+from podconform.kube.policies import list_policies
 from podconform.review.hooks import MUTATING, Hook, sees_new_pods
+from podconform.review.policies import policy_hooks
 
 
 class Subject(ABC):
@@ -20,23 +22,41 @@ class Subject(ABC):
     def configurations(self) -> list[Json]:
         """Its MutatingWebhookConfigurations, as they are now."""
 
+    @abstractmethod
+    def policies(self) -> list[Json]:
+        """Its MutatingAdmissionPolicies and their bindings, as they are now."""
+
     def hooks(self) -> list[Hook]:
-        """In the order in which the API server calls them."""
+        """The policies, and then the webhooks in the order in which the API server calls them."""
+        return self.policy_hooks() + self.webhook_hooks()
+
+    def policy_hooks(self) -> list[Hook]:
+        return policy_hooks(self.policies())
+
+    def webhook_hooks(self) -> list[Hook]:
         return [Hook(name_of(obj), entry) for obj in self.configurations() for entry in obj.get("webhooks") or []]
 
-    def all_webhooks(self) -> list[Json]:
+    def entries(self) -> list[Json]:
+        """Of every policy and webhook."""
         return [hook.entry for hook in self.hooks()]
+
+    def for_new_pods(self) -> list[Json]:
+        """The policies and webhooks that ask for new pods."""
+        return list(filter(sees_new_pods, self.entries()))
 
     def webhooks(self) -> list[Json]:
         """The webhooks that ask for new pods."""
-        return [webhook for webhook in self.all_webhooks() if sees_new_pods(webhook)]
+        return [hook.entry for hook in self.webhook_hooks() if sees_new_pods(hook.entry)]
 
 
 class Registered(Subject):
-    """Known only by its configurations: those of these names, or all that the cluster has."""
+    """Known only by what is registered: the configurations of these names or all, and every policy."""
 
     def __init__(self, api: Api, names: Collection[str] | None = None) -> None:
         self.api, self._names = api, names
 
     def configurations(self) -> list[Json]:
         return [obj for obj in self.api.list(MUTATING) if self._names is None or name_of(obj) in self._names]
+
+    def policies(self) -> list[Json]:
+        return list_policies(self.api)

@@ -34,6 +34,7 @@ class Testbed:
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
         self.releases: list[Release] = []
         self.warnings: list[str] = []  # about the target, and not from one check
+        self.has_only_policies = False  # known once the subject is set up
         self.ledger = Ledger(target.denies)
 
     def start_cluster(self, images: Mapping[str, Image]) -> None:

@@ -77,15 +77,24 @@ class FieldCoverage:
     """The paths that got as far as a webhook, and those that the cluster dropped on the way."""
 
     def __init__(self, fields: Fields, trials: Iterable[AdmissionResult]) -> None:
-        self.coverage = Coverage(fields.schema)
-        dropped: set[FieldPath] = set()
+        self._fields, self.coverage = fields, Coverage(fields.schema)
+        self.dropped: set[FieldPath] = set()
+        self.add(trials)
+
+    def add(self, trials: Iterable[AdmissionResult]) -> None:
         for result in trials:
-            sent, kept = fields.schema.paths_in(result.sent), fields.schema.paths_in(result.control)
+            sent, kept = (self._fields.schema.paths_in(pod) for pod in (result.sent, result.control))
             self.coverage.sent |= sent & kept
-            dropped |= sent - kept
-        dropped -= self.coverage.sent
-        self.gated_off = sorted(".".join(path) for path in dropped if path[:-1] not in dropped)
-        self.share = len(self.coverage.sent & fields.creatable) / len(fields.creatable)
+            self.dropped |= sent - kept
+        self.dropped -= self.coverage.sent
+
+    @property
+    def gated_off(self) -> list[str]:
+        return sorted(".".join(path) for path in self.dropped if path[:-1] not in self.dropped)
+
+    @property
+    def share(self) -> float:
+        return len(self.coverage.sent & self._fields.creatable) / len(self._fields.creatable)
 
     def __str__(self) -> str:
         return f"{self.coverage}, which is {int(100 * self.share)}% of those that a new pod may have"

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import allure
 
@@ -14,7 +15,7 @@ from podconform.common.errors import Inconclusive, precondition
 from podconform.common.objects import Json, name_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect, scaled
-from podconform.engine.admission import Admission
+from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.result import Findings
 from podconform.kube.api import ApiError, Denial
 from podconform.kube.workloads import expect_none_stopping
@@ -27,14 +28,21 @@ _ENOUGH = 20  # pods during an event
 _LONGEST_GAP = 2  # seconds with no pod sent
 
 
+class _Pod(NamedTuple):
+    pod: Json
+    namespace: str
+    control: Json | None  # None for one that is left as it is, so that only the API server's counts show a miss
+
+
 class Load:
-    """The target's triggers in turn. `create` may be called from many threads."""
+    """The target's triggers in turn, and a pod for each other webhook. `create` may be called from many threads."""
 
     def __init__(self, admission: Admission) -> None:
         self._admission, self._api = admission, admission.environment.api
         plain = admission.environment.examples.pod("plain")
-        self._pods = [admission.held(plain, part) for part in admission.environment.target.mutated_pods]
-        self._controls = [admission.control(pod) for pod in self._pods]
+        pods = [admission.held(plain, part) for part in admission.environment.target.mutated_pods]
+        self._pods = [_Pod(pod, admission.sandbox.namespace, admission.control(pod)) for pod in pods]
+        self._pods += _for_other_webhooks(admission)
         self._dry_run = self._dry_runs_prove_the_same()
         self.what = "dry-run pods" if self._dry_run else "pods"
         self._sent_at: list[float] = []
@@ -126,7 +134,7 @@ class Load:
 
     def _dry_runs_prove_the_same(self) -> bool:
         """Not if the webhook does more for a real pod, or skips dry runs."""
-        if any(webhook["sideEffects"] != "None" for webhook in self._admission.release.webhooks()):
+        if any(webhook["sideEffects"] != "None" for webhook in self._admission.subject.for_new_pods()):
             return False
         try:
             return all(self._is_mutated(n, self._send(n, dry_run=True)) for n in range(len(self._pods)))
@@ -134,13 +142,27 @@ class Load:
             return False
 
     def _send(self, number: int, *, dry_run: bool) -> Json:
-        pod = self._pods[number % len(self._pods)]
+        pod, namespace, _ = self._pods[number % len(self._pods)]
         numbered = _renamed(pod, f"{name_of(pod)}-{number}")
-        return self._api.create(numbered, self._admission.sandbox.namespace, dry_run=dry_run)
+        return self._api.create(numbered, namespace, dry_run=dry_run)
 
     def _is_mutated(self, number: int, pod: Json) -> bool:
-        changes = diff_pods(_renamed(self._controls[number % len(self._controls)], name_of(pod)), pod)
+        if not (control := self._pods[number % len(self._pods)].control):
+            return True
+        changes = diff_pods(_renamed(control, name_of(pod)), pod)
         return changes != unowned(changes, self._admission.environment.target.owns)
+
+
+def _for_other_webhooks(admission: Admission) -> Iterator[_Pod]:
+    environment = admission.environment
+    for triggers in environment.target.more_triggers:
+        with environment.using(triggers):
+            elsewhere = Admission(environment, admission.subject, environment.new_sandbox())
+        for part in triggers.mutated or triggers.untouched:
+            pod = elsewhere.held(environment.examples.pod("plain"), part)
+            with suppress(NotAdmitted):  # the checks about pods judge that
+                result = elsewhere.submit(pod, dry_run=True)
+                yield _Pod(pod, elsewhere.sandbox.namespace, result.control if result.is_mutated else None)
 
 
 def burst(admission: Admission, *, pods: int, concurrency: int, findings: Findings | None = None) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from podconform.common.objects import Json, dig, labels_of
+from podconform.common.versions import minor_of
 from podconform.engine.conditions import Witness
 from podconform.kube.api import Api, ApiError
 from podconform.kube.workloads import endpoints_of
@@ -84,7 +85,7 @@ def _namespaces(api: Api, webhook: Json, witness: Witness | None) -> Iterator[Fi
 
 def _system_objects(api: Api, webhook: Json, witness: Witness | None) -> Iterator[Finding]:
     ask = partial(witness.of_system_object, webhook) if witness else None
-    return of_system_objects(webhook, _namespace_labels(api, NODE_LEASES), ask)
+    return of_system_objects(webhook, _namespace_labels(api, NODE_LEASES), ask, minor_of(api.server_version()) or 0)
 
 
 def _privileges(api: Api, webhook: Json) -> Iterator[Finding]:

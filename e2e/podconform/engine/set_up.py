@@ -6,12 +6,14 @@ A mistake of the target file ends the run here. The webhook's own mistakes are l
 import difflib
 import json
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell, Inconclusive, Unsupported
 from podconform.common.objects import Json, labels_of, merge_values
 from podconform.common.selectors import matches
@@ -28,6 +30,7 @@ from podconform.engine.reach import reach_every_mutator
 from podconform.engine.result import AdmissionResult
 from podconform.engine.trial import Fate, fate_of
 from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial
+from podconform.kube.policies import hold_parameters
 from podconform.pods.advice import pointers_for
 from podconform.pods.changes import Change, Kind, explain
 from podconform.pods.merge import merge_pods
@@ -106,8 +109,9 @@ def try_triggers(environment: Environment, release: Release) -> Iterator[str]:
     except Unsupported:  # it is for workloads alone
         return
     except TimedOut:
+        problem = "registers no mutating webhook for new pods, and binds no policy for them"
         key = "that the source has its MutatingWebhookConfiguration" if environment.target.plain else "`values`"
-        raise CannotTell(f"{environment.target.name} registers no mutating webhook for new pods; check {key}") from None
+        raise CannotTell(f"{environment.target.name} {problem}; check {key}") from None
     sandbox, target = environment.new_sandbox(), environment.target
     roles = {"mutated": target.mutated_pods, "untouched": target.untouched_pods, "unseen": target.unseen_pods}
     for role, parts in roles.items():
@@ -125,8 +129,14 @@ def try_triggers(environment: Environment, release: Release) -> Iterator[str]:
             yield f"at set-up, with {key}: {fault}"
         except (Inconclusive, Unsupported):  # each check says so too
             pass
-    if any(not result.is_mutated and not (target.owns and _lost(result.changes)) for result in results):
-        raise CannotTell("\n".join(_suggest_owns(admission, results)))
+    expect_owned(admission, results)
+
+
+def expect_owned(admission: Admission, results: list[AdmissionResult], *, as_flags: bool = False) -> None:
+    """Of triggers. Raises CannotTell, with the pointers to add, if nothing that changed in one is owned."""
+    owns = admission.environment.target.owns
+    if any(not result.is_mutated and not (owns and _lost(result.changes)) for result in results):
+        raise CannotTell("\n".join(_suggest_owns(admission, results, as_flags)))
 
 
 def _keyed(role: str, parts: tuple[Json, ...]) -> list[tuple[str, Json]]:
@@ -157,7 +167,7 @@ def _expect_selected(key: str, pod: Json, release: Release, sandbox: Sandbox) ->
     }
     advice = {"namespaceSelector": "Set `namespaceLabels` to meet", "objectSelector": "Label the pod to meet"}
     lines = []
-    for webhook in release.webhooks():
+    for webhook in release.for_new_pods():
         if not (unmet := [kind for kind in labels if not matches(webhook.get(kind, {}), labels[kind])]):
             return
         lines += [f"{advice[kind]} the {kind} of {webhook['name']}: {json.dumps(webhook[kind])}" for kind in unmet]
@@ -191,7 +201,7 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
         raise answer
     if not answer.calls.made:
         conditions = [
-            entry["expression"] for webhook in admission.release.webhooks() for entry in own_conditions(webhook)
+            entry["expression"] for webhook in admission.release.for_new_pods() for entry in own_conditions(webhook)
         ]
         lines = [f"The pod must meet its match condition: {expression}" for expression in conditions]
         raise CannotTell("\n".join([f"{admission.webhook} is never called for {key}", *lines]))
@@ -212,10 +222,11 @@ def _lost(changes: list[Change]) -> list[str]:
     return list(dict.fromkeys(change.path for change in changes if change.kind == Kind.REMOVED))
 
 
-def _suggest_owns(admission: Admission, results: list[AdmissionResult]) -> Iterator[str]:
+def _suggest_owns(admission: Admission, results: list[AdmissionResult], as_flags: bool) -> Iterator[str]:
     """A loss is never suggested: it is what the suite is there to find."""
     target, examples = admission.environment.target, admission.environment.examples
-    yield f"`owns` {'covers nothing that the webhook changed' if target.owns else 'is empty'}"
+    key = "--allow" if as_flags else "`owns`"
+    yield f"{key} {'covers nothing that the webhook changed' if target.owns else 'is empty'}"
     yield from explain(admission.webhook, results[0].changes).split("\n")
     plain = examples.pod("plain")
     # Many webhooks treat init containers too.
@@ -226,25 +237,37 @@ def _suggest_owns(admission: Admission, results: list[AdmissionResult]) -> Itera
             damage += admission.submit(admission.held(fuller, part)).damage
     pointers = list(pointers_for([change for change in damage if change.kind != Kind.REMOVED]))
     if pointers:
-        yield "If it means to make these changes, put this in the target file and run again:"
+        yield from _as_flags(pointers) if as_flags else _as_keys(pointers, target.owns)
+    if lost := _lost(damage):
+        yield f"It also removed {abridged(lost)}. That is left out, since it is usually a bug."
+
+
+def _as_flags(pointers: list[str]) -> Iterator[str]:
+    flags = [word for p in pointers for word in ("--allow-reorder" if isinstance(p, Reorder) else "--allow", p)]
+    yield f"If it means to make these changes, run again with: {shlex.join(flags)}"
+
+
+def _as_keys(pointers: list[str], owns: Sequence[str]) -> Iterator[str]:
+    yield "If it means to make these changes, put this in the target file and run again:"
     for key, of_lists in ("owns", False), ("reorders", True):
         if chosen := [pointer for pointer in pointers if isinstance(pointer, Reorder) == of_lists]:
             yield f"{key}:"
-            kept = [pointer for pointer in target.owns if isinstance(pointer, Reorder) == of_lists]
+            kept = [pointer for pointer in owns if isinstance(pointer, Reorder) == of_lists]
             yield from (f"  - {p if re.fullmatch(r'[-~*./A-Za-z0-9_]+', p) else json.dumps(p)}" for p in kept + chosen)
-    if lost := _lost(damage):
-        yield f"It also removed {abridged(lost)}. That is left out, since it is usually a bug."
 
 
 def set_up(environment: Environment) -> None:
     """Raises CannotTell. The release stays, for the first checks to use."""
     environment.warnings += unknown_values(environment)
     release = environment.shared_release()
+    if environment.is_disposable:
+        hold_parameters(environment.api, release.policies(), {RUN_LABEL: environment.run_id})
     try:
         for triggers in environment.target.all_triggers:
             with environment.using(triggers):
                 environment.warnings += try_triggers(environment, release)
         reach_every_mutator(environment, release)
+        environment.has_only_policies = not release.webhook_hooks()
     except CannotTell as error:
         raise CannotTell(str(error), error.details or as_text(environment.evidence())) from None
     finally:

@@ -18,8 +18,9 @@ from podconform.kube.calls import Calls
 T = TypeVar("T")
 
 HOW_TO_DECLARE = "If that is policy, declare words of its message: `--denies TEXT`, or `denies` in a target file."
-_FAILED_OPEN = "the call failed, and only `failurePolicy: Ignore` let it through"
-_TIMED_OUT = re.compile(r"deadline exceeded|Timeout|timed out")
+_FAILED_OPEN = "the call failed, and only `failurePolicy: Ignore` let it through; under `Fail` the API server says why"
+# The API server's own words, which a webhook's error text comes only after.
+_TIMED_OUT = re.compile(r'[^"]+"[^"]+": failed to call webhook: (Post "|unexpected error when).*(deadline|[Tt]imeout)')
 
 
 class Fate(Enum):
@@ -84,7 +85,7 @@ def is_about_the_pod(error: ApiError) -> bool:
     """Only then is it worth asking again with another pod. After a time-out, that would take as long again."""
     if isinstance(error, Denial):
         return True
-    return error.status in (400, 403, 404, 422) or (error.status == 500 and not _TIMED_OUT.search(str(error)))
+    return error.status in (400, 403, 404, 422) or (error.status == 500 and not _TIMED_OUT.match(str(error)))
 
 
 def judge(trials: Trials[T], findings: Findings, webhook: str, noun: str = "pods", *, advice: str | None = None) -> str:

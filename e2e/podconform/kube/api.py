@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 import urllib3
 from websocket import WebSocket, WebSocketBadStatusException, WebSocketException
 
+from podconform.common.mutators import POLICY_PREFIX
 from podconform.common.objects import Json, dig, name_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import scaled
@@ -21,6 +22,7 @@ CONTROL_MANAGER = "podconform-control"
 # The API server's own words. Nothing else in its answer says that a webhook is the cause.
 _DENIAL = re.compile(r'admission webhook "([^"]+)" denied the request:? (.*)', re.DOTALL)
 _FAILED_CALL = re.compile(r'Internal error occurred: failed calling webhook "([^"]+)"')
+_POLICY_ERROR = re.compile(r"""policy ['"]([^'"]+)['"] (?:with binding '[^']+' )?denied request: """)
 _GROUP_VERSIONS = {
     "v1": "ConfigMap Endpoints Event Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate Secret "
     "Service ServiceAccount",
@@ -60,7 +62,7 @@ class Denial(ApiError):
 
 
 class FailedCall(ApiError):
-    """A webhook gave no answer that the API server could use, under `failurePolicy: Fail`."""
+    """A webhook gave no answer that the API server could use, or a policy erred, under `failurePolicy: Fail`."""
 
     def __init__(self, message: str, webhook: str) -> None:
         super().__init__(500, message)
@@ -243,6 +245,8 @@ def _refusal(status: int, body: bytes) -> ApiError:
         return Denial(status, message, denial[1], denial[2])
     if failed := _FAILED_CALL.match(message):
         return FailedCall(message, failed[1])
+    if failed := _POLICY_ERROR.match(message):  # it comes as 403, though a mutating policy has no way to deny
+        return FailedCall(message, POLICY_PREFIX + failed[1])
     return ApiError(status, message)
 
 

@@ -1,16 +1,19 @@
-"""The API server's own word on which mutating webhooks it called."""
+"""The API server's own word on which mutating webhooks and policies it called."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from podconform.common.mutators import POLICY_PREFIX
 from podconform.kube.api import Api
 
 _REQUESTS = "apiserver_admission_webhook_request_total"
 _REJECTIONS = "apiserver_admission_webhook_rejection_count"
 _FAILED_OPEN = "apiserver_admission_webhook_fail_open_count"
+_POLICY_RUNS = "apiserver_mutating_admission_policy_check_total"
+_FAMILIES = _REQUESTS, _REJECTIONS, _FAILED_OPEN, _POLICY_RUNS
 
 # The suite reads /metrics around every pod. These families make up most of it, and the suite needs none.
 # Name no gauge here: the API server panics when it deletes from a disabled one.
@@ -32,6 +35,7 @@ _BULKY_METRICS = """
     workqueue_work_duration_seconds apiserver_flowcontrol_request_queue_length_after_enqueue
 """
 DISABLED_METRICS = ",".join(_BULKY_METRICS.split())  # for the API server's --disabled-metrics
+DISABLED_METRICS_TRIED_UP_TO = 36
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class Calls:
     crashed: int = 0  # of the denied, those with a code of 500 or more
     by_name: Counter[str] = field(default_factory=Counter, compare=False)  # those that were made
 
+    def __add__(self, other: "Calls") -> "Calls":
+        return Calls(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+
     def __sub__(self, earlier: "Calls") -> "Calls":
         return Calls(**{name: count - getattr(earlier, name) for name, count in vars(self).items()})
 
@@ -50,34 +57,44 @@ class Calls:
         return f"the API server made {self.made} calls: {self.answered} answered, {self.failed_open} failed open"
 
 
-def count_calls(api: Api, webhooks: Collection[str], operation: str = "CREATE") -> Calls:
-    """The totals since the API server started, for the webhooks of these names."""
-    return parse_calls(read_metrics(api), webhooks, operation)
+def count_calls(api: Api, names: Collection[str], operation: str = "CREATE", ignored: Collection[str] = ()) -> Calls:
+    """The totals since the API server started, for the mutators of these names."""
+    return sum_calls(read_calls(api, operation, ignored), names)
 
 
-def read_metrics(api: Api) -> str:
-    """Only the lines about webhook calls: the page has tens of thousands, and the parser is slow."""
+def sum_calls(calls: Mapping[str, Calls], names: Collection[str]) -> Calls:
+    return sum((calls[name] for name in calls.keys() & {*names}), Calls())
+
+
+def read_calls(api: Api, operation: str = "CREATE", ignored: Collection[str] = ()) -> defaultdict[str, Calls]:
+    """By each mutator's name. An empty `operation` stands for all.
+
+    A policy's call is one run of one of its mutations, for any operation. `ignored` names those that fail open.
+    """
     page = api.request("GET", "/metrics", accept="text/plain").body.decode()
-    return "\n".join(line for line in page.split("\n") if line.startswith((_REQUESTS, _REJECTIONS, _FAILED_OPEN)))
+    # The page has tens of thousands of lines, and the parser is slow.
+    wanted = "\n".join(line for line in page.split("\n") if line.startswith(_FAMILIES))
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for sample in (sample for family in text_string_to_metric_families(wanted) for sample in family.samples):
+        name = POLICY_PREFIX + sample.labels["policy"] if sample.name == _POLICY_RUNS else sample.labels["name"]
+        for key in _counted_as(sample.name, sample.labels, operation, name in ignored):
+            counts[name][key] += int(sample.value)
+    return defaultdict(Calls, {name: Calls(by_name=Counter({name: n["made"]}), **n) for name, n in counts.items()})
 
 
-def parse_calls(metrics: str, webhooks: Collection[str], operation: str = "CREATE") -> Calls:
-    """An empty `operation` stands for all."""
-    counts: Counter[str] = Counter()
-    by_name: Counter[str] = Counter()
-    for family in text_string_to_metric_families(metrics):
-        for sample in family.samples:
-            labels, count = sample.labels, int(sample.value)
-            if labels["name"] not in webhooks or labels["type"] != "admit":
-                continue
-            if sample.name.startswith(_FAILED_OPEN):
-                counts["failed_open"] += count
-            elif operation not in ("", labels["operation"]):
-                continue
-            elif sample.name == _REQUESTS:
-                by_name[labels["name"]] += count
-                counts["answered"] += count if (labels["code"], labels["rejected"]) == ("200", "false") else 0
-            elif labels["error_type"] == "no_error":
-                counts["denied"] += count
-                counts["crashed"] += count if int(labels["rejection_code"]) >= 500 else 0
-    return Calls(made=by_name.total(), by_name=by_name, **counts)
+def _counted_as(family: str, labels: Mapping[str, str], operation: str, fails_open: bool) -> Sequence[str]:
+    if family == _POLICY_RUNS:
+        if labels["error_type"] == "no_error":
+            return "made", "answered"
+        return ("made", "failed_open") if fails_open else ("made",)
+    if labels["type"] != "admit":
+        return ()
+    if family.startswith(_FAILED_OPEN):
+        return ("failed_open",)
+    if operation not in ("", labels["operation"]):
+        return ()
+    if family == _REQUESTS:
+        return ("made", "answered") if (labels["code"], labels["rejected"]) == ("200", "false") else ("made",)
+    if labels["error_type"] != "no_error":
+        return ()
+    return ("denied", "crashed") if int(labels["rejection_code"]) >= 500 else ("denied",)

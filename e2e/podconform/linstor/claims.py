@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from podconform import (
     Admission,
     Json,
+    Timeout,
     eventually,
     expect,
     merge_values,
@@ -39,7 +40,7 @@ class Claims:
             expect(not self._api.find("PersistentVolumeClaim", name, self._sandbox.namespace), "it is still there")
 
         self._api.delete(merge_values(claim_of(name, None), {"metadata": {"namespace": self._sandbox.namespace}}))
-        eventually(f"claim {name} to go", gone, timeout=120)
+        eventually(f"claim {name} to go", gone, timeout=Timeout.KUBELET_SYNC)
         self._on_linstor[name] = False
 
     def replace(self, name: str, *, on_linstor: bool) -> None:

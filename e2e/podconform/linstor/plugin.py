@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from podconform import Admission, Environment, Extension, Sandbox, consistently, eventually, scaled
+from podconform import Admission, Environment, Extension, Sandbox, Timeout, consistently, eventually, scaled
 from podconform.linstor.claims import Claims
 from podconform.linstor.provisioner import Storage, simulated_nodes
 from podconform.linstor.simulator import ENDPOINT, IMAGE, SIMULATED, Linstor
@@ -36,7 +36,7 @@ class Setup(Extension):
         claims.replace("to-linstor", on_linstor=True)
         claims.replace("from-linstor", on_linstor=False)
         yield
-        eventually("the webhook to catch up", lambda: claims.expect_known(*_CHANGED), timeout=90)
+        eventually("the webhook to catch up", lambda: claims.expect_known(*_CHANGED), timeout=Timeout.ROLLOUT)
         # Until it has listed again it may ask the API server, so a stale cache shows only later.
         consistently(lambda: claims.expect_known(*_CHANGED), seconds=scaled(6))
 

@@ -14,6 +14,7 @@ from podconform import (
     Json,
     Sandbox,
     TimedOut,
+    Timeout,
     dig,
     eventually,
     expect,
@@ -109,7 +110,7 @@ class Storage:
             expect(node, "the scheduler has chosen no node")
             return node
 
-        return eventually(f"a node for claim {claim_name}", selected, timeout=20)
+        return eventually(f"a node for claim {claim_name}", selected, timeout=Timeout.SCHEDULING)
 
     def place_new(self, claim_name: str) -> str:
         """The node on which a pod's waiting claim is to get its volume."""
@@ -123,7 +124,7 @@ class Storage:
         def tried() -> None:
             expect(self._selected_node(claim_name) or self._was_tried(pod), "no scheduler has taken it")
 
-        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20)
+        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=Timeout.SCHEDULING)
         node = self._selected_node(claim_name)
         expect(not node, f"the volume was asked for on {node}, {reason}")
 
@@ -136,7 +137,7 @@ class Storage:
             expect(any(all(word in message for word in words) for message in messages), "it has none")
 
         with suppress(TimedOut):
-            eventually(f"an event of pod {name_of(pod)}", told, timeout=15)
+            eventually(f"an event of pod {name_of(pod)}", told, timeout=Timeout.CONTROLLER)
             return True
         return False
 
@@ -175,7 +176,7 @@ class Storage:
         def tried() -> None:
             expect(self._was_tried(pod), "no scheduler has taken it")
 
-        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=20)
+        eventually(f"pod {name_of(pod)} to be tried", tried, timeout=Timeout.SCHEDULING)
 
     def expect_refused(self, pod: Json, reason: str) -> None:
         """Fails unless the scheduler has tried the pod and left it pending."""
@@ -204,7 +205,7 @@ class Storage:
             scheduler = self._admission.store(pod, dry_run=True)["spec"]["schedulerName"]
             expect(scheduler != DEFAULT_SCHEDULER, f"{self._admission.webhook} left pod with {scheduler}")
 
-        eventually("the pod to be routed", routed, timeout=5, in_a_row=3)
+        eventually("the pod to be routed", routed, timeout=Timeout.CACHE, in_a_row=3)
 
     def route(self, pod: Json) -> Json:
         with self._admission.answering():
@@ -218,7 +219,7 @@ class Storage:
         except TimedOut as error:
             raise AssertionError(f"{circumstance}, {error}") from None
 
-    def node_of(self, pod_name: str, *, routed: bool = True, timeout: float = 20) -> str:
+    def node_of(self, pod_name: str, *, routed: bool = True, timeout: float = Timeout.SCHEDULING) -> str:
         def bound() -> Json:
             pod = self._api.find("Pod", pod_name, self._sandbox.namespace) or {}
             said = [condition.get("message", "") for condition in dig(pod, "status", "conditions", default=[])]
@@ -234,7 +235,7 @@ class Storage:
         """kube-scheduler can miss that a victim is gone (kubernetes#141694). Another pod's deletion makes it retry."""
         for _ in range(3):
             with suppress(TimedOut):
-                return self.node_of(name_of(pod), timeout=3)
+                return self.node_of(name_of(pod), timeout=Timeout.ONE_TRY)
             passing = merge_values(with_overlay(self.pod("database"), {}), {"spec": {"nodeName": DECOY}})
             self._api.delete(self._sandbox.create(passing, manager=CONTROL_MANAGER))
         return self.node_of(name_of(pod))

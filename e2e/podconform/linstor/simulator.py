@@ -3,7 +3,19 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from podconform import ApiError, Build, Environment, Examples, Image, Json, Sandbox, eventually, name_of, precondition
+from podconform import (
+    ApiError,
+    Build,
+    Environment,
+    Examples,
+    Image,
+    Json,
+    Sandbox,
+    Timeout,
+    eventually,
+    name_of,
+    precondition,
+)
 
 ENDPOINT = "linstor.endpoint"  # the placeholder
 DRIVER = "linstor.csi.linbit.com"
@@ -79,7 +91,7 @@ class Linstor:
         def put() -> None:
             self._api.request("PUT", f"{self._proxy}/state", self._state)
 
-        eventually("the LINSTOR simulator", put, timeout=60, retry_on=(ApiError,))
+        eventually("the LINSTOR simulator", put, timeout=Timeout.WORK, retry_on=(ApiError,))
 
 
 def simulator_of(environment: Environment) -> Linstor:

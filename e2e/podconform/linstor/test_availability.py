@@ -9,6 +9,7 @@ from podconform import (
     Inconclusive,
     Outages,
     Release,
+    Timeout,
     merge_values,
     name_of,
     requires,
@@ -52,7 +53,7 @@ def test_claim_replaced(admission: Admission) -> None:
 def test_scheduled_without_linstor(storage: Storage) -> None:
     """While LINSTOR is slow, answers errors or is down, a routed pod MUST still be scheduled within seconds."""
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    storage.schedule_one("data", "with LINSTOR up", timeout=Timeout.WORK)
 
     for fault in ("slow", "errors", "down"):
         with storage.linstor.failing(fault):
@@ -69,7 +70,7 @@ def test_scheduled_without_extender(environment: Environment, storage: Storage, 
 
     Outages(environment.cluster, release).stop_extender()
     calls = storage.linstor.calls()
-    storage.schedule_one("data", "with the extender down", timeout=45)  # the new scheduler has to win the lease first
+    storage.schedule_one("data", "with the extender down", timeout=Timeout.NEW_LEADER)
     storage.schedule_one("data", "with the extender down", timeout=WITHIN_SECONDS)
 
     if storage.linstor.calls() > calls:
@@ -83,7 +84,7 @@ def test_offline_node_avoided_with_slow_resources(storage: Storage) -> None:
     storage.linstor.set_nodes({DECOY: "OFFLINE"})
     storage.linstor.flag_node(NODE_C, "EVACUATE")  # only the view tells whether the pod may go there
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    storage.schedule_one("data", "with LINSTOR up", timeout=Timeout.WORK)
 
     with storage.linstor.failing("slow", "/v1/view/resources"):
         node = storage.place(storage.pod("database", "data"))
@@ -97,12 +98,12 @@ def test_offline_node_avoided_with_slow_resources(storage: Storage) -> None:
 def test_local_only_waits_for_linstor(storage: Storage) -> None:
     """A pod with `preferLocalNodeOnly` MUST be bound only to its data, even if it has to wait for a slow LINSTOR."""
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    storage.schedule_one("data", "with LINSTOR up", timeout=Timeout.WORK)
 
     with storage.linstor.failing("slow", "/v1/view/resources"):
         pod = storage.route(merge_values(storage.pod("database", "data"), LOCAL_ONLY))
         storage.wait_until_tried(pod)
-    node = storage.node_of(name_of(pod), timeout=45)
+    node = storage.node_of(name_of(pod), timeout=Timeout.NEW_LEADER)
 
     assert node == NODE_A, f"the pod was bound to {node}, and its data is on {NODE_A}"
 
@@ -112,7 +113,7 @@ def test_local_only_waits_for_linstor(storage: Storage) -> None:
 def test_blind_placement_reported(storage: Storage, findings: Findings) -> None:
     """A pod that is placed while LINSTOR answers only errors SHOULD get a Warning event that says so."""
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    storage.schedule_one("data", "with LINSTOR up", timeout=Timeout.WORK)
 
     with storage.linstor.failing("errors"):
         pod = storage.route(storage.pod("database", "data"))
@@ -127,7 +128,7 @@ def test_blind_placement_reported(storage: Storage, findings: Findings) -> None:
 def test_endless_reply_from_linstor(storage: Storage) -> None:
     """The extender MUST hang up on an endless reply from LINSTOR before 256 MiB, and the pod still be scheduled."""
     storage.bound_claim("data", {NODE_A: UP_TO_DATE})
-    storage.schedule_one("data", "with LINSTOR up", timeout=60)
+    storage.schedule_one("data", "with LINSTOR up", timeout=Timeout.WORK)
     begun_before, read_before = storage.linstor.endless_replies()
 
     with storage.linstor.failing("endless"):

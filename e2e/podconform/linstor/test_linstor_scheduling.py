@@ -6,6 +6,7 @@ from podconform import (
     Examples,
     Feature,
     Findings,
+    Timeout,
     consistently,
     merge_values,
     name_of,
@@ -246,7 +247,7 @@ def test_scheduled_when_satellite_returns(storage: Storage) -> None:
 
     storage.linstor.set_nodes({NODE_A: "ONLINE"})
 
-    assert storage.node_of(name_of(pod), timeout=30) == NODE_A
+    assert storage.node_of(name_of(pod), timeout=Timeout.DEFAULT) == NODE_A
 
 
 @requires(Feature.LINSTOR_SCHEDULING, Capability.DISPOSABLE)

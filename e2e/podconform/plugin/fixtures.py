@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 
 from podconform.cluster.api_server_only import ApiServerOnly
-from podconform.common.errors import NotRun
+from podconform.common.errors import NotRun, Unsupported
 from podconform.common.versions import Version
 from podconform.common.waiting import announcing_waits, waiting_for
 from podconform.deploy.environment import Environment
@@ -16,6 +16,7 @@ from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission
 from podconform.engine.result import Findings
 from podconform.engine.set_up import set_up
+from podconform.plugin.needs import Trait, needs_of
 from podconform.plugin.plan import PLAN
 from podconform.target.model import Target
 
@@ -47,8 +48,10 @@ def started_environment(pytestconfig: pytest.Config, version: Version) -> Iterat
 
 
 @pytest.fixture
-def environment(started_environment: Environment) -> Iterator[Environment]:
+def environment(started_environment: Environment, request: pytest.FixtureRequest) -> Iterator[Environment]:
     """For a check that installs the chart in its own way."""
+    if started_environment.has_only_policies and Trait.WEBHOOK in needs_of(request.node):
+        raise Unsupported("it has only policies, which the API server runs itself")
     yield started_environment
     started_environment.clear_sandboxes()
 
@@ -65,7 +68,7 @@ def examples(environment: Environment) -> Examples:
 
 @pytest.fixture
 def subject(environment: Environment, request: pytest.FixtureRequest) -> Subject:
-    return environment.subject(for_rotation="rotation" in request.fixturenames)
+    return environment.subject(for_rotation="rotations" in request.fixturenames)
 
 
 @pytest.fixture

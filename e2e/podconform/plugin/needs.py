@@ -14,6 +14,7 @@ class Trait(StrEnum):
 
     CONFIGURED = "configured"  # its own webhook configuration, which `probe` has only with --configuration
     INSTALLED = "installed"  # its pods and objects, or a node and controllers; `probe` has none of these
+    WEBHOOK = "webhook"  # a server that is called, which a policy does not have
     CHART = "chart"  # that it is shipped as a Helm chart
 
 

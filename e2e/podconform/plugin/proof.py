@@ -14,7 +14,7 @@ from podconform.deploy.environment import Environment
 from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission
 from podconform.kube.api import ApiError
-from podconform.kube.calls import parse_calls, read_metrics
+from podconform.kube.calls import read_calls
 from podconform.plugin.collection import id_of
 from podconform.plugin.needs import Trait, needs_of
 from podconform.target.model import Triggers
@@ -70,12 +70,12 @@ def _ending_in(endings: list[Exception | None], triggers: Triggers | None = None
 @contextmanager
 def _every_call_counted(environment: Environment, subject: Subject) -> Iterator[None]:
     """A check that disturbs the subject provokes failed calls, and has its own proof that no pod was missed."""
-    before, disturbances, was_up = read_metrics(environment.api), subject.disturbances, subject.was_awaited
+    before, disturbances, was_up = read_calls(environment.api, ""), subject.disturbances, subject.was_awaited
 
     def failed_calls() -> dict[str, int]:
-        after, ledger = read_metrics(environment.api), environment.ledger
+        after, ledger = read_calls(environment.api, ""), environment.ledger
         provoked = subject.disturbances != disturbances or not was_up
-        made = {name: parse_calls(after, [name], "") - parse_calls(before, [name], "") for name in ledger.mutators}
+        made = {name: after[name] - before[name] for name in ledger.mutators}
         return {name: count for name in made if (count := ledger.add_calls(name, made[name], provoked=provoked))}
 
     try:

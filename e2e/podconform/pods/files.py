@@ -54,7 +54,7 @@ def _pods_in(value: Any, at: Location, implied_kind: str) -> Iterator[tuple[Json
     if not isinstance(value, dict):
         return
     kind = str(value.get("kind") or implied_kind)
-    if kind == "Pod" or (not kind and dig(value, "spec", "containers") is not None):
+    if kind.lower() == "pod" or (not kind and dig(value, "spec", "containers") is not None):
         yield value, at
     elif kind.endswith("List"):  # the API server's own lists leave out the kind of their items
         yield from _pods_in(value.get("items"), (*at, "items"), kind.removesuffix("List"))

@@ -33,7 +33,9 @@ class Consequences:
         self._owned = owned
 
     def __contains__(self, change: Change) -> bool:
-        if change.kind == Kind.CHANGED:  # the server defaults a pod before the webhooks too, all but its annotations
+        if change.kind == Kind.CHANGED:  # the server defaults a pod before the webhooks too, all but these two
+            if change.place.location[:3] == ("spec", "resources", "requests"):
+                return self._grew_by_containers(change)
             return change.place.location[0] == "metadata" and self._follows(change.place.location, change.after)
         return change.kind == Kind.ADDED and all(self._follows(at, value) for at, value in _values(change))
 
@@ -63,6 +65,13 @@ class Consequences:
         ending = ("resources", "requests", resource)
         parts = [amount_of(part) or Decimal() for at, part in self._written.items() if at[2:] == ending]
         return bool(parts) and max(parts) <= amount <= sum(parts)
+
+    def _grew_by_containers(self, change: Change) -> bool:
+        """From Kubernetes 1.37 a pod's requests are summed after admission, so those of added containers count."""
+        ending = ("resources", "requests", change.place.location[-1])
+        added = sum(amount_of(part) or Decimal() for at, part in self._written.items() if at[2:] == ending)
+        before, after = amount_of(change.before), amount_of(change.after)
+        return before is not None and after is not None and before < after <= before + added
 
     def _annotation_for(self, parent: Location) -> str | None:
         name = self._written.get((*parent, *_PROFILE, "localhostProfile"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from podconform.common.catalogue import catalogue
 from podconform.common.errors import CannotTell, NotRunCause
 from podconform.common.text import abridged
-from podconform.common.versions import minor_of, versions_of
+from podconform.common.versions import VERSIONS, minor_of
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
 from podconform.reporting.verdict import (
     ONLY_ADVICE,
@@ -64,12 +64,12 @@ _IDENTITY: dict[str, Callable[[StoredReport], str]] = {
 }
 
 
-def required_versions(wanted: str, allow_embedded: bool) -> list[str]:
+def required_versions(wanted: str) -> list[str]:
     """The minors that a `--require` value names. They need not be in our table: reports outlive it."""
     minors: set[int] = set()
     for word in wanted.replace(",", " ").split() or [wanted]:
         if word == "all":
-            minors.update(version.minor for version in versions_of("embedded" if allow_embedded else "kind"))
+            minors.update(version.minor for version in VERSIONS)
         elif (minor := minor_of(word)) is None:
             raise CannotTell(f"--require takes Kubernetes versions such as 1.33,1.34, or all; not {word!r}")
         else:

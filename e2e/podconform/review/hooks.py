@@ -2,17 +2,20 @@
 
 import base64
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from podconform.common.objects import Json, dig, labels_of, merge_values
-from podconform.common.selectors import NAME_LABEL, labels_meeting, labels_ruled_out, matches, requirements_of
+from podconform.common.mutators import POLICY_PREFIX
+from podconform.common.objects import Json, dig, labels_of
+from podconform.common.selectors import NAME_LABEL, labels_meeting, matches, requirements_of
 from podconform.pods.workloads import WORKLOADS
 
 MUTATING = "MutatingWebhookConfiguration"
 CONFIGURATION_KINDS = (MUTATING, "ValidatingWebhookConfiguration")
 DEBUG_CONTAINERS = "pods/ephemeralcontainers"
 _SUITE_PREFIX = "podconform.io/"
+
+Service = tuple[str, str]  # its namespace and name
 
 _ANY_VALUE = "true"
 _QUOTED = r"""['"]([\w./-]+)['"]"""
@@ -24,13 +27,22 @@ def intercepts(webhook: Json, operation: str, group: str, resource: str, *, name
     """`resource` may name a subresource, as `pods/status` does."""
     parent, _, child = resource.partition("/")
     names = {resource, f"{parent}/*", f"*/{child}" if child else "*", "*/*"}
-    return any(
-        {operation, "*"} & {*rule["operations"]}
-        and {group, "*"} & {*rule["apiGroups"]}
-        and names & {*rule["resources"]}
-        and rule.get("scope", "*") in ("*", "Namespaced" if namespaced else "Cluster")
-        for rule in webhook.get("rules") or []
-    )
+
+    def any_of(key: str) -> bool:
+        return any(
+            {operation, "*"} & {*rule["operations"]}
+            and {group, "*"} & {*rule["apiGroups"]}
+            and names & {*rule["resources"]}
+            and rule.get("scope", "*") in ("*", "Namespaced" if namespaced else "Cluster")
+            for rule in webhook.get(key) or []
+        )
+
+    is_bound = not webhook.get("bindingRules") or any_of("bindingRules")  # only a policy has these two
+    return any_of("rules") and is_bound and not any_of("excludedRules")
+
+
+def is_policy(entry: Json) -> bool:
+    return str(entry["name"]).startswith(POLICY_PREFIX)
 
 
 def sees_new_pods(webhook: Json) -> bool:
@@ -74,6 +86,10 @@ def path_of(webhook: Json) -> str:
     return str(dig(webhook, "clientConfig", "service", "path") or "/")
 
 
+def service_of(webhook: Json) -> Service:
+    return dig(webhook, "clientConfig", "service", "namespace"), dig(webhook, "clientConfig", "service", "name")
+
+
 def ca_bundle_of(webhook: Json) -> bytes:
     return base64.b64decode(dig(webhook, "clientConfig", "caBundle", default=""))
 
@@ -82,12 +98,15 @@ def ca_bundle_of(webhook: Json) -> bytes:
 class Namespace:
     name: str
     labels: Mapping[str, str] | None  # None when they may not be read
+    annotations: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Hook:
-    configuration: str
+    configuration: str  # its name, or that of a policy's binding
     entry: Json
+    policy: Json = field(default_factory=dict)  # these two are empty for a webhook
+    binding: Json = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -97,8 +116,13 @@ class Hook:
     def fails_open(self) -> bool:
         return self.entry.get("failurePolicy") == "Ignore"
 
+    @property
+    def seconds(self) -> int:
+        """Its time-out."""
+        return int(self.entry.get("timeoutSeconds") or 10)
+
     def __str__(self) -> str:
-        return f"{self.name} (configuration {self.configuration})"
+        return f"{self.name} ({'binding' if self.policy else 'configuration'} {self.configuration})"
 
     def serves(self, namespace: Namespace) -> bool | None:
         """None when that depends on labels which are unknown."""
@@ -114,37 +138,6 @@ class Hook:
     def must_see(self, namespace: Namespace, pod: Json) -> bool:
         """Match conditions are CEL, which only the API server evaluates."""
         return self.may_see(namespace, pod) and bool(self.serves(namespace)) and not self.entry.get("matchConditions")
-
-
-def variants(pod: Json, namespace: Namespace, hooks: Sequence[Hook]) -> Iterator[Json]:
-    """The pod as it is, then labelled for each webhook, then labelled to meet that one and as few others as it can."""
-    yield pod
-    for hook in hooks:
-        labelled = merge_values(pod, {"metadata": triggers(hook)})
-        if not hook.may_see(namespace, labelled):
-            continue
-        yield labelled
-        for other in hooks:
-            for label in labels_ruled_out(other.entry.get("objectSelector") or {}):
-                opted_out = merge_values(labelled, {"metadata": {"labels": label}})
-                if other.may_see(namespace, labelled) and hook.may_see(namespace, opted_out):
-                    labelled = opted_out
-        yield labelled
-
-
-def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> list[list[Namespace]]:
-    """Namespaces that the same webhooks serve. Those with few webhooks come first, as they tell webhooks apart."""
-
-    def preference(namespace: Namespace) -> tuple[object, ...]:
-        level = (namespace.labels or {}).get("pod-security.kubernetes.io/enforce")
-        strictness = {"baseline": 1, "restricted": 2}.get(level or "", 0)
-        return strictness, namespace.name.startswith("kube-"), namespace.name != "default", namespace.name
-
-    groups: dict[frozenset[Hook], list[Namespace]] = {}
-    for namespace in sorted(namespaces, key=preference):
-        groups.setdefault(frozenset(hook for hook in hooks if hook.serves(namespace)), []).append(namespace)
-    served = sorted((key for key in groups if key), key=len)
-    return [groups[key] for key in served] or list(groups.values())
 
 
 def triggers(hook: Hook) -> Json:

@@ -18,6 +18,7 @@ from podconform.review.trust import read_bundle
 
 LONGEST_TIMEOUT = 10  # seconds; the API's default
 EXPIRY_NOTICE = timedelta(days=28)  # cert-manager's defaults renew with 30 days left
+_NO_REVIEWS_FROM = 37  # that Kubernetes sends none to a webhook
 NODE_LEASES = "kube-node-lease"
 
 Labels = Mapping[str, str]
@@ -137,7 +138,7 @@ def of_namespace(
 
 
 def of_system_objects(
-    webhook: Json, node_lease_labels: Labels, ask: Callable[[str, list[str]], Reach] | None = None
+    webhook: Json, node_lease_labels: Labels, ask: Callable[[str, list[str]], Reach] | None = None, minor: int = 0
 ) -> Iterator[Finding]:
     """Nodes live by their Leases, and authentication and authorization by their reviews."""
     for group, resource, namespaced, operations in (
@@ -145,9 +146,8 @@ def of_system_objects(
         ("authentication.k8s.io", "tokenreviews", False, ("CREATE",)),
         ("authorization.k8s.io", "subjectaccessreviews", False, ("CREATE",)),
     ):
-        if not (
-            matched := [op for op in operations if intercepts(webhook, op, group, resource, namespaced=namespaced)]
-        ):
+        matched = [op for op in operations if intercepts(webhook, op, group, resource, namespaced=namespaced)]
+        if not matched or (resource.endswith("reviews") and minor >= _NO_REVIEWS_FROM):
             continue
         reach = ask(resource, matched) if ask and own_conditions(webhook) else Reach.ALL
         if reach == Reach.NONE:

@@ -11,7 +11,7 @@ from podconform.common.objects import Json, leaves
 from podconform.common.text import one_line
 from podconform.common.versions import Feature
 from podconform.target.model import split_reference
-from podconform.target.survey import Labels, UsedImage, excluding, images_in, pod_webhooks, triggering, undefined_kinds
+from podconform.target.survey import Labels, UsedImage, excluding, images_in, pod_mutators, triggering, undefined_kinds
 from podconform.target.validation import problems
 
 FILL_IN = "fill-me-in"
@@ -29,7 +29,7 @@ class Draft:
 
 
 def as_text(draft: Draft) -> str:
-    webhooks = pod_webhooks(draft.objects)
+    webhooks = pod_mutators(draft.objects)
     parts = [_source(draft), _images(draft), _pods(webhooks), _owns(), _features(draft), _rest(draft)]
     return "\n\n".join(filter(None, map("\n".join, parts))) + "\n"
 

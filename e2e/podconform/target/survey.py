@@ -12,6 +12,7 @@ from podconform.common.versions import Feature
 from podconform.common.waiting import expect
 from podconform.pods.workloads import pod_spec_of
 from podconform.review.hooks import sees_new_pods
+from podconform.review.policies import policy_hooks
 from podconform.target.model import Target, split_reference
 
 _NAME = {"kubernetes.io/metadata.name": "podconform-test"}  # the API server sets it, so no target file can
@@ -76,6 +77,10 @@ class UsedImage:
 def pod_webhooks(objects: Sequence[Json]) -> list[Json]:
     configurations = [obj for obj in objects if obj["kind"] == "MutatingWebhookConfiguration"]
     return [webhook for obj in configurations for webhook in obj.get("webhooks") or [] if sees_new_pods(webhook)]
+
+
+def pod_mutators(objects: Sequence[Json]) -> list[Json]:
+    return [hook.entry for hook in policy_hooks(objects) if sees_new_pods(hook.entry)] + pod_webhooks(objects)
 
 
 def fails_closed(objects: Sequence[Json]) -> bool:

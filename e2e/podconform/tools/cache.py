@@ -172,7 +172,7 @@ _TOOLS = {
     "actionlint": _Tool("actionlint", "1.7"),
     "bwrap": _Tool("bubblewrap", "0.11"),
     "etcd": _Tool("etcd", "3.4"),
-    "helm": _Tool("kubernetes-helm", "3.19", ("version", "--short")),
+    "helm": _Tool("kubernetes-helm", "4.2", ("version", "--short")),
     "kind": _Tool("kubernetes-kind", "0.31.0"),
     "kube-apiserver": _Tool("kubernetes-server", DEFAULT_VERSION),
     "kube-controller-manager": _Tool("kubernetes-server", DEFAULT_VERSION),
@@ -188,6 +188,8 @@ def cache_folder() -> Path:
 def tool(name: str, version: str | None = None, progress: Callable[[str], None] = lambda _: None) -> Path:
     """The path of a program. `version` is a prefix, such as `1.34`; `PODCONFORM_<NAME>` names one's own copy."""
     variable = "PODCONFORM_" + name.upper().replace("-", "_")
+    if version and os.environ.get(for_one_version := f"{variable}_{version.replace('.', '_')}"):
+        variable = for_one_version
     if own := os.environ.get(variable):
         if not (found := shutil.which(Path(own).expanduser() if own.startswith("~") else own)):
             raise CannotTell(f"{variable} names {own!r}, which is not a program that can be run")

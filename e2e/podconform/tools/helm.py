@@ -1,5 +1,6 @@
 """The real helm, kept apart from the user's own kubeconfig and Helm state."""
 
+import math
 import os
 import re
 from contextlib import suppress
@@ -11,6 +12,7 @@ from podconform.common.free_text import register_name
 from podconform.common.objects import Json
 from podconform.common.redaction import redact, register_helm_values, register_object
 from podconform.common.timeouts import Timeout
+from podconform.common.waiting import scaled
 from podconform.target.model import Chart
 from podconform.tools.cache import tool, tool_version
 from podconform.tools.commands import run
@@ -36,10 +38,10 @@ class Helm:
             self._environment["KUBECACHEDIR"] = str(cache)
 
     def install(self, name: str, namespace: str, chart: Chart) -> None:
-        self._with_chart("install", name, namespace, chart)
+        self._with_chart("install", name, namespace, chart, _own_timeout())
 
     def upgrade(self, name: str, namespace: str, chart: Chart) -> None:
-        self._with_chart("upgrade", name, namespace, chart, "--reset-values")
+        self._with_chart("upgrade", name, namespace, chart, "--reset-values", _own_timeout())
 
     def template(self, name: str, namespace: str, chart: Chart, *flags: str) -> list[Json]:
         return objects_in(self._with_chart("template", name, namespace, chart, *flags))
@@ -51,10 +53,10 @@ class Helm:
         return next((document for document in reversed(documents) if isinstance(document, dict)), {})
 
     def rollback(self, name: str, namespace: str) -> None:
-        self._run("rollback", name, "--namespace", namespace)
+        self._run("rollback", name, "--namespace", namespace, _own_timeout())
 
     def uninstall(self, name: str, namespace: str) -> None:
-        self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found")
+        self._run("uninstall", name, "--namespace", namespace, "--ignore-not-found", _own_timeout())
 
     def manifest(self, name: str, namespace: str) -> list[Json]:
         return objects_in(self._run("get", "manifest", name, "--namespace", namespace))
@@ -82,6 +84,11 @@ class Helm:
             said = redact(done.stderr[max(done.stderr.find("Error:"), 0) :].removeprefix("Error:"))
             raise HelmError(f"helm {arguments[0]} failed: {' '.join(said.split())[:2000] or done.complaint}")
         return _PULL_NOTICE.sub("", done.stdout)
+
+
+def _own_timeout() -> str:
+    """Helm's five minutes for a hook, stretched as ours are."""
+    return f"--timeout={math.ceil(scaled(300))}s"
 
 
 def objects_in(manifest: str) -> list[Json]:

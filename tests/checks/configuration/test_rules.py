@@ -118,6 +118,12 @@ def test_leases_and_reviews(changes, expected):
     assert levels(of_system_objects(webhook(**changes), labels)) == expected
 
 
+def test_from_1_37_on_no_review_reaches_a_webhook():
+    hook = webhook(rules=[rule("authentication.k8s.io", "tokenreviews")])
+
+    assert [levels(of_system_objects(hook, {}, minor=minor)) for minor in (36, 37)] == [[Level.MUST], []]
+
+
 def valid(start, end):
     days = {"not_before": NOW + timedelta(days=start), "not_after": NOW + timedelta(days=end)}
     return trustme.CA().issue_cert("ca.example", **days).cert_chain_pems[0].bytes()

@@ -8,6 +8,7 @@ import pytest
 
 from podconform.checks.probe.findings import ProbeCheck
 from podconform.common.errors import CannotTell
+from podconform.review.client import CallFailed
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, BROKEN, CORRECT, OWNS
 from podconform_fixtures.webhooks.correct import INJECTOR_OWNS, LABELLER_OWNS, labelled, noisy_labeller
 from podconform_fixtures.webhooks.patches import add, answer, denial, difference
@@ -294,3 +295,35 @@ def test_idempotence_excuses_only_what_varies_by_itself(value, outcome):
 def test_the_parent_of_a_field_that_it_writes_is_also_sent_without_that_field(name, lost):
     findings, text = probe_directly(BEHAVIOURS[name], OWNS[name])
     assert (findings.exit_code, lost in text) == (1 if lost else 0, True), text
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "words"),
+    [
+        (lambda image: f"https://Mirror.Example/{image}", "is no valid reference"),
+        (lambda image: image.partition("@")[0], "lacks its digest"),
+        (lambda image: image if "@" in image else image.partition(":")[0], "lacks its tag"),
+    ],
+)
+def test_a_broken_image_fails_with_no_api_server(rewrite, words):
+    def rewrites(request):
+        image = request["object"]["spec"]["containers"][0]["image"]
+        is_done = image.startswith("https")
+        patch = [] if is_done else [add("/spec/containers/0/image", rewrite(image))]
+        return answer(request, [*patch, add("/spec/schedulerName", "other")])
+
+    findings, text = probe_directly(rewrites, ["/spec/containers/*/image", "/spec/schedulerName"])
+
+    assert (findings.outcome(ProbeCheck.VALIDITY), words in text) == ("failed", True), text
+
+
+@pytest.mark.parametrize("words", ["KeyError", "ReadTimeout while fetching", "context deadline exceeded"])
+def test_a_crash_fails_whatever_its_words(words):
+    def crashes(request):
+        if "valueFrom" in str(request["object"]):
+            raise CallFailed(f"HTTP 500: {words}")
+        return noisy_labeller(request)
+
+    findings, text = probe_directly(crashes, LABELLER_OWNS)
+
+    assert (findings.outcome(ProbeCheck.PROTOCOL), words in text) == ("failed", True), text

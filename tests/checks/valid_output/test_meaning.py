@@ -2,12 +2,13 @@
 
 import pytest
 
-from podconform.checks.valid_output.meaning import changed_variables, doubtful_images, fatal_changes, wider_terms
+from podconform.checks.valid_output.meaning import changed_variables, wider_terms
 from podconform.checks.valid_output.values import STYLES, Restyler
 from podconform.deploy.examples import schedulable, unschedulable
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
 from podconform.pods.merge import merge_pods
+from podconform.pods.starting import doubtful_images, fatal_changes
 
 
 def pod(container=None, annotations=None, **spec):

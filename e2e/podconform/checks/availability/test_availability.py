@@ -35,7 +35,7 @@ from podconform.checks.availability.bad_requests import DirectCaller, bad_reques
 from podconform.common.errors import NotRun, NotRunCause
 from podconform.deploy.tls.cert_manager import Renewal, has_cert_manager
 from podconform.deploy.tls.certificates import backends_of
-from podconform.deploy.tls.rotation import Pair, Rotation
+from podconform.deploy.tls.rotation import Pair, rotations_of
 from podconform.engine.load import burst
 from podconform.kube.api import Api, Denial, FailedCall
 from podconform.kube.workloads import Restarts, wait_until_evictable
@@ -126,7 +126,7 @@ def cert_manager(environment: Environment) -> Iterator[None]:
 def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
     """An unseen pod, by default one with no labels, MUST NOT reach the webhook, so that no outage can touch it."""
     home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
-    if not target.unseen_pods and any(selects(webhook, home, {}) for webhook in admission.release.webhooks()):
+    if not target.unseen_pods and any(selects(webhook, home, {}) for webhook in admission.release.for_new_pods()):
         raise Unsupported("the webhook's selectors match even a pod with no labels, and `pods.unseen` names no other")
     admission.mutate(examples.pod("plain"))
 
@@ -136,6 +136,7 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
         assert not result.calls.made, f"{admission.webhook} was called for a pod with {part}"
 
 
+@requires(Trait.WEBHOOK)
 def test_pods_are_restricted(
     environment: Environment, release: Release, examples: Examples, findings: Findings
 ) -> None:
@@ -157,6 +158,7 @@ def test_budgets_allow_a_drain(release: Release, target: Target) -> None:
         wait_until_evictable(release.api, pod)
 
 
+@requires(Trait.WEBHOOK)
 def test_survives_bad_requests(
     environment: Environment, admission: Admission, examples: Examples, findings: Findings
 ) -> None:
@@ -183,6 +185,7 @@ def test_burst(admission: Admission, findings: Findings) -> None:
     burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
+@requires(Trait.WEBHOOK)
 def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
     """A rolling restart of the webhook MUST miss no pod."""
     if not admission.release.workloads():
@@ -196,7 +199,7 @@ def test_rolling_restart(environment: Environment, admission: Admission, finding
         outages.restart_webhook()
 
 
-@requires(Capability.API_RESTART)
+@requires(Capability.API_RESTART, Trait.WEBHOOK)
 def test_api_server_restart(environment: Environment, admission: Admission) -> None:
     """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
     extensions = [extension.across_api_restart(admission) for extension in environment.extensions.values()]
@@ -219,7 +222,7 @@ def test_api_server_restart(environment: Environment, admission: Admission) -> N
     advance_extensions()
 
 
-@requires(Capability.DISPOSABLE)
+@requires(Capability.DISPOSABLE, Trait.WEBHOOK)
 def test_no_deadlock_when_failing_closed(environment: Environment, target: Target, examples: Examples) -> None:
     """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
     release = failing_closed(environment)
@@ -245,41 +248,40 @@ def test_no_deadlock_when_failing_closed(environment: Environment, target: Targe
                 assert not refusal, f"with no webhook pod, {title} is refused if it is like `pods.mutated`: {refusal}"
 
 
-@requires(Variant.OWN_SECRET)
+@requires(Variant.OWN_SECRET, Trait.WEBHOOK)
 def test_rotation_of_own_secret(environment: Environment, findings: Findings) -> None:
     """A rotation of the user's own Secret MUST miss no pod, even with bad pairs in between."""
     release = install_with_own_secret(environment)
-    admission, rotation = (
-        Admission(environment, release, environment.new_sandbox()),
-        Rotation(environment.cluster, release),
-    )
+    admission = Admission(environment, release, environment.new_sandbox())
 
-    with steady_load(admission, findings):
-        rotation.rotate_through_bad_pairs()
+    for rotation in rotations_of(environment.cluster, release):
+        with steady_load(admission, findings):
+            rotation.rotate_through_bad_pairs()
 
-    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+        assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
+@requires(Trait.WEBHOOK)
 def test_rotation_by_cert_manager(
     environment: Environment, target: Target, cert_manager: None, findings: Findings
 ) -> None:
     """A renewal by cert-manager MUST miss no pod, even with bad pairs in between."""
     release = environment.install(target.variants.get(Variant.CERT_MANAGER))
-    admission, rotation = (
-        Admission(environment, release, environment.new_sandbox()),
-        Rotation(environment.cluster, release),
-    )
-    renewal = Renewal(release, rotation)
+    admission = Admission(environment, release, environment.new_sandbox())
+    rotations = rotations_of(environment.cluster, release)
     filled = [obj["spec"]["secretName"] for obj in release.objects("Certificate")]
-    if Variant.CERT_MANAGER not in target.variants and rotation.secret_name not in filled:
-        raise Unsupported(f"the webhook serves the Secret {rotation.secret_name}, which no Certificate fills")
+    renewed = [rotation for rotation in rotations if rotation.secret_name in filled]
+    if Variant.CERT_MANAGER not in target.variants and not renewed:
+        raise Unsupported(f"the webhook serves the Secret {rotations[0].secret_name}, which no Certificate fills")
 
-    with steady_load(admission, findings):
-        renewal.renew()
-        renewal.renew()
-        with renewal.stalled():
-            rotation.outlast_bad_pairs()
+    for rotation in renewed or rotations:
+        renewal = Renewal(release, rotation)
+        with steady_load(admission, findings):
+            renewal.renew()
+            renewal.renew()
+            with renewal.stalled():
+                rotation.outlast_bad_pairs()
 
-    if renewal.advice:
-        findings.warn(renewal.advice)
-    assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+        if renewal.advice:
+            findings.warn(renewal.advice)
+        assert not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

@@ -2,50 +2,53 @@ import pytest
 
 from podconform import Admission, Examples, Findings, Trait, requires, steady_load
 from podconform.checks.cert_rotation.self_managed import SelfManaged
-from podconform.deploy.tls.rotation import Rotation
+from podconform.deploy.tls.rotation import Rotation, rotations_of
 
-pytestmark = requires(Trait.INSTALLED)
+pytestmark = requires(Trait.INSTALLED, Trait.WEBHOOK)
 
 
 @pytest.fixture
-def rotation(admission: Admission) -> Rotation:
-    return Rotation(admission.environment.cluster, admission.release)
+def rotations(admission: Admission) -> list[Rotation]:
+    return rotations_of(admission.environment.cluster, admission.release)
 
 
-def test_new_leaf(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
+def test_new_leaf(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
     """A new certificate from the same CA MUST be served with no restart, and pods MUST still be mutated."""
     admission.mutate(examples.pod("plain"))
 
-    if own := SelfManaged.find(admission, rotation, findings):
-        own.renew(ca=False)
-    else:
-        rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
+    for rotation in rotations:
+        if own := SelfManaged.find(admission, rotation, findings):
+            own.renew(ca=False)
+        else:
+            rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
 
-    admission.mutate(examples.pod("plain"))
-    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+        admission.mutate(examples.pod("plain"))
+        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
-def test_new_ca(rotation: Rotation, admission: Admission, examples: Examples, findings: Findings) -> None:
+def test_new_ca(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
     """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
     admission.mutate(examples.pod("plain"))
 
-    if own := SelfManaged.find(admission, rotation, findings):
-        own.renew(ca=True)
-    else:
-        rotation.rotate_ca()
-
-    admission.mutate(examples.pod("plain"))
-    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
-
-
-def test_bad_pairs_under_load(rotation: Rotation, admission: Admission, findings: Findings) -> None:
-    """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
-    own = SelfManaged.find(admission, rotation, findings)
-
-    with steady_load(admission, findings):
-        if own:
-            own.outlast_bad_pairs()
+    for rotation in rotations:
+        if own := SelfManaged.find(admission, rotation, findings):
+            own.renew(ca=True)
         else:
-            rotation.rotate_through_bad_pairs()
+            rotation.rotate_ca()
 
-    assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+        admission.mutate(examples.pod("plain"))
+        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+def test_bad_pairs_under_load(rotations: list[Rotation], admission: Admission, findings: Findings) -> None:
+    """A rotation MUST miss no pod, and the last good pair MUST outlast a half-written and a mismatched one."""
+    for rotation in rotations:
+        own = SelfManaged.find(admission, rotation, findings)
+
+        with steady_load(admission, findings):
+            if own:
+                own.outlast_bad_pairs()
+            else:
+                rotation.rotate_through_bad_pairs()
+
+        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

@@ -109,7 +109,7 @@ class Neighbour:
         name = f"{position}-podconform-{secrets.token_hex(4)}"
         others = [name_of(configuration) for configuration in admission.subject.configurations()]
         edge = min if position == Position.BEFORE else max
-        expect(edge(name, *others) == name, f"cannot order a webhook {position.name.lower()} {', '.join(others)}")
+        expect(edge([name, *others]) == name, f"cannot order a webhook {position.name.lower()} {', '.join(others)}")
 
         (configuration,) = self._environment.examples.load("neighbour/configuration")
         configuration["metadata"]["name"] = name

@@ -13,6 +13,7 @@ from podconform.pods.changes import Change, changes_to, lacking
 from podconform.pods.merge import merge_pods
 from podconform.pods.schema import SERVER_METADATA
 from podconform.pods.variation import Variation
+from podconform.review.hooks import is_policy
 
 # Else the API server mounts a token in an injected container, and reinvokes the webhook even with no neighbour.
 NO_TOKEN = {"spec": {"automountServiceAccountToken": False}}
@@ -20,9 +21,8 @@ NO_TOKEN = {"spec": {"automountServiceAccountToken": False}}
 
 def changes_on_reinvocation(admission: Admission, pod: Json) -> list[Change]:
     """With the neighbour after the target: how a pod that it annotates differs from one that it leaves."""
-    webhooks = admission.subject.webhooks()
-    if not any(webhook["reinvocationPolicy"] == "IfNeeded" for webhook in webhooks):
-        raise Unsupported("the webhook's reinvocationPolicy is Never")
+    if any(map(is_policy, _reinvoked(admission))):  # the API server always runs it twice, so no pod shows one run
+        return changes_when_sent_again(admission, pod)
     changes = []
     for part in admission.environment.target.mutated_pods:
         triggering = with_overlay(merge_values(pod, NO_TOKEN), part)
@@ -51,8 +51,7 @@ def changes_when_sent_again(admission: Admission, pod: Json) -> list[Change]:
 
 def what_late_containers_lack(admission: Admission, pod: Json) -> list[Change]:
     """With the neighbour after the target: what its containers get only if the pod itself declares them."""
-    if not any(webhook["reinvocationPolicy"] == "IfNeeded" for webhook in admission.subject.webhooks()):
-        raise Unsupported("the webhook's reinvocationPolicy is Never")
+    _reinvoked(admission)
     spec = additions_for(Action.SIDECAR)["spec"]
     paths = [f"spec.{key}[{item['name']}]" for key in ("containers", "initContainers") for item in spec[key]]
     missing = []
@@ -67,6 +66,13 @@ def what_late_containers_lack(admission: Admission, pod: Json) -> list[Change]:
         for path in paths:
             missing += lacking(changes_to(path, declared.changes), changes_to(path, late.changes))
     return missing
+
+
+def _reinvoked(admission: Admission) -> list[Json]:
+    """Raises Unsupported if there is none."""
+    if found := [entry for entry in admission.subject.for_new_pods() if entry["reinvocationPolicy"] == "IfNeeded"]:
+        return found
+    raise Unsupported("the webhook's reinvocationPolicy is Never")
 
 
 def _answer(admission: Admission, pod: Json, action: Action) -> AdmissionResult:

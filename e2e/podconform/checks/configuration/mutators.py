@@ -23,7 +23,7 @@ _DEBUGGER: Json = {"spec": {"ephemeralContainers": [{"name": "debugger", "image"
 
 def untested_mutators(environment: Environment, subject: Subject) -> list[str]:
     bypass, target = Bypass(subject, for_all=True), environment.target
-    left = {webhook["name"]: webhook for webhook in subject.all_webhooks() if is_mutator(webhook)}
+    left = {webhook["name"]: webhook for webhook in subject.entries() if is_mutator(webhook)}
     environment.ledger.enrol(left.values())
     for triggers in target.all_triggers:
         with environment.using(triggers):

@@ -38,9 +38,10 @@ from podconform.deploy.subject import Subject
 from podconform.deploy.tls.certificates import Backend, backends_of
 from podconform.engine.conditions import Witness, witness_in
 from podconform.engine.practices import ready_backends, review_rule
-from podconform.review.hooks import ca_bundle_of
+from podconform.review.hooks import ca_bundle_of, is_policy
 from podconform.review.practices import Finding, Level, Rule, of_lifetime
 
+_ALSO_FOR_POLICIES = Rule.MATCH_POLICY, Rule.REINVOCATION_POLICY
 _MIRROR = {
     "metadata": {"annotations": {"kubernetes.io/config.mirror": "podconform", "kubernetes.io/config.source": "file"}},
     "spec": {"nodeName": "podconform-nowhere"},
@@ -54,7 +55,7 @@ class Configuration:
         self._cluster, self._subject, self._findings, self._witness = cluster, subject, findings, witness
 
     def expect(self, rule: Rule) -> None:
-        webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE)
+        webhooks = self._webhooks(with_ca=rule == Rule.CA_BUNDLE, with_policies=rule in _ALSO_FOR_POLICIES)
         if rule in (Rule.BACKENDS, Rule.PRIVILEGES):
             for webhook in filter(_has_service, webhooks):
                 eventually(
@@ -74,11 +75,11 @@ class Configuration:
             for found in self._handshake(webhook, backend)
         )
 
-    def _webhooks(self, *, with_ca: bool) -> list[Json]:
+    def _webhooks(self, *, with_ca: bool, with_policies: bool = False) -> list[Json]:
         """A webhook may register itself, and an injector fill in its CA, a moment after the pods are ready."""
 
         def registered() -> list[Json]:
-            found = self._subject.all_webhooks()
+            found = [entry for entry in self._subject.entries() if with_policies or not is_policy(entry)]
             expect(found, "the release has no mutating webhook")
             empty = [hook["name"] for hook in found if _has_service(hook) and not ca_bundle_of(hook)]
             expect(not (with_ca and empty), f"{', '.join(empty)} has an empty caBundle")
@@ -142,25 +143,25 @@ def configuration(environment: Environment, subject: Subject, findings: Findings
     return Configuration(environment.cluster, subject, findings, witness_in(environment))
 
 
-@requires(Trait.CONFIGURED)
+@requires(Trait.CONFIGURED, Trait.WEBHOOK)
 def test_short_timeout(configuration: Configuration) -> None:
     """`timeoutSeconds` SHOULD be 10 or less."""
     configuration.expect(Rule.TIMEOUT)
 
 
-@requires(Trait.INSTALLED)
+@requires(Trait.INSTALLED, Trait.WEBHOOK)
 def test_several_backends(configuration: Configuration) -> None:
     """The webhook's Service MUST have a ready backend, and SHOULD have two or more."""
     configuration.expect(Rule.BACKENDS)
 
 
-@requires(Trait.CONFIGURED)
+@requires(Trait.CONFIGURED, Trait.WEBHOOK)
 def test_system_namespaces_excluded(configuration: Configuration) -> None:
     """kube-system and its own namespace SHOULD be excluded, and MUST be under `failurePolicy: Fail`."""
     configuration.expect(Rule.NAMESPACES)
 
 
-@requires(Trait.CONFIGURED)
+@requires(Trait.CONFIGURED, Trait.WEBHOOK)
 def test_no_leases_or_reviews(configuration: Configuration) -> None:
     """The webhook MUST NOT be called for node Leases, TokenReviews or SubjectAccessReviews."""
     configuration.expect(Rule.SYSTEM_OBJECTS)
@@ -172,7 +173,7 @@ def test_match_policy(configuration: Configuration) -> None:
     configuration.expect(Rule.MATCH_POLICY)
 
 
-@requires(Trait.CONFIGURED)
+@requires(Trait.CONFIGURED, Trait.WEBHOOK)
 def test_side_effects(configuration: Configuration) -> None:
     """`sideEffects` SHOULD be None."""
     configuration.expect(Rule.SIDE_EFFECTS)
@@ -184,20 +185,20 @@ def test_reinvocation_policy(configuration: Configuration) -> None:
     configuration.expect(Rule.REINVOCATION_POLICY)
 
 
-@requires(Trait.CONFIGURED)
+@requires(Trait.CONFIGURED, Trait.WEBHOOK)
 def test_failure_policy(configuration: Configuration) -> None:
     """`failurePolicy` SHOULD be Ignore."""
     configuration.expect(Rule.FAILURE_POLICY)
 
 
-@requires(Trait.INSTALLED)
+@requires(Trait.INSTALLED, Trait.WEBHOOK)
 def test_ca_bundle(configuration: Configuration) -> None:
     """The `caBundle` MUST verify every backend's certificate, and neither SHOULD expire within 28 days."""
     configuration.expect(Rule.CA_BUNDLE)
     configuration.expect_certificates_verified()
 
 
-@requires(Trait.INSTALLED)
+@requires(Trait.INSTALLED, Trait.WEBHOOK)
 def test_least_privilege(configuration: Configuration) -> None:
     """Its account MUST NOT be able to take over the cluster, as by creating pods or Secrets in kube-system, and SHOULD
     NOT read every Secret or write cluster-wide.
@@ -216,7 +217,7 @@ def test_mirror_pods_untouched(admission: Admission, examples: Examples, finding
         findings.warn("\n".join([advice, *describe(changes)]))
 
 
-@requires(Trait.INSTALLED)
+@requires(Trait.INSTALLED, Trait.WEBHOOK)
 def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
     """The release's pods MUST NOT log a forbidden error while a pod is mutated and scheduled."""
     pod = pod_for_the_scheduler(admission, examples.pod("plain"))
@@ -226,7 +227,7 @@ def test_no_forbidden_errors(admission: Admission, examples: Examples) -> None:
     assert not errors, "\n".join(["the chart's RBAC lacks something that its pods ask for:", *errors])
 
 
-@requires(Trait.CHART)
+@requires(Trait.CHART, Trait.WEBHOOK)
 def test_no_distribution_suffix_in_tags(environment: Environment, release: Release) -> None:
     """An image tag MUST NOT carry the suffix that k3s, EKS or GKE add to the server's version."""
 
@@ -242,7 +243,7 @@ def whole_subject(subject: Subject) -> Subject:
 
 
 def test_every_mutator_tested(environment: Environment, whole_subject: Subject) -> None:
-    """Every webhook that can change a pod or a pod template MUST be shown to change one."""
+    """Every webhook and policy that can change a pod or a pod template MUST be shown to change one."""
     if untested := untested_mutators(environment, whole_subject):
         raise Inconclusive(
             f"no pod was shown to be changed by {', '.join(untested)}, and some webhooks damage only those that they"

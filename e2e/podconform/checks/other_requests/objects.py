@@ -69,7 +69,7 @@ class ObjectRequests:
 
     def expect_enough(self) -> None:
         """After `conclude`: the sweeps must have covered enough, and a webhook for workloads alone must have acted."""
-        if self._target.mutated_pods and not self._requests.subject.webhooks():
+        if self._target.mutated_pods and not self._requests.subject.for_new_pods():
             expect(self._mutated, f"{self._requests.sender.webhook} changed no workload that should trigger it")
         if self._shortfalls:
             raise Inconclusive(self._shortfalls[0])

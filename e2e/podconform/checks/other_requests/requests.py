@@ -71,14 +71,14 @@ class OtherRequests:
         self.trials = Trials[list[Change]]()
         self._unseen: list[str] = []  # admitted, with no call to the webhook
         self.sender = _RequestSender(Bypass(subject, for_all=True), self.owns, self.target.denies)
-        self.webhooks = subject.all_webhooks()
+        self.webhooks = subject.entries()
 
     @cached_property
     def sandbox(self) -> Sandbox:
         """Given once the webhook answers, and is shown not to see controls."""
         sandbox = self.environment.new_sandbox()
         marker = merge_values(self._plain(self.trigger), {"metadata": {"namespace": sandbox.namespace}})
-        if self.subject.webhooks():
+        if self.subject.for_new_pods():
             Admission(self.environment, self.subject, sandbox).control(marker)
         elif workload := next((kind for kind in WORKLOADS if self.matches("CREATE", kind.plural, kind.group)), None):
             self._await(workload.object_for(marker))

@@ -1,18 +1,20 @@
 """Fields of later Kubernetes versions. An API server prunes invented fields, so these pods go to the webhook itself."""
 
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from podconform import Admission, ApiError, Findings, Inconclusive, Json, Trials, expect
+from podconform import Admission, AdmissionResult, ApiError, Findings, Inconclusive, Json, Trials, Unsupported, expect
 from podconform.common.objects import labels_of
 from podconform.common.text import one_line
+from podconform.deploy.bypass import only
 from podconform.engine.fields import too_few_fields
 from podconform.engine.senders import Detour, admitted_pod, builtin_fields
 from podconform.engine.sweep import FieldSweep, Sweep
 from podconform.engine.trial import judge
 from podconform.pods.advice import explain_damage
 from podconform.pods.defaults import with_defaults
-from podconform.pods.diff import canonical_pod
+from podconform.pods.diff import canonical_pod, diff_pods
 from podconform.pods.generation.samples import INVENTED_FIELD, without_invented
 from podconform.review.client import Post, ask
 from podconform.review.hooks import Hook, Namespace, review_version, sees_new_pods
@@ -20,7 +22,9 @@ from podconform.target.waivers import unwaived
 
 
 def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
-    triggers = [result.control for result in admission.triggered()]
+    triggers = [result.control for result in admission.triggered() if _is_for_a_webhook(admission, result)]
+    if not triggers:
+        raise Unsupported("only policies change these pods, and they run on the API server's own types")
     untouched = [admission.sender.control(pod) for pod in admission.untouched_pods()]
     with ExitStack() as stack:
         webhooks = _Webhooks(admission, stack)
@@ -44,6 +48,16 @@ def expect_future_fields_kept(admission: Admission, findings: Findings) -> None:
         raise Inconclusive(shortfall)
 
 
+def _is_for_a_webhook(admission: Admission, triggered: AdmissionResult) -> bool:
+    if not admission.sender.bypass.has_policies:
+        return True
+    create = partial(admission.environment.api.create, triggered.sent, dry_run=True)
+    admission.sender.bypass.last_count = None
+    return admission.subject.skips_dry_runs or any(
+        diff_pods(triggered.control, create(manager=only(webhook["name"]))) for webhook in admission.subject.webhooks()
+    )
+
+
 class _Webhooks:
     """The release's webhooks for new pods, called in turn as the API server would. Match conditions are ignored."""
 
@@ -51,7 +65,7 @@ class _Webhooks:
         environment, name = admission.environment, admission.sandbox.namespace
         self._namespace = Namespace(name, labels_of(environment.api.get("Namespace", name)))
         self._posts: dict[Hook, Post] = {}
-        for hook in (hook for hook in admission.subject.hooks() if sees_new_pods(hook.entry)):
+        for hook in (hook for hook in admission.subject.webhook_hooks() if sees_new_pods(hook.entry)):
             self._posts[hook] = stack.enter_context(environment.calling(hook.entry))
         self._dry_run = not admission.subject.skips_dry_runs
         if not (self._dry_run or environment.is_disposable):

@@ -3,7 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from podconform import Admission, AdmissionResult, Findings, Inconclusive, Json, Trials, conclude, expect, merge_values
+from podconform import (
+    Admission,
+    AdmissionResult,
+    Findings,
+    Inconclusive,
+    Json,
+    Trait,
+    Trials,
+    conclude,
+    expect,
+    merge_values,
+    requires,
+)
 from podconform.checks.pod_fields.future_fields import expect_future_fields_kept
 from podconform.engine.fields import ENOUGH, FieldCoverage, too_few_fields
 from podconform.engine.sweep import FieldSweep, IsEngaged, Refusals, with_other_values
@@ -84,7 +96,8 @@ class PodFields:
         for result in results:
             self._sender.admit(result.sent)
         calls = self._admission.count() - before
-        if calls.answered == len(results) or (len(results) == 1 and calls.answered):
+        is_one_each = calls.answered == len(results) and not self._sender.bypass.has_policies  # those run many times
+        if is_one_each or (len(results) == 1 and calls.answered):
             return results
         if not calls.answered:
             return []
@@ -134,6 +147,7 @@ def test_items_with_one_key_kept(admission: Admission, findings: Findings) -> No
     conclude(trials, findings, admission.webhook)
 
 
+@requires(Trait.WEBHOOK)
 def test_future_fields_kept(admission: Admission, findings: Findings) -> None:
     """A pod with fields that no Kubernetes has yet MUST be admitted, and keep them all."""
     expect_future_fields_kept(admission, findings)

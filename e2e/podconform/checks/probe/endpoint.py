@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from podconform.checks.probe.findings import ProbeCheck
 from podconform.checks.probe.registration import Registration
 from podconform.checks.probe.runner import Probe
 from podconform.checks.probe.validator import Validator
@@ -54,7 +55,8 @@ class Endpoint:
             probe = Probe(self.url, client.post, self.owns, self.registration, self.denies)
             probe.run(self.pods, self.validator)
         if names := ", ".join(self.registration.left_out):
-            probe.findings.notes.append(f"Not tested, as they are served at another path: {names}.")
+            advice = f"Not tested, as they are served at another path: {names}. Probe those too."
+            probe.findings.remarks[ProbeCheck.FIELDS].warn(advice)
         if self.registration.conditional_hooks and not self.registration.meets_conditions:
             probe.findings.notes.append("Its matchConditions may keep some of these pods away; --k8s evaluates them.")
         broken = probe.findings.rejected.reasons(Fate.UNANSWERED).values()

@@ -53,7 +53,7 @@ REQUIREMENTS = {
     ProbeCheck.IDEMPOTENCE: "Its own output, sent again, MUST NOT change.",
     ProbeCheck.NAMESPACE: "The namespace SHOULD be taken from the request.",
     ProbeCheck.REPEATABILITY: "A pod MUST get the same answer again and after others, but for random names and times.",
-    ProbeCheck.VALIDITY: "What it makes of a valid pod MUST be valid.",
+    ProbeCheck.VALIDITY: "What it makes of a valid pod MUST be valid, and able to start with its own images.",
 }
 
 
@@ -92,7 +92,7 @@ class ProbeFindings:
             result.warnings = list(dict.fromkeys(remarks[check].warnings))
             result.notes = self._notes() + ([doubts] if doubts and failures[check] else [])
             results.append(result)
-        if self.validated is None:
+        if self.validated is None and not failures[ProbeCheck.VALIDITY]:
             validity = results[-1]
             validity.outcome, validity.cause, validity.message = Outcome.NOT_RUN, NotRunCause.DESELECTED, NOT_VALIDATED
         return results

@@ -9,6 +9,7 @@ import pytest
 
 from podconform.checks.probe.endpoint import Endpoint
 from podconform.checks.probe.environment import ProbeEnvironment
+from podconform.checks.probe.registered import RegisteredEnvironment
 from podconform.cluster.base import Capability
 from podconform.common.errors import CannotTell, Inconclusive, NotRun, NotRunCause
 from podconform.common.versions import GATES, Version
@@ -20,15 +21,15 @@ from podconform.plugin.recorder import RUN
 
 @dataclass(frozen=True, kw_only=True)
 class ProbePlan(Plan):
-    prepared: ProbeEnvironment
+    prepared: RegisteredEnvironment
 
     def environment(self, version: Version, progress: Callable[[str], None]) -> Environment:
         return self.prepared
 
     def ensure_met(self, needs: Sequence[Need], version: Version) -> None:
-        if set(needs) - {*GATES, Capability.DISPOSABLE, Trait.CONFIGURED}:
+        if set(needs) - {*GATES, Capability.DISPOSABLE, Trait.CONFIGURED, Trait.WEBHOOK}:
             raise NotRun.no_chart()
-        if Trait.CONFIGURED in needs and not self.prepared.endpoint.registration.file:
+        if Trait.CONFIGURED in needs and not self.prepared.registration.file:
             raise NotRun("needs --configuration", NotRunCause.PROVIDER)
         super().ensure_met(needs, version)
 
@@ -37,17 +38,24 @@ class ProbePlan(Plan):
 
 
 class ProbePlugin:
-    def __init__(self, plan: ProbePlan, endpoint: Endpoint) -> None:
-        self._plan, self._endpoint = plan, endpoint
+    def __init__(self, plan: ProbePlan) -> None:
+        self._plan = plan
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         config.stash[PLAN] = self._plan
 
+
+class EndpointPlugin:
+    """For a webhook, which the probe's own checks also call directly."""
+
+    def __init__(self, environment: ProbeEnvironment) -> None:
+        self._environment, self._endpoint = environment, environment.endpoint
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         """A port-forward that breaks is no fault of the webhook."""
-        lost = self._plan.prepared.lost_calls
+        lost = self._environment.lost_calls
         lost.clear()
         try:
             yield
@@ -59,7 +67,7 @@ class ProbePlugin:
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """No API server counts the probe's own calls."""
         report = yield
-        if probe := vars(self._plan.prepared.endpoint).get("probed"):
+        if probe := vars(self._environment.endpoint).get("probed"):
             lines = list(map(asdict, probe.findings.mutators.values()))
             getattr(report, RUN).setdefault("ledgers", {})["direct"] = lines
         return report
@@ -76,4 +84,4 @@ class ProbePlugin:
     def endpoint(self, request: pytest.FixtureRequest) -> Endpoint:
         if self._endpoint.registration.conditional_hooks:
             request.getfixturevalue("started_environment")  # the API server evaluates them
-        return self._plan.prepared.endpoint
+        return self._environment.endpoint

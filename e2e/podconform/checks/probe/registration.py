@@ -74,7 +74,7 @@ class Registration:
 
     @property
     def timeout_seconds(self) -> int:
-        return int(self.leading_hooks[0].entry.get("timeoutSeconds") or 10)
+        return self.leading_hooks[0].seconds
 
     def hook_for(self, pod: Json, namespace: str) -> Hook | None:
         """The first webhook that the pod reaches. Any namespace but kube-system is taken to opt in."""

@@ -6,7 +6,7 @@ from functools import partial
 from podconform.checks.probe.findings import ProbeCheck, ProbeFindings, ProbeSender
 from podconform.checks.probe.registration import EVERY_POD, Registration
 from podconform.checks.probe.validator import Validator
-from podconform.checks.probe.variants import ORDINARY_POD, placed, variants_of, without_namespace
+from podconform.checks.probe.variants import NAMELESS, ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, merge_values
 from podconform.common.text import one_line
@@ -21,6 +21,7 @@ from podconform.pods.changes import Change, describe
 from podconform.pods.files import file_of
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.schema import builtin_schema
+from podconform.pods.starting import fatal_changes
 from podconform.pods.variation import Variation
 from podconform.review.client import Post
 
@@ -78,7 +79,10 @@ class Probe:
             raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(reason)}")
         self._repeat(repetition, {name: pod for name, pod in self._bases.items() if name != _ORDINARY} or self._bases)
         sender.dry_run = False
-        changed |= self._try_each(self._selected(pods), _FOR_REAL)
+        changed |= (for_real := self._try_each(self._selected(pods), _FOR_REAL))
+        for name, again in self._send({name + _FOR_REAL: pods[name] for name in for_real}).items():
+            if not again.changes:
+                self.findings.fail(ProbeCheck.REPEATABILITY, name, "it skips a pod that is made again under its name")
         sender.dry_run = True
         notes += [f"It did not mutate {name}." for name in given if name not in changed]
         for file in sorted(set(map(file_of, given)) - set(map(file_of, changed))):
@@ -107,6 +111,8 @@ class Probe:
         self.findings.rejected += [each for each in trials if each.fate != Fate.ADMITTED]
         for name, result in trials.admitted:
             self._check_idempotence(name, result)
+            for harm in fatal_changes(result.control, result.stored):
+                self.findings.fail(ProbeCheck.VALIDITY, name, f"a container cannot start as it should: {harm}")
             if result.changes and len(self._mutated) < _MOST_VALIDATED:
                 self._mutated[name] = result
         return dict(trials.admitted)
@@ -116,12 +122,21 @@ class Probe:
         for namespace in dict.fromkeys((base.sent["metadata"]["namespace"], "kube-system")):
             self._check_namespace(f"{name} in {namespace}", base.sent, namespace)
         variants = self._send({f"{name} {words}": pod for words, pod in variants_of(base.sent)})
+        if base.changes and (nameless := variants.get(f"{name} {NAMELESS}")) and not nameless.changes:
+            self._check_name(name, base.sent)
         sender = self._sender
         sweep = FieldSweep(Detour(sender, sender.control, partial(sender.admit, generated=True)), base.sent)
         self._check_fields(name, sweep, mutates=bool(base.changes))
         if seek_trigger:
             self.triggers |= {words: result.sent for words, result in variants.items() if result.changes}
             self._seek_trigger(name, sweep)
+
+    def _check_name(self, name: str, pod: Json) -> None:
+        """For a pod that is left alone once it has no name. Its name may also be what triggers the webhook."""
+        renamed = merge_values(pod, {"metadata": {"name": "podconform-other"}})
+        if any(result.changes for result in self._send({f"{name} with another name": renamed}).values()):
+            skipped = "it skips the same pod with only a generateName, as every pod of a Deployment or Job is"
+            self.findings.fail(ProbeCheck.REPEATABILITY, name, skipped)
 
     def _check_fields(self, name: str, sweep: FieldSweep, *, mutates: bool) -> None:
         swept = sweep.run((lambda result: bool(result.changes)) if mutates else None, parents=mutates)

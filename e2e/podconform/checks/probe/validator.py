@@ -3,22 +3,18 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.embedded.control_plane import ControlPlane, without_look_ups
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, merge_values
 from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.engine.fields import ClusterFields
 from podconform.kube.api import Api
 
-# Each would refuse a pod for an object that only the user's own cluster has.
-_LOOK_UPS = "NamespaceLifecycle,ServiceAccount,Priority,RuntimeClass,PodSecurity,LimitRanger,ResourceQuota"
-
 
 class Validator:
     def __init__(self, progress: Callable[[str], None]) -> None:
         (self.version,) = select_versions(DEFAULT_VERSION, "embedded")
-        flags = [f"--disable-admission-plugins={_LOOK_UPS}"]
-        self._plane = ControlPlane(self.version, progress, controllers=False, flags=flags)
+        self._plane = ControlPlane(self.version, progress, controllers=False, flags=[without_look_ups()])
 
     def launch(self) -> None:
         """It starts while the probe calls the webhook."""

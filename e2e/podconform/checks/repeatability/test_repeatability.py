@@ -6,8 +6,12 @@ def test_same_pod_again(admission: Admission, findings: Findings) -> None:
     """A pod that is sent again MUST get the same answer, apart from random names and times, and SHOULD in order."""
     repetition = Repetition(admission.sender)
 
-    repetition.again(_triggers(admission))
+    repetition.again(triggers := _triggers(admission))
 
+    if admission.environment.is_disposable:  # as a StatefulSet's pod is deleted, and made again under its name
+        made = admission.trial((("a real pod", pod) for pod in triggers for _ in range(2)), dry_run=False).admitted
+        skipped = [result for _, result in made if not result.changes]
+        assert not skipped, f"{admission.webhook} skips a pod that is made again under its name"
     _conclude(repetition, findings)
 
 

@@ -63,9 +63,10 @@ def exclusions_of(admission: Admission) -> list[Exclusion]:
     environment = admission.environment
     home = environment.api.get("Namespace", admission.sandbox.namespace)
     trigger = Labels(labels_of(home), labels_of(environment.target.trigger))
-    return [Exclusion(each.namespace, each.pod) for each in excluding(admission.release.webhooks(), trigger)]
+    return [Exclusion(each.namespace, each.pod) for each in excluding(admission.release.for_new_pods(), trigger)]
 
 
+@requires(Trait.WEBHOOK)
 def test_workloads_select_own_pods(release: Release) -> None:
     """Every Deployment, StatefulSet and DaemonSet MUST select only its own pods."""
     pod_owners = PodOwners(release)
@@ -78,6 +79,7 @@ def test_workloads_select_own_pods(release: Release) -> None:
         assert not others, f"{title_of(workload)} also selects the pods of {' and of '.join(others)}"
 
 
+@requires(Trait.WEBHOOK)
 def test_services_select_one_workload(release: Release) -> None:
     """Every Service MUST select the pods of exactly one workload."""
     pod_owners = PodOwners(release)
@@ -145,7 +147,7 @@ def test_eviction_charged_to_own_budget(release: Release, target: Target) -> Non
                 assert charged == own, f"evicting a pod of {owner} was charged to {charged}; its own budgets are {own}"
 
 
-@requires(Trait.CHART)
+@requires(Trait.CHART, Trait.WEBHOOK)
 def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
     """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
     if Feature.MULTIPLE_RELEASES not in environment.target.features:

@@ -43,6 +43,7 @@ from podconform.deploy.tls.certificates import backends_of
 from podconform.kube.workloads import expect_none_stopping
 from podconform.pods.workloads import WORKLOAD_KINDS, containers_of
 from podconform.review.hooks import ca_bundle_of
+from podconform.review.policies import POLICY_KINDS
 
 _MOST_SHOWN = 20
 
@@ -176,7 +177,7 @@ def rendered(release: Release) -> list[Json]:
 
 def essentials(manifest: list[Json]) -> set[str]:
     """The parts without which a webhook does not work. Others may depend on the APIs that a cluster has."""
-    kinds = (*WORKLOAD_KINDS, "MutatingWebhookConfiguration", "Secret", "Service")
+    kinds = (*WORKLOAD_KINDS, *POLICY_KINDS, "MutatingWebhookConfiguration", "Secret", "Service")
     parts = {title_of(obj) for obj in manifest if obj["kind"] in kinds}
     trusting = [obj for obj in manifest if any(map(ca_bundle_of, obj.get("webhooks") or []))]
     return parts | {f"the caBundle of {title_of(obj)}" for obj in trusting}

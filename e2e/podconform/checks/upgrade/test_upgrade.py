@@ -77,7 +77,7 @@ def test_admission_off_and_on(
 
     with release.disturbed():
         release.upgrade(environment.target.variants[Variant.DISABLED])
-        assert not release.webhooks(), "with admission off, a webhook is still called for pods"
+        assert not release.for_new_pods(), "with admission off, a webhook is still called for pods"
         note_kept(release, findings)
         footprint.expect_only_the_chart()
 
@@ -85,7 +85,7 @@ def test_admission_off_and_on(
         Admission(environment, release, sandbox).mutate(examples.pod("plain"))
 
 
-@requires(Variant.EXTRA_MOUNTS)
+@requires(Variant.EXTRA_MOUNTS, Trait.WEBHOOK)
 def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Target, findings: Findings) -> None:
     """An upgrade that replaces the webhook's pods, and its rollback, MUST keep the CA and miss no pod."""
     before = trusted_cas(release)
@@ -120,7 +120,7 @@ def test_rollback(environment: Environment, sandbox: Sandbox, examples: Examples
 
     release.rollback()
 
-    assert not release.webhooks(), "after the rollback, a webhook is still called for pods"
+    assert not release.for_new_pods(), "after the rollback, a webhook is still called for pods"
     note_kept(release, findings)
     footprint.expect_only_the_chart()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from podconform import (
+    CONTROL_MANAGER,
     Admission,
     AdmissionResult,
     ApiError,
@@ -19,7 +20,6 @@ from podconform import (
     name_of,
     precondition,
 )
-from podconform.checks.valid_output.meaning import fatal_changes
 from podconform.checks.valid_output.values import (
     LONGEST_LABEL,
     LONGEST_SUBDOMAIN,
@@ -43,6 +43,8 @@ from podconform.engine.trial import Trial, is_about_the_pod, trial
 from podconform.pods.changes import Change
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.generation.pods import batches, build_pod
+from podconform.pods.starting import fatal_changes
+from podconform.pods.workloads import WORKLOADS
 
 Sent = Trials[AdmissionResult]
 
@@ -141,19 +143,17 @@ def longest_account(admission: Admission) -> str:
     return name_of(admission.sandbox.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
 
 
-def job_owners(admission: Admission) -> list[Json]:
-    """A reference to a suspended Job, as a webhook may look a pod's owner up. Empty if a policy refuses the Job."""
-    spec = admission.environment.examples.pod("plain")["spec"] | {"restartPolicy": "Never"}
-    kind = {"apiVersion": "batch/v1", "kind": "Job"}
+def owners(admission: Admission, kind: str) -> list[Json]:
+    """A reference to a workload with no pods, as a webhook may look a pod's owner up. Empty if it is refused."""
+    (workload,) = (each for each in WORKLOADS if each.kind == kind)
     try:
-        job = admission.sandbox.create(
-            kind | {"metadata": {"name": "job"}, "spec": {"suspend": True, "template": {"spec": spec}}}
-        )
+        owner = admission.sandbox.create(workload.object_for(admission.plain({})), manager=CONTROL_MANAGER)
     except ApiError as error:
         if not is_about_the_pod(error):
             raise
         return []
-    return [kind | {"name": name_of(job), "uid": job["metadata"]["uid"], "controller": True}]
+    identity = {"apiVersion": workload.api_version, "kind": kind, "name": name_of(owner)}
+    return [identity | {"uid": owner["metadata"]["uid"], "controller": True}]
 
 
 @precondition()

@@ -1,11 +1,10 @@
 import json
 
-from podconform import Admission, Findings
+from podconform import Admission, Findings, Unsupported
 from podconform.checks.valid_output import variants
 from podconform.checks.valid_output.meaning import (
     added_containers,
     changed_variables,
-    doubtful_images,
     lower_qos_class,
     new_network_admins,
     wider_terms,
@@ -15,7 +14,7 @@ from podconform.checks.valid_output.sending import (
     enforce_quota,
     enforce_restricted,
     found_in,
-    job_owners,
+    owners,
     send_boundary_values,
 )
 from podconform.common.text import abridged, reasons_under
@@ -23,15 +22,30 @@ from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
 from podconform.pods.ownership import unowned
+from podconform.pods.starting import doubtful_images
 from podconform.target.waivers import expect_no_damage
 
 
 def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
-    """Every kind of valid pod MUST be admitted, able to start and with its own images, or be denied on purpose."""
-    kinds = variants.KINDS | variants.job_pods(job_owners(admission))
+    """Every kind of valid pod MUST be admitted intact and able to start, or be denied on purpose."""
+    kinds = (
+        variants.KINDS
+        | variants.job_pods(owners(admission, "Job"))
+        | variants.daemon_pods(owners(admission, "DaemonSet"))
+    )
     pods = Variations(admission, findings)
 
-    pods.expect_admitted(pods.send(kinds))
+    trials = pods.send(kinds)
+    trials += pods.send_derived(variants.without_parents)
+
+    pods.expect_admitted(trials)
+    harmed = {
+        name: lost for name, result in trials.admitted if (lost := [c for c in result.damage if c.kind != Kind.ADDED])
+    }
+    damage = [change for changes in harmed.values() for change in changes]
+    expect_no_damage(damage, f"For {abridged(list(harmed))}:\n{explain_damage(pods.webhook, damage)}")
+    skipped = any(name.endswith(variants.NAMELESS) and not result.changes for name, result in trials.admitted)
+    assert not skipped, f"{pods.webhook} skips a pod {variants.NAMELESS}, as every pod of a Deployment or Job is"
 
 
 def test_boundary_values(admission: Admission, findings: Findings) -> None:
@@ -88,7 +102,7 @@ def test_placement_not_widened(admission: Admission, findings: Findings) -> None
 
 def test_jobs_can_end(admission: Admission, findings: Findings) -> None:
     """A Job's pod SHOULD get no ordinary container, as the Job ends only when all of those do."""
-    of_jobs = variants.job_pods(job_owners(admission))
+    of_jobs = variants.job_pods(owners(admission, "Job"))
     pods = Variations(admission, findings)
 
     trials = pods.send(of_jobs)
@@ -154,6 +168,17 @@ def test_pod_security(admission: Admission, findings: Findings) -> None:
     enforce_restricted(admission)
 
     pods.warn_unless_admitted(pods.send(variants.RESTRICTED), " under Pod Security `restricted`")
+
+
+def test_pod_level_limits(admission: Admission, findings: Findings) -> None:
+    """A pod with modest limits for the whole pod SHOULD still be admitted, as no container may exceed them."""
+    pods = Variations(admission, findings)
+
+    trials = pods.send(variants.POD_BUDGET)
+
+    if any("resources" not in result.control["spec"] for _, result in trials.admitted):
+        raise Unsupported("this cluster drops limits for a whole pod")
+    pods.warn_unless_admitted(trials)
 
 
 def test_quota_on_requests(admission: Admission, findings: Findings) -> None:

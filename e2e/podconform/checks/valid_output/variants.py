@@ -2,9 +2,13 @@
 
 import copy
 import itertools
+from collections.abc import Sequence
 
 from podconform import Json, dig, merge_values
 from podconform.checks.valid_output.values import LONGEST_LABEL, LONGEST_SUBDOMAIN, dns_name
+from podconform.engine.sweep import value_at
+from podconform.pods.changes import Change
+from podconform.pods.generation.everyday import EVERYDAY
 from podconform.pods.merge import merge_pods
 from podconform.pods.workloads import containers_of
 
@@ -46,12 +50,27 @@ def without_settings(base: Json) -> Json:
     return pod
 
 
+def without_parents(pod: Json, changes: Sequence[Change]) -> Variants:
+    """The pod without each map, list or object that the webhook writes into: a patch below an absent one errs."""
+    parents = {change.place.location[:depth] for change in changes for depth in range(2, len(change.place.location))}
+    pods = {}
+    for *above, name in sorted(parents, key=str):
+        holder = value_at(bare := copy.deepcopy(pod), tuple(above))
+        if isinstance(holder, dict) and name != "containers" and holder.pop(name, None):
+            pods[f"with no {'.'.join(step for step in (*above, name) if isinstance(step, str))}"] = bare
+    return pods
+
+
 def job_pods(owners: list[Json]) -> Variants:
     metadata = {"labels": {"batch.kubernetes.io/job-name": "job", "job-name": "job"}, "ownerReferences": owners}
     return {
         f"of a Job, with restartPolicy {policy}": {"metadata": metadata, "spec": {"restartPolicy": policy}}
         for policy in ("Never", "OnFailure")
     }
+
+
+def daemon_pods(owners: list[Json]) -> Variants:
+    return {"of a DaemonSet": _required({"matchFields": [_NODE]}) | {"metadata": {"ownerReferences": owners}}}
 
 
 def with_names(namespace: str, account: str) -> Variants:
@@ -87,6 +106,7 @@ WINDOWS = {"for Windows": _spec(os={"name": "windows"}, nodeSelector={"kubernete
 HOST_NETWORK = {"on the host's network": _spec(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")}
 WITH_REQUESTS = {"with requests": _every(resources={"requests": _SMALL})}
 WITH_LIMITS = {"with limits": _every(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
+POD_BUDGET = {"with 1 CPU and 1 GiB for the whole pod": _spec(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
 NODE_AFFINITY = {
     "with one node affinity term": _required({"matchExpressions": [_ZONE]}),
     "with two node affinity terms": _required({"matchExpressions": [_ZONE]}, {"matchExpressions": [_DISK]}),
@@ -128,8 +148,9 @@ EVERY_KIND_OF_CONTAINER = _spec(
     initContainers=[{"name": "own-init"}, {"name": "own-sidecar", "restartPolicy": "Always"}],
 )
 
+NAMELESS = "with only a generateName"
 KINDS = {
-    "with only a generateName": {"metadata": {"generateName": "generated-"}},
+    NAMELESS: {"metadata": {"generateName": "generated-"}},
     "bound to a node": _spec(nodeName="podconform-nowhere"),
     "with a scheduling gate": _spec(schedulingGates=[{"name": "example.com/own"}]),
     "with its own scheduler": _spec(schedulerName="own-scheduler"),
@@ -157,6 +178,7 @@ KINDS = {
     "with a shared process namespace": _spec(shareProcessNamespace=True),
     "in a user namespace": _spec(hostUsers=False),
     "with its own DNS": _spec(dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.1", "192.0.2.2", "192.0.2.3"]}),
+    **EVERYDAY,
     **WITH_LIMITS,
     **WINDOWS,
     **HOST_NETWORK,

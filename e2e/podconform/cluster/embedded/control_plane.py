@@ -27,7 +27,7 @@ from podconform.common.timeouts import Timeout
 from podconform.common.versions import Version, minor_of
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.kube.api import Api, ApiError
-from podconform.kube.calls import DISABLED_METRICS
+from podconform.kube.calls import DISABLED_METRICS, DISABLED_METRICS_TRIED_UP_TO
 from podconform.tools.cache import tool, tool_version
 from podconform.tools.commands import telling_line
 from podconform.tools.reaper import Reaper
@@ -119,9 +119,16 @@ def api_server(version: Version, port: int) -> list[str]:
         "--allow-privileged",  # as on kind, for a pod's spec; nothing runs with privileges
         "--disable-admission-plugins=TaintNodesByCondition",  # only nodelifecycle would lift its taint
         "--profiling=false",
-        f"--disabled-metrics={DISABLED_METRICS}",
+        *([f"--disabled-metrics={DISABLED_METRICS}"] if version.minor <= DISABLED_METRICS_TRIED_UP_TO else []),
+        *(f"--runtime-config={api}={state}" for api, state in version.runtime_config.items()),
         *_gates(version),
     ]
+
+
+def without_look_ups(*more: str) -> str:
+    """A flag for an API server that judges another cluster's pods, and lacks the objects that they name."""
+    plugins = "NamespaceLifecycle ServiceAccount Priority RuntimeClass PodSecurity LimitRanger ResourceQuota"
+    return f"--disable-admission-plugins={','.join([*plugins.split(), *more])}"
 
 
 def controller_manager(version: Version) -> list[str]:

@@ -35,6 +35,8 @@ _KUBEADM_SECONDS = {"controlPlaneComponentHealthCheck": 240, "kubeletHealthCheck
 _OLDEST = "0.31.0"  # it also runs the node images of earlier releases
 _FOR_PODMAN_6 = "0.33.0"  # earlier ones cannot list its containers
 
+_LAST_WITH_V1BETA3 = 34  # that we know of
+
 _PYTEST_KIND = (sys.executable, "-Pm", "podconform.cluster.kind.creation")
 # How a node ends when its systemd gets no inotify instance.
 _NO_INOTIFY = re.compile(r"too many open files|could not find a log line that matches", re.IGNORECASE)
@@ -48,8 +50,8 @@ def config_for(version: Version) -> Json:
     if not isinstance(config, dict):
         raise CannotTell(f"{CONFIG_FILE.resolve()} holds no kind configuration")
     config = merge_values(config, {"featureGates": version.feature_gates})
-    # Disabling the wrong metric makes the API server panic, and only `embedded` has tried the list.
-    return _with_few_metrics(config) if version.embedded else config
+    config = merge_values(config, {"runtimeConfig": version.runtime_config} if version.runtime_config else {})
+    return _with_few_metrics(config) if version.minor <= _LAST_WITH_V1BETA3 else config
 
 
 def with_timeouts(config: Json, scale: float) -> Json:

@@ -59,7 +59,7 @@ class Renewal:
             self._api.patch(certificate, {"status": {"conditions": conditions}}, subresource="status")
             self._wait_until_replaced(old)
         # Here the new pair reaches the pods at once, or is hurried, so the load alone may not show this.
-        if not all(is_vouched_for(old.certificate, ca_bundle_of(hook)) for hook in self._release.webhooks()):
+        if not all(is_vouched_for(old.certificate, ca_bundle_of(hook)) for hook in self._rotation.webhooks()):
             self.advice = _NO_OVERLAP
 
     @contextmanager

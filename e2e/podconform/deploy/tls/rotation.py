@@ -3,7 +3,8 @@
 import base64
 import secrets
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,7 +31,7 @@ from podconform.deploy.tls.cert_manager_stand_in import (
 from podconform.deploy.tls.certificates import Backend, backends_of
 from podconform.kube.api import Api
 from podconform.kube.workloads import Restarts
-from podconform.review.hooks import ca_bundle_of
+from podconform.review.hooks import Service, ca_bundle_of, service_of
 
 NO_ISSUER = {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}}
 _LEAST_RELOAD = 0.5
@@ -86,14 +87,19 @@ def find_served(candidates: Iterable[Json], served: x509.Certificate) -> ServedS
 
 
 class Rotation:
-    def __init__(self, cluster: Cluster, release: Release) -> None:
-        self._cluster, self._api, self._release = cluster, cluster.api, release
+    """Of one certificate. `elsewhere` are the release's Services that have another."""
+
+    def __init__(self, cluster: Cluster, release: Release, elsewhere: Set[Service] = frozenset()) -> None:
+        self._cluster, self._api, self._release, self._elsewhere = cluster, cluster.api, release, elsewhere
         self.restarts = Restarts(release.pods).since_then
         self._slowest_reload = 0.0
         self._was_as_installed = release.pristine or release.only_rotated
 
+    def webhooks(self) -> list[Json]:
+        return [webhook for webhook in self._release.webhooks() if service_of(webhook) not in self._elsewhere]
+
     def backends(self) -> list[Backend]:
-        return [backend for webhook in self._release.webhooks() for backend in backends_of(self._cluster, webhook)]
+        return [backend for webhook in self.webhooks() for backend in backends_of(self._cluster, webhook)]
 
     def issue(self, ca: trustme.CA) -> Pair:
         return Pair.issued_by(ca, *{backend.hostname for backend in self.backends()})
@@ -116,7 +122,7 @@ class Rotation:
         return pair
 
     def trust_also(self, ca: trustme.CA) -> None:
-        self.trust(ca_bundle_of(self._release.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
+        self.trust(ca_bundle_of(self.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
 
     def trust(self, ca_bundle: bytes) -> None:
         self._release.mark_dirty()
@@ -126,7 +132,7 @@ class Rotation:
         if "ca.crt" in secret["data"] and self._source.certificate != "ca.crt":  # a webhook may publish this entry
             self._api.patch(secret, {"data": {"ca.crt": encoded}})
         for configuration in self._release.configurations():
-            indexes = range(len(configuration["webhooks"]))
+            indexes = [i for i, hook in enumerate(configuration["webhooks"]) if service_of(hook) not in self._elsewhere]
             change = [{"op": "add", "path": f"/webhooks/{i}/clientConfig/caBundle", "value": encoded} for i in indexes]
             self._api.patch(configuration, change, style="json")
 
@@ -147,7 +153,7 @@ class Rotation:
     @property
     def reload_timeout(self) -> float:
         """The kubelet's own period is the slowest step; the stand-in projects a Secret at once."""
-        return 120 if Capability.KUBELET in self._cluster.capabilities else 30
+        return Timeout.KUBELET_SYNC if Capability.KUBELET in self._cluster.capabilities else Timeout.DEFAULT
 
     def wait_until_served(self, pair: Pair) -> None:
         began, timeout = time.monotonic(), self.reload_timeout
@@ -158,7 +164,7 @@ class Rotation:
     def expect_served(self, pair: Pair) -> None:
         """Every backend serves this certificate, and the webhook's own caBundle verifies it."""
         wanted = x509.load_pem_x509_certificate(pair.certificate)
-        for webhook in self._release.webhooks():
+        for webhook in self.webhooks():
             for backend in backends_of(self._cluster, webhook):
                 served = backend.served(self._cluster, ca_bundle_of(webhook))
                 story = f"serial {served.serial_number:x}, not {wanted.serial_number:x}"
@@ -228,16 +234,32 @@ class Rotation:
 
     @cached_property
     def _source(self) -> ServedSecret:
-        backend = self.backends()[0]
-        served = eventually(
-            "a handshake", lambda: backend.served(self._cluster), timeout=Timeout.CALL, retry_on=(OSError,)
-        )
-        names, namespace = [_secret_of(m[1]) for m in _secret_mounts(backend.pod)], backend.pod["metadata"]["namespace"]
-        # Those that it mounts come first. It may also read one through the API.
-        candidates = sorted(self._api.list("Secret", namespace), key=lambda secret: name_of(secret) not in names)
-        if found := find_served(candidates, served):
-            return found
-        raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in no Secret of its namespace")
+        return _served_secret(self._cluster, self.backends()[0])
+
+
+def rotations_of(cluster: Cluster, release: Release) -> list[Rotation]:
+    """One for each Secret that the webhooks for pods serve from."""
+    every = {service_of(hook.entry) for hook in release.webhook_hooks()}
+    if len(every) < 2:
+        return [Rotation(cluster, release)]
+    by_secret: dict[object, set[Service]] = defaultdict(set)
+    for hook in release.webhook_hooks():
+        service, place = service_of(hook.entry), None
+        with suppress(Inconclusive):  # it keeps its certificate in no Secret
+            place = _served_secret(cluster, backends_of(cluster, hook.entry)[0]).place
+        by_secret[place or service].add(service)
+    for_pods = set(map(service_of, release.webhooks()))
+    return [Rotation(cluster, release, every - services) for services in by_secret.values() if services & for_pods]
+
+
+def _served_secret(cluster: Cluster, backend: Backend) -> ServedSecret:
+    served = eventually("a handshake", lambda: backend.served(cluster), timeout=Timeout.CALL, retry_on=(OSError,))
+    names, namespace = [_secret_of(m[1]) for m in _secret_mounts(backend.pod)], backend.pod["metadata"]["namespace"]
+    # Those that it mounts come first. It may also read one through the API.
+    candidates = sorted(cluster.api.list("Secret", namespace), key=lambda secret: name_of(secret) not in names)
+    if found := find_served(candidates, served):
+        return found
+    raise Inconclusive(f"{name_of(backend.pod)} serves a certificate that is in no Secret of its namespace")
 
 
 def _secret_mounts(pod: Json) -> list[tuple[Json, Json]]:

@@ -1,0 +1,3 @@
+from support.audited import audit, cluster, webhooks
+
+__all__ = ["audit", "cluster", "webhooks"]
