@@ -32,7 +32,9 @@ def cluster(*, keeps_it=True, refuses=False, manager="operator"):
             {"metadata": metadata, "webhooks": [{"name": "a", "rules": rules, "matchConditions": state.conditions}]}
         ]
 
-    bypass = Bypass(Registered(SimpleNamespace(list=configurations, patch=repair)))
+    subject = Registered(SimpleNamespace(list=configurations, patch=repair))
+    subject.policies = list
+    bypass = Bypass(subject)
     bypass.count = lambda: Calls(made=state.calls)
     assert bypass.shown(send) == {"mutated": False}
     state.conditions, state.in_force = [], False

@@ -33,10 +33,11 @@ class FakeAdmission:
     def __init__(self, mishap=None, side_effects="None"):
         self._mishap, self._numbers, self.names = mishap, itertools.count(), []
         self.events = []
-        target = SimpleNamespace(mutated_pods=[{}], owns=("/spec/schedulerName",))
+        target = SimpleNamespace(mutated_pods=[{}], more_triggers=(), owns=("/spec/schedulerName",))
         self.environment = SimpleNamespace(api=self, target=target, examples=SimpleNamespace(pod=lambda _: PLAIN))
         self.sandbox = SimpleNamespace(namespace="sandbox")
-        self.release = SimpleNamespace(api=self, namespace="home", webhooks=lambda: [{"sideEffects": side_effects}])
+        self.release = SimpleNamespace(api=self, namespace="home")
+        self.subject = SimpleNamespace(for_new_pods=lambda: [{"sideEffects": side_effects}])
         self.stored, self.deleted, self.on_create, self._lock = 0, 0, lambda: None, threading.Lock()
 
     def list(self, kind, *_, **__):

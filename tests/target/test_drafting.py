@@ -110,6 +110,6 @@ def test_a_kustomize_folder(init):
 
 def test_what_is_no_source(init):
     assert "cannot find absent" in init("absent")
-    assert "holds no mutating webhook for pods, and no workload" in init("all.yaml", holding=objects()[1:3])
+    assert "holds no workload, and no webhook or bound policy for pods" in init("all.yaml", holding=objects()[1:3])
     assert "are for a chart" in init("all.yaml", "--set=a=b", holding=objects())
     assert "Kubernetes would refuse" in init("all.yaml", holding=objects(objectSelector={"matchExpressions": [{}]}))
