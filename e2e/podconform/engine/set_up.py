@@ -42,7 +42,7 @@ from podconform.tools.helm import HelmError
 Keys = tuple[str, ...]
 _MOST_TRIED = 12  # for each set of values, as each key costs a render
 
-_LACKS_AN_OBJECT = re.compile(r"not found|not exist|no such|no PriorityClass", re.IGNORECASE)
+LACKS_AN_OBJECT = re.compile(r"not found|not exist|no such|no PriorityClass", re.IGNORECASE)
 _NEEDS = "Name the file of each object that the pod needs under `manifests`."
 _CACHE_SECONDS = 4  # for the API server or the webhook to learn of the objects in `manifests`
 
@@ -156,7 +156,7 @@ def _admitted_alone(key: str, pod: Json, sandbox: Sandbox) -> Json | None:
         refusal = str(error).partition(": ")[2]
         if "webhook " in refusal:
             return None
-        advice = _NEEDS if _LACKS_AN_OBJECT.search(refusal) else "Change that pod, or `namespaceLabels`."
+        advice = _NEEDS if LACKS_AN_OBJECT.search(refusal) else "Change that pod, or `namespaceLabels`."
         raise CannotTell(f"the API server refuses {key}, even with no webhook: {refusal}\n{advice}") from None
 
 
@@ -195,7 +195,7 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
         eventually(f"the webhook to change {key}", changed, timeout=_CACHE_SECONDS)
     if isinstance(answer := answers[-1], AssertionError):
         denial = _denial_in(answer)
-        if denial and (fate_of(denial) != Fate.UNANSWERED or _LACKS_AN_OBJECT.search(denial.reason)):
+        if denial and (fate_of(denial) != Fate.UNANSWERED or LACKS_AN_OBJECT.search(denial.reason)):
             advice = f"Give the pod what the webhook asks for. {_NEEDS}"
             raise CannotTell(f"{admission.webhook} denies {key}: {denial.reason}\n{advice}")
         raise answer

@@ -1,7 +1,6 @@
 """The `Environment` of `probe --policy`: policies from files, with their bindings and parameters."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,16 +16,17 @@ from podconform.deploy.installer import as_served
 from podconform.deploy.sandbox import Sandbox, create_manifests
 from podconform.deploy.sources import DEFINITION
 from podconform.deploy.subject import Registered
-from podconform.engine.admission import Admission
-from podconform.engine.set_up import expect_owned
+from podconform.engine.admission import Admission, NotAdmitted
+from podconform.engine.set_up import LACKS_AN_OBJECT, expect_owned
 from podconform.kube.api import ApiError, kind_of
 from podconform.review.policies import BINDING, POLICY, POLICY_KINDS
 
+_NAMED_BY_PODS = "PriorityClass", "RuntimeClass", "ServiceAccount"
 _CONSTRAINTS = {POLICY: "matchConstraints", BINDING: "matchResources"}
 
 
 def read_policies(paths: Sequence[Path]) -> list[Json]:
-    """The policies, their bindings, their parameters and any definitions. Other kinds are skipped."""
+    """The policies, their bindings, their parameters, and what those or a pod may need. Other kinds are skipped."""
     objects = [obj for path in paths for file in manifest_files(path) for obj in read_objects(file)]
     policies, files = [obj for obj in objects if obj["kind"] == POLICY], ", ".join(map(str, paths))
     if not policies:
@@ -36,7 +36,12 @@ def read_policies(paths: Sequence[Path]) -> list[Json]:
         raise CannotTell(f"the policy {unbound[0]} has no {BINDING} in {files}, and without one it does nothing")
     if absent := [name for name in bound if name not in names]:
         raise CannotTell(f"a binding names the policy {absent[0]}, which is not in {files}")
-    kinds = [*POLICY_KINDS, DEFINITION, *(dig(policy, "spec", "paramKind", "kind") for policy in policies)]
+    kinds = [
+        *POLICY_KINDS,
+        DEFINITION,
+        *_NAMED_BY_PODS,
+        *(dig(policy, "spec", "paramKind", "kind") for policy in policies),
+    ]
     return [obj for obj in objects if obj["kind"] in kinds]
 
 
@@ -56,9 +61,9 @@ class PolicyEnvironment(RegisteredEnvironment):
 
     def start(self) -> None:
         self.start_cluster({})
-        self.create_named_objects(self._pods.values())
         objects = as_served(self._objects, self)
         self._create_parameters([obj for obj in objects if obj["kind"] not in POLICY_KINDS], objects)
+        self.create_named_objects(self._pods.values())
         stored = [self._create(obj) for obj in objects if obj["kind"] in POLICY_KINDS]
         self.registered = Registered(self.api)
         self.registration = replace(self.registration, hooks=tuple(self.registered.hooks()))
@@ -100,7 +105,12 @@ class PolicyEnvironment(RegisteredEnvironment):
             return
         admission, results = Admission(self, self.registered, self.new_sandbox()), []
         for part in self.target.mutated_pods:
-            with suppress(AssertionError, ApiError):  # the checks quote it
+            try:
                 results.append(admission.submit(admission.plain(part), dry_run=True))
+            except NotAdmitted as refusal:
+                if refusal.error.status == 403 and LACKS_AN_OBJECT.search(str(refusal.error)):
+                    raise CannotTell(f"{refusal}; give the object that the policy names with --policy") from None
+            except AssertionError:  # the checks quote it
+                continue
         expect_owned(admission, [result for result in results if result.changes], as_flags=True)
         self.clear_sandboxes()

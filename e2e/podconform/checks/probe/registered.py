@@ -13,6 +13,7 @@ from podconform.common.errors import CannotTell, Inconclusive, NotRun
 from podconform.common.objects import Json, name_of
 from podconform.common.selectors import NAME_LABEL, labels_meeting
 from podconform.common.versions import GATES
+from podconform.deploy.discovery import is_listed
 from podconform.deploy.environment import Environment
 from podconform.deploy.release import Release
 from podconform.deploy.subject import Registered, Subject
@@ -96,6 +97,7 @@ class RegisteredEnvironment(Environment):
         """If one cannot be made, a refusal says so."""
         specs = [pod.get("spec") or {} for pod in pods]
         objects = {(obj["kind"], name_of(obj)): obj for spec in reversed(specs) for obj in objects_named_by(spec)}
+        objects = {key: obj for key, obj in objects.items() if not is_listed(obj, self.target.manifests, "")}
         accounts = [obj for obj in objects.values() if obj["kind"] == "ServiceAccount"]
         self.target = replace(self.target, manifests=(*self.target.manifests, *accounts))  # for each namespace
         for obj in objects.values():
