@@ -23,6 +23,7 @@ from podconform.engine.trial import HOW_TO_DECLARE, Fate, Trials, fate_of, is_de
 from podconform.kube.api import ApiError
 from podconform.kube.calls import Calls
 from podconform.pods.diff import diff_pods
+from podconform.pods.merge import without_added
 
 
 class NotAdmitted(AssertionError):
@@ -58,7 +59,7 @@ class Admission:
 
     def mutate(self, pod: Json) -> list[AdmissionResult]:
         """The pod with each of the target's triggers. Fails unless the webhook answered and changed it."""
-        return [self.expect_mutated(self._tested(self.held(pod, part))) for part in self._triggers]
+        return [self.expect_mutated(self._with_room(pod, part)) for part in self._triggers]
 
     def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
@@ -189,6 +190,17 @@ class Admission:
             if is_declared(refusal.error, self.sender.denies):
                 raise Unsupported(f"the check's pod is denied on purpose: {refusal.error}") from None
             raise Inconclusive(f"the check's pod is not tested: {refusal.error}\n{HOW_TO_DECLARE}") from None
+
+    def _with_room(self, pod: Json, trigger: Json) -> AdmissionResult:
+        """One that only fills in defaults rightly leaves a pod that has them all, so that is sent again without."""
+        result = self._tested(self.held(pod, trigger))
+        if result.changes or not result.calls.made:
+            return result
+        with suppress(NotAdmitted):
+            roomy = without_added(pod, self.submit(self.plain(trigger), dry_run=True).changes)
+            if roomy != pod:
+                return self._tested(self.held(roomy, trigger))
+        return result
 
     def _await_manifests(self) -> None:
         """The webhook's cache takes a moment to learn of the objects that were made with the sandbox."""

@@ -1,9 +1,11 @@
 """One pod laid over another."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
-from podconform.common.objects import Json
+from podconform.common.objects import Json, leaves
+from podconform.pods.changes import Change, Kind
 from podconform.pods.schema import POD, Field, builtin_schema
 
 
@@ -40,3 +42,24 @@ def _same_item(one: Any, other: Any, key: str) -> bool:
         # One port number may be listed once for each protocol.
         return one.get(key) == other.get(key) and one.get("protocol", "TCP") == other.get("protocol", "TCP")
     return bool(one == other)
+
+
+def without_added(pod: Json, changes: Sequence[Change]) -> Json:
+    """The pod without the plain values that these changes add to another, in any item of the lists on their way."""
+    pod = copy.deepcopy(pod)
+    for change in (change for change in changes if change.kind == Kind.ADDED):
+        if isinstance(change.place.location[-1], str):
+            for below, value in leaves(change.after):
+                if not isinstance(value, list):
+                    _remove(pod, (*change.field_path, *below))
+    return pod
+
+
+def _remove(value: object, path: Sequence[str]) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _remove(item, path)
+    elif isinstance(value, dict) and path[1:]:
+        _remove(value.get(path[0]), path[1:])
+    elif isinstance(value, dict):
+        value.pop(path[0], None)

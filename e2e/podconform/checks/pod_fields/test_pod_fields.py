@@ -58,8 +58,8 @@ class PodFields:
     def on_untouched_pods(self) -> SweepResult:
         """A generated field may itself trigger the webhook, so what it owns is no damage here either."""
         self._admission.pass_through(self._plain)
-        # Finding the fields that keep a pod from the webhook reads the metrics at each step, so it comes second.
-        for is_engaged in (None, lambda result: bool(self._seen([result]))):
+        # Finding the fields that trigger it, or keep a pod from it, reads the metrics at each step, so it comes second.
+        for is_engaged in (None, lambda result: not result.is_mutated and bool(self._seen([result]))):
             results = self._sweep(self._target.untouched_pods or ({},), is_engaged)
             seen = self._seen([result for result in results if not result.is_mutated])
             if FieldCoverage(self._sender.fields, seen).share >= ENOUGH:
