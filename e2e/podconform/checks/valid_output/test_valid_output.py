@@ -171,7 +171,7 @@ def test_pod_security(admission: Admission, findings: Findings) -> None:
 
 
 def test_pod_level_limits(admission: Admission, findings: Findings) -> None:
-    """A pod with modest limits for the whole pod SHOULD still be admitted, as no container may exceed them."""
+    """A pod with modest limits for the whole pod SHOULD still be admitted, as its containers must fit in them."""
     pods = Variations(admission, findings)
 
     trials = pods.send(variants.POD_BUDGET)
