@@ -23,7 +23,10 @@ def measure(folder: Path) -> Iterator[Figure]:
 
 def _seconds(count: int, folder: Path) -> float:
     """Each webhook serves a team's ten namespaces, and one more serves them all."""
-    with served("noisy-labeller", folder / "a.crt") as labeller, served("adds-pull-secret", folder / "b.crt") as other:
+    with (
+        served("noisy-labeller", folder / "a.crt") as labeller,
+        served("injects-everywhere", folder / "b.crt") as other,
+    ):
         teams = [{"namespaceSelector": {"matchLabels": {"team": str(number)}}} for number in range(count - 1)]
         configurations = [registered(labeller, folder / "a.crt", team, f"team-{n}") for n, team in enumerate(teams)]
         configurations.append(registered(other, folder / "b.crt", {}, "everywhere"))

@@ -57,6 +57,8 @@ def test_beside_another_a_webhook_passes_only_for_a_change_that_the_other_does_n
     alone = with_marks(seen(A), "label")
 
     assert judge(HOOKS, [alone, with_marks(seen(A, B), "label", "sidecar")]).passed == [A, B]
+    alike = with_marks(seen(A, Hook("c", {"name": "c"})), "label", "sidecar")
+    assert judge(HOOKS, [alone, alike, with_marks(seen(A, B), "label", "sidecar")]).passed == [A, B]
     assert "may all be by a" in judge(HOOKS, [alone, with_marks(seen(A, B), "label")]).unproven[B]
     assert judge(HOOKS, [with_marks(seen(A, B), "label", "sidecar")]).passed == []
 

@@ -72,9 +72,10 @@ def judge(hooks: Sequence[Hook], observations: Sequence[Observation]) -> Verdict
 
 def is_its_own_change(hook: Hook, seen: Observation, observations: Sequence[Observation]) -> bool:
     """It was called alone, or the pod got a change that the others do not make to it without this one."""
-    without = [other for other in observations if other.base == seen.base and hook not in other.called]
+    others = seen.called - {hook}
+    without = [other for other in observations if other.base == seen.base and other.called <= others]
     others_seen, their_marks = {h for other in without for h in other.called}, {m for o in without for m in o.marks}
-    return seen.called == {hook} or (seen.called - {hook} <= others_seen and bool(seen.marks - their_marks))
+    return not others or (others == others_seen and bool(seen.marks - their_marks))
 
 
 def names(hooks: Iterable[Hook]) -> str:
