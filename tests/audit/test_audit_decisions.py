@@ -6,11 +6,12 @@ from types import SimpleNamespace
 from podconform.audit import pace
 from podconform.audit.damage import is_rewrite
 from podconform.audit.pods import PLAIN_POD, by_webhooks, losses, within_policy
-from podconform.audit.reach import labelled_for, namespace_groups
+from podconform.audit.reach import labelled_for, namespace_groups, namespace_named_by
 from podconform.audit.summary import Summary
 from podconform.audit.verdicts import Observation, judge
 from podconform.common.objects import labels_of, merge_values
 from podconform.pods.diff import diff_pods
+from podconform.pods.workloads import WORKLOADS
 from podconform.review.hooks import Hook, Namespace
 from podconform.review.practices import Finding, Level, Rule
 
@@ -146,3 +147,17 @@ def test_the_least_restricted_namespace_stands_for_those_with_the_same_webhooks(
 
     assert namespace_groups([HERE, strict, free], [hook])[frozenset([hook])] == [free, strict]
     assert hook.serves(Namespace("unreadable", None)) is None
+
+
+def test_a_mutator_of_pods_and_workloads_is_sound_only_when_both_were_tested():
+    hook = Hook("c", {"name": "c", "rules": [{"operations": ["CREATE"], "apiGroups": ["*"], "resources": ["*"]}]})
+    workload = replace(seen(hook, mutated=False), workload=WORKLOADS[0])
+
+    assert "leave a Deployment intact" in judge([hook], [seen(hook)]).unproven[hook]
+    assert judge([hook], [seen(hook), workload]).passed == [hook]
+
+
+def test_a_namespace_that_a_condition_rules_out_is_not_advised():
+    conditions = [{"expression": "!(request.namespace in ['kube-system'])"}]
+
+    assert namespace_named_by(Hook("c", {"matchConditions": conditions})) is None

@@ -5,13 +5,14 @@ import re
 
 import pytest
 
+from podconform.audit import runner
 from podconform.cli import main
 from podconform.deploy.sandbox import Sandbox
 from podconform.deploy.subject import Registered
 from podconform.pods.workloads import WORKLOADS
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS
 from podconform_fixtures.webhooks.correct import TRIGGER, labelled
-from podconform_fixtures.webhooks.patches import add, answer, difference
+from podconform_fixtures.webhooks.patches import add, answer, denial, difference
 from support.audited import TRIGGERED
 from support.probed_webhooks import TRIGGER_POD
 
@@ -154,3 +155,49 @@ def test_running_finds_a_lost_image_volume_with_no_template(cluster, webhooks, c
     out = capsys.readouterr().out
     assert (code, re.findall(r"FAILED +Pod \S+/(\w+)", out)) == (1, ["launcher"]), out
     assert "- spec.volumes[cache].image " in out
+
+
+def test_a_fault_that_only_one_pod_or_one_call_meets_rules_a_pass_out(cluster, audit, webhooks, monkeypatch):
+    def names_scheduler(request):
+        return answer(request, [add("/spec/schedulerName", "other")])
+
+    def breaks_the_clusters_pod(request):
+        wanted = "example.com/agent" in request["object"]["metadata"].get("annotations", {})
+        return answer(request, [add("/spec/dnsPolicy", "Nonsense")]) if wanted else names_scheduler(request)
+
+    def crashes_on_a_crowd(request):
+        pod = request["object"]["spec"]
+        keys = [toleration.get("key") for toleration in pod.get("tolerations", [])]
+        return denial(request, "KeyError", 500) if len(keys) > len(set(keys)) else names_scheduler(request)
+
+    calls = iter(range(10_000))
+
+    def drops_one_call(request):
+        return {} if next(calls) == 3 else names_scheduler(request)
+
+    for name, behaviour in ("crowd", crashes_on_a_crowd), ("once", drops_one_call):
+        webhooks.add(behaviour, name=name, objectSelector={"matchLabels": {name: "true"}})
+    home = Sandbox(cluster.api, "odd", {"odd": "true"})
+    webhooks.stack.callback(home.clear)
+    webhooks.add(breaks_the_clusters_pod, name="odd", namespaceSelector={"matchLabels": {"odd": "true"}})
+    for name in "agent", "other":
+        pod = {"metadata": {"name": name, "annotations": {f"example.com/{name}": "true"}}, "spec": TRIGGER_POD["spec"]}
+        home.create(WORKLOADS[0].object_for(pod | {"spec": pod["spec"] | {"schedulerName": "none"}}))
+    monkeypatch.setattr(runner, "_MOST_GLANCES", 1)
+
+    _, out = audit()
+
+    assert findings(out)["crowd"] == "damaging", out
+    assert findings(out)["once"].startswith("not tested: it failed open"), out
+    assert "Deployment agent" in findings(out)["odd"] and "Nonsense" in findings(out)["odd"], out
+    assert "Only 1 kinds of workload were tried" in out
+
+
+def test_direct_calls_warn_of_a_later_field_that_it_will_crash_on(audit, webhooks):
+    def crashes(request):
+        is_later = "hostnameOverride" in request["object"]["spec"]
+        return denial(request, "unknown field", 500) if is_later else answer(request, [add("/spec/schedulerName", "a")])
+
+    webhooks.add(crashes, name="strict")
+
+    assert "After an upgrade it will fail on a pod with spec.hostnameOverride" in audit("--direct")[1]

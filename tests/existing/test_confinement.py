@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from podconform.cluster.confinement import hazards
+from podconform.cluster.confinement import hazards, sole_parameters
 from podconform.cluster.existing import SourceImages
 from podconform.deploy.post_renderer import post_render
 from podconform.linstor import simulator
@@ -132,3 +132,14 @@ def test_the_simulator_runs_from_its_pod_on_a_bare_python(tmp_path):
 
     assert container["image"] == "example.test/python@sha256:0"
     assert (done.returncode, "--listen" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("api_version", "is_held", "refused"), [("v1", False, True), ("v1", True, False), ("example.com/v1", False, False)]
+)
+def test_a_policy_is_refused_if_its_removal_would_stop_a_watch(api_version, is_held, refused):
+    spec = {"paramKind": {"apiVersion": api_version, "kind": "ConfigMap"}}
+    policy = {"kind": "MutatingAdmissionPolicy", "metadata": {"name": "own"}, "spec": spec}
+    installed = [policy if is_held else policy | {"kind": "ValidatingAdmissionPolicy"}]
+
+    assert bool(list(sole_parameters([policy], installed))) == refused

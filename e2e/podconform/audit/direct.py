@@ -107,8 +107,8 @@ class DirectObserver:
             first = direct.send(pod)
             sweep = FieldSweep(direct, scenario.pod, scenario.finish)
             swept = sweep.run(is_mutated if is_mutated(first) else None, self._observer.batches(scenario), parents=True)
-            results = [first, *scenario.crowded(direct), *swept.results]
-            later = [] if hook.policy else self._later_losses(scenario, hook)
+            results = [first, *(result for _, result in scenario.crowded(direct).admitted), *swept.results]
+            later, refusals = ([], []) if hook.policy else self._later_fields(scenario, hook)
         except (ApiError, CannotTell) as error:
             self._remarks.append(f"The direct calls to {hook.name} stopped, for {scenario.title}: {error}")
             return None
@@ -121,11 +121,12 @@ class DirectObserver:
         seen = Observation(scenario.title, frozenset({hook}), frozenset({hook}), mutated, lost, base=scenario.base)
         seen.ledger = [Mutator(hook.name, answered=len(results), changed=sum(map(is_mutated, results)), fields=sent)]
         seen.marks, seen.later_losses = marks_of(diff_pods(given, first.stored)), later
+        seen.later_refusals = refusals
         seen.seconds = self._slowest.pop(hook, 0)
         return seen
 
-    def _later_losses(self, scenario: Scenario, hook: Hook) -> list[Change]:
-        """Of the fields that this cluster lacks or gates off, and that an upgrade will let through."""
+    def _later_fields(self, scenario: Scenario, hook: Hook) -> tuple[list[Change], list[str]]:
+        """The losses and refusals, for fields that this cluster lacks or gates off and an upgrade will let through."""
         known, dropped = self._observer.coverage.coverage.all, self._observer.coverage.dropped
 
         def is_later(path: FieldPath) -> bool:
@@ -144,7 +145,8 @@ class DirectObserver:
         )
         sweep = FieldSweep(sender, scenario.pod, scenario.finish).run(None, batches(samples))
         changes = [change for result in sweep.results for change in result.changes if change.kind == Kind.REMOVED]
-        return [change for change in changes if change.field_path in paths and is_later(change.field_path)]
+        lost = [change for change in changes if change.field_path in paths and is_later(change.field_path)]
+        return lost, [f"{each.name}: {each.reason}" for each in sweep.trials(fields.pod_with)]
 
     def _call(self, scenario: Scenario, hook: Hook, pod: Json) -> Json:
         """Raises ApiError for a pod that it refuses."""

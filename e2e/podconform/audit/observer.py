@@ -9,10 +9,11 @@ from typing import Any
 from podconform.audit.damage import LossFinder
 from podconform.audit.pods import BuiltInPlugins, by_webhooks, marks_of
 from podconform.audit.scenario import Scenario, TemplateSender, asks_for
-from podconform.audit.verdicts import Observation, names
+from podconform.audit.verdicts import UNLISTED, Observation, names
 from podconform.common.mutators import Mutator
 from podconform.common.objects import Json, labels_of
 from podconform.common.text import abridged
+from podconform.common.versions import POLICIES, minor_of
 from podconform.engine.fields import ClusterFields, FieldCoverage, too_few_fields
 from podconform.engine.result import AdmissionResult, Findings
 from podconform.engine.sweep import FieldSweep, Refusals, with_other_values
@@ -24,7 +25,6 @@ from podconform.pods.generation.bisection import Batch, Bisected
 from podconform.review.hooks import Hook, Namespace
 
 ENOUGH = 0.5  # of the paths that a new pod may have; Pod Security's `restricted` alone rules out a third
-UNLISTED = "unlisted"  # in the place of a configuration's name
 _NAMED = re.compile(r'webhook "([^"]+)"')
 _MAX_PATHS = 8
 # All that is known of a mutator that only the metrics show. With a condition, only they can say that it was called.
@@ -53,6 +53,8 @@ class Observer:
         self._current: tuple[Scenario, TemplateSender] | None = None
         self._counts = self._count()
         self.notes: list[str] = []
+        self.doubts: dict[Hook, str] = {}  # from scenarios that were skipped
+        self._counts_policies = (minor_of(api.server_version()) or 0) >= POLICIES.since
 
     def sender(self, scenario: Scenario) -> TemplateSender:
         """The same one until another scenario begins, as it remembers its controls."""
@@ -91,9 +93,20 @@ class Observer:
             raise self._skipped(scenario, error) from None
 
     def _skipped(self, scenario: Scenario, error: ApiError) -> Skipped:
+        suspects = self._named_in(error) if isinstance(error, FailedCall) else []
+        if error.status == 422 and not isinstance(error, Denial) and self._has_control(scenario):
+            suspects = list(self.met(scenario))
+        self.doubts |= dict.fromkeys(suspects, f"{scenario.title} fails with it in the path: {error}")
         if not is_about_the_pod(error):  # asking again would only take as long again
             self._hanging[frozenset(self._named_in(error)) or self.met(scenario)] = str(error)
         return Skipped(str(error))
+
+    def _has_control(self, scenario: Scenario) -> bool:
+        """A workload has none: its kind may refuse what is valid in a pod."""
+        try:
+            return not scenario.workload and bool(self.sender(scenario).control(scenario.finish(scenario.pod)))
+        except ApiError:
+            return False
 
     def _send_first(self, scenario: Scenario) -> AdmissionResult:
         met = self.met(scenario)
@@ -108,6 +121,7 @@ class Observer:
             who = f"one of {names(late)}" if len(late) > 1 else names(late)
             reason = f"{who} hangs: a pod waited {seconds:.0f} s, and it failed open"
             self._hanging[frozenset(late)] = reason
+            self.doubts |= dict.fromkeys(late, f"for {scenario.title}: {reason}")
             raise Skipped(reason)
         return result
 
@@ -127,12 +141,16 @@ class Observer:
         self._learn(scenario, sweep.valid, by_policy)
 
         # Once more, with no refusal among them, so that the metrics can be compared with their number.
-        admitted, results, seconds = [first, *scenario.crowded(sender), *sweep.results], [], 0.0
-        self._calls_since_last()
+        crowded = scenario.crowded(sender)
+        admitted, results, seconds = [first, *(result for _, result in crowded.admitted), *sweep.results], [], 0.0
+        earlier = self._calls_since_last() or {}
         for result in admitted:
             results.append(sender.result(result.sent, result.control, sender.admit(result.sent)))
             seconds = max(seconds, scenario.control.pace.seconds)
-        seen = self._who_answered(scenario, results, self._calls_since_last())
+        if (calls := self._calls_since_last()) is not None:
+            for name, count in earlier.items():
+                calls[name] += Calls(failed_open=count.failed_open)
+        seen = self._who_answered(scenario, results, calls)
         self.coverage.add(results)
 
         marks = partial(self._changes, scenario)
@@ -151,6 +169,9 @@ class Observer:
             seen.answered = frozenset()
         for each in sweep.trials(self.fields.pod_with):
             if each.reason not in by_policy:
+                self._judge_refusal(each, seen)
+        for each in crowded:
+            if each.fate not in (Fate.ADMITTED, Fate.LEFT_OUT) and not self._is_policy(each):
                 self._judge_refusal(each, seen)
         for hook in set(scenario.control.watchers) & seen.called if coverage.gated_off else ():
             gated = abridged(coverage.gated_off, _MAX_PATHS)
@@ -190,7 +211,7 @@ class Observer:
         certain = [hook for hook in possible if _must_see(hook, scenario.namespace, pods)]
         if calls is not None and any(calls[hook.name].made < len(results) for hook in certain):
             calls = None  # they came from another API server than the pods went to
-        seen = Observation(scenario.title)
+        seen = Observation(scenario.title, workload=scenario.workload)
         for hook in possible:
             namesakes = sum(other.name == hook.name for other in possible)  # the metrics lump them together
             if calls is not None and (own := calls[hook.name]).failed_open:
@@ -200,11 +221,14 @@ class Observer:
                 calls is not None and calls[hook.name].answered >= namesakes * len(results)
             ):
                 seen.answered |= {hook}
+            elif hook.policy and not self._counts_policies:
+                seen.gaps[hook] = f"before Kubernetes 1.{POLICIES.since}, no metric shows that a policy ran"
             elif calls is not None:
                 seen.gaps[hook] = "its conditions let too few of the pods through; give one that it wants with --pod"
             else:
                 seen.gaps[hook] = "only the API server's /metrics can show that it answered, and they could not be used"
-        seen.called = seen.answered | {hook for hook in possible if calls is None or calls[hook.name].answered}
+        uncounted = {hook for hook in possible if hook.policy and not self._counts_policies}
+        seen.called = seen.answered | uncounted | {h for h in possible if calls is None or calls[h.name].answered}
         return seen
 
     def _learn(self, scenario: Scenario, valid: Bisected, by_policy: Refusals) -> None:

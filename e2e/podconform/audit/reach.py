@@ -48,7 +48,8 @@ def namespace_groups(namespaces: Sequence[Namespace], hooks: Sequence[Hook]) -> 
 
 def namespace_named_by(hook: Hook) -> str | None:
     """One that a match condition seems to ask for."""
-    found = _NAMESPACE_IS.search(" ".join(entry["expression"] for entry in hook.entry.get("matchConditions") or []))
+    expressions = [entry["expression"] for entry in hook.entry.get("matchConditions") or []]
+    found = _NAMESPACE_IS.search(" ".join(expression for expression in expressions if "!(" not in expression))
     return found[1] if found else None
 
 

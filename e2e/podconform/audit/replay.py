@@ -9,8 +9,9 @@ import jsonpatch
 
 from podconform.cluster.embedded.control_plane import ControlPlane, without_look_ups
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json, dig, merge_values, name_of
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of
 from podconform.common.redaction import register_object
+from podconform.common.selectors import matches
 from podconform.common.versions import POLICIES, minor_of, select_versions
 from podconform.common.waiting import TimedOut
 from podconform.deploy.bypass import condition_for, only
@@ -114,8 +115,9 @@ class Replay:
         self._copy_namespace(api, home := reference.get("namespace") or namespace)
         named = f"metadata.name={reference['name']}" if reference.get("name") else ""
         for parameter in self._live.list(kind, home, fields=named):
-            register_object(parameter)
-            api.apply(_as_new(parameter), home)
+            if matches(reference.get("selector") or {}, labels_of(parameter)):
+                register_object(parameter)
+                api.apply(_as_new(parameter), home)
 
 
 def _as_new(obj: Json) -> Json:

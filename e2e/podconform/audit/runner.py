@@ -122,7 +122,7 @@ class _Audit:
                         return
                     self._visit(scenario, optional=True)
         if next(pods, None):
-            self._notes.append(f"Only the first {_MOST_GLANCES} kinds of workload were tried as triggers.")
+            self._doubts.append(f"Only {_MOST_GLANCES} kinds of workload were tried as triggers; use --namespace.")
         if workloads.unread:
             self._notes.append(
                 f"No triggers were taken from what this user may not list: {', '.join(workloads.unread)}."
@@ -183,7 +183,7 @@ class _Audit:
                 self._observed.append(scenario)
             except Skipped as reason:
                 if not optional:
-                    self._skip(f"for {scenario.title}: {reason}", self._observer.met(scenario))
+                    self._skip(f"for {scenario.title}: {reason}", self._observer.met(scenario), scenario.workload)
                 if required:
                     self._doubts.append(f"Nothing is known for {scenario.title}: {reason}")
         if hook:
@@ -230,9 +230,9 @@ class _Audit:
         except ApiError as error:
             return error
 
-    def _skip(self, reason: str, hooks: frozenset[Hook]) -> None:
+    def _skip(self, reason: str, hooks: frozenset[Hook], workload: Resource | None = None) -> None:
         self._skipped.append(reason)
-        self._observations.append(Observation(reason, gaps=dict.fromkeys(hooks, reason)))
+        self._observations.append(Observation(reason, gaps=dict.fromkeys(hooks, reason), workload=workload))
 
     def _summary(self) -> Summary:
         practice = {
@@ -253,5 +253,5 @@ class _Audit:
         hooks = [*self._hooks, *self._observer.unlisted]
         if not (hooks or self._elsewhere or self._doubts):
             notes.append("No mutating webhook or policy asks for pods or workloads.")
-        verdicts = judge(hooks, self._observations)
+        verdicts = judge(hooks, [*self._observations, Observation("", doubts=self._observer.doubts)])
         return Summary(verdicts, practice, self._elsewhere, notes, self._doubts, self._observations)

@@ -11,7 +11,7 @@ from podconform.common.objects import Json, merge_values
 from podconform.engine.fields import Fields
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import ApiSender, Sender
-from podconform.engine.trial import trial
+from podconform.engine.trial import Trials, trial
 from podconform.kube.api import Api, ApiError
 from podconform.pods.generation.crowd import crowded, pod_with_shared_keys
 from podconform.pods.workloads import WORKLOADS, Resource
@@ -86,10 +86,10 @@ class Scenario:
         placed = {key: obj["metadata"][key] for key in ("name", "namespace")}
         return merge_values(self.workload.pod_in(obj), {"metadata": placed})
 
-    def crowded(self, sender: Sender) -> list[AdmissionResult]:
-        """For the pods with several entries in their lists, unless they are refused, as by a quota."""
-        pods = crowded(self.pod), pod_with_shared_keys(self.pod)
-        return [result for _, result in trial(sender, [("", sender.case(self.finish(pod))) for pod in pods]).admitted]
+    def crowded(self, sender: Sender) -> Trials[AdmissionResult]:
+        """For the pods with several entries in their lists."""
+        pods = {"several entries in each list": crowded(self.pod), "shared keys": pod_with_shared_keys(self.pod)}
+        return trial(sender, [(f"a pod with {what}", sender.case(self.finish(pod))) for what, pod in pods.items()])
 
 
 class TemplateSender(ApiSender):

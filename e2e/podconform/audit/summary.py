@@ -95,6 +95,8 @@ def _add_advice(result: CheckResult, hook: Hook, answered: Sequence[Observation]
         paths = abridged(sorted(".".join(path) for path in later if switched_on_in(path) == minor), 12)
         when = f"in Kubernetes 1.{minor}{' or later' if minor == LATER else ''}" if minor else "by a feature gate"
         result.warnings.append(f"It will lose fields that are switched on {when}: {paths}.")
+    for refusal in dict.fromkeys(refusal for seen in answered for refusal in seen.later_refusals):
+        result.warnings.append(one_line(f"After an upgrade it will fail on {refusal}", 1000))
     if hook.policy or not (timed := [seen for seen in answered if seen.seconds]):
         return
     fewest = min(len(seen.called) for seen in timed)

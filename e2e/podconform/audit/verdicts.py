@@ -9,7 +9,10 @@ from podconform.audit.scenario import kinds_for
 from podconform.common.mutators import Mutator
 from podconform.common.text import abridged
 from podconform.pods.changes import Change
+from podconform.pods.workloads import Resource
 from podconform.review.hooks import Hook
+
+UNLISTED = "unlisted"  # in the place of a configuration's name
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Observation:
     marks: frozenset[str] = frozenset()  # the changes to that pod
     seconds: float = 0  # that the slowest request took
     later_losses: list[Change] = field(default_factory=list)  # of fields that this cluster does not take yet
+    later_refusals: list[str] = field(default_factory=list)  # of pods with such fields
+    workload: Resource | None = None  # as whose template the pods were sent
 
 
 @dataclass
@@ -62,6 +67,8 @@ def judge(hooks: Sequence[Hook], observations: Sequence[Observation]) -> Verdict
         proofs = [seen for seen in clean if hook in seen.answered and seen.mutated]
         if doubts or not proofs:
             verdicts.unproven[hook] = doubts[0] if doubts else _why_unproven(hook, observations)
+        elif gap := _untested_kind(hook, observations):
+            verdicts.unproven[hook] = gap
         elif any(is_its_own_change(hook, seen, observations) for seen in proofs):
             verdicts.passed.append(hook)
         else:
@@ -102,6 +109,16 @@ def _attribute(damaged: list[Observation], clean: list[Observation]) -> list[Dam
 def _is_among(path: tuple[str, ...], known: set[tuple[str, ...]]) -> bool:
     """Where the API server puts an empty object in the place of a lost one, the loss shows further down."""
     return any(path[:length] in known for length in range(3, len(path))) or path in known
+
+
+def _untested_kind(hook: Hook, observations: Sequence[Observation]) -> str:
+    """Its code for pods and its code for workloads may have nothing in common."""
+    for kind in kinds_for(hook) if hook.configuration != UNLISTED else ():
+        of_kind = [seen for seen in observations if seen.workload == kind]
+        if not any(hook in seen.answered and not seen.losses for seen in of_kind):
+            gaps = [f": {seen.gaps[hook]}" for seen in of_kind if hook in seen.gaps]
+            return f"it was not shown to leave a {kind.kind if kind else 'Pod'} intact{''.join(gaps[-1:])}"
+    return ""
 
 
 def _why_unproven(hook: Hook, observations: Sequence[Observation]) -> str:

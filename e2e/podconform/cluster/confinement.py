@@ -8,7 +8,7 @@ from podconform.review.hooks import CONFIGURATION_KINDS, sees_new_pods
 
 # On everything that the suite creates, with the run's id as its value.
 RUN_LABEL = "podconform.io/run"
-_POLICIES = ("MutatingAdmissionPolicy", "ValidatingAdmissionPolicy")
+POLICIES = ("MutatingAdmissionPolicy", "ValidatingAdmissionPolicy")
 
 _WRITE = ("create", "update", "patch")
 _ADMISSION = "webhookconfigurations", "admissionpolicies", "admissionpolicybindings"
@@ -68,7 +68,7 @@ def confined(obj: Json, run_id: str) -> Json:
     if obj["kind"] in CONFIGURATION_KINDS:
         webhooks = obj.get("webhooks") or []
         return obj | {"webhooks": [w | conditions_of(w) | {"name": f"{run_id}.{w['name']}"} for w in webhooks]}
-    if obj["kind"] in _POLICIES:
+    if obj["kind"] in POLICIES:
         return merge_values(obj, {"spec": conditions_of(obj.get("spec") or {})})
     return obj
 
@@ -86,12 +86,12 @@ def hazards(manifest: Sequence[Json], hooks: Sequence[Json], run_id: str, roles:
     Helm 3 shows a post-renderer no hooks.
     """
     for hook in hooks:
-        if hook["kind"] in (*CONFIGURATION_KINDS, *_POLICIES) or is_foreign(hook, manifest, run_id):
+        if hook["kind"] in (*CONFIGURATION_KINDS, *POLICIES) or is_foreign(hook, manifest, run_id):
             yield f"its {title_of(hook)} is a Helm hook, which cannot be kept to the suite's namespaces"
     objects = [*manifest, *hooks]
-    policies = {(f"{obj['kind']}Binding", name_of(obj)) for obj in manifest if obj["kind"] in _POLICIES}
+    policies = {(f"{obj['kind']}Binding", name_of(obj)) for obj in manifest if obj["kind"] in POLICIES}
     for obj in objects:
-        is_binding = obj["kind"] in (f"{kind}Binding" for kind in _POLICIES)
+        is_binding = obj["kind"] in (f"{kind}Binding" for kind in POLICIES)
         if is_binding and (obj["kind"], dig(obj, "spec", "policyName")) not in policies:
             yield f"its {title_of(obj)} binds a policy that is not the chart's, and so would apply to everyone's pods"
     for role in _granted(objects, roles):
@@ -108,6 +108,22 @@ def twins(manifest: Sequence[Json], installed: Sequence[Json], namespace_labels:
             selected = selectors.matches(webhook.get("namespaceSelector") or {}, namespace_labels)
             if webhook["name"] in names and sees_new_pods(webhook) and selected:
                 yield f"{webhook['name']} of {title_of(configuration)}"
+
+
+def sole_parameters(manifest: Sequence[Json], installed: Sequence[Json]) -> Iterator[str]:
+    """Policies whose built-in kind of parameter no installed policy has.
+
+    When the last such policy goes, the API server stops watching that kind until it is restarted.
+    """
+    held = [(obj["kind"], dig(obj, "spec", "paramKind")) for obj in installed if obj["kind"] in POLICIES]
+    for obj in manifest:
+        if obj["kind"] in POLICIES and (kind := dig(obj, "spec", "paramKind")) and (obj["kind"], kind) not in held:
+            group = str(kind.get("apiVersion")).rpartition("/")[0]
+            if "." not in group or group.endswith(".k8s.io"):
+                yield (
+                    f"once its {title_of(obj)} is removed, no policy could read a {kind.get('kind')}"
+                    " until the API server is restarted"
+                )
 
 
 def _granted(objects: Sequence[Json], installed: Sequence[Json]) -> list[Json]:

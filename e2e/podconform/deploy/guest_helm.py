@@ -95,8 +95,9 @@ class GuestHelm(Helm):
         run = [hook for hook in release.get("hooks") or [] if hook["events"] != ["test"]]
         hooks = [obj for hook in run for obj in objects_in(hook["manifest"])]
         home = confinement.namespace_named(namespace)  # the run made it, whatever its name
-        for hazard in confinement.hazards(
-            [*manifest, home], hooks, self._run_id, self._cluster_roles([*manifest, *hooks])
+        for hazard in (
+            *confinement.hazards([*manifest, home], hooks, self._run_id, self._cluster_roles([*manifest, *hooks])),
+            *confinement.sole_parameters(manifest, self._policies_like(manifest)),
         ):
             raise CannotTell(f"the chart is not safe in a shared cluster: {hazard}; use --provider kind")
         labels = {**self._namespace_labels, "kubernetes.io/metadata.name": namespace}
@@ -122,6 +123,10 @@ class GuestHelm(Helm):
             return self._api.list("ClusterRole") if any(obj["kind"] == "ClusterRoleBinding" for obj in objects) else []
         except ApiError as error:
             raise CannotTell(f"cannot tell what the chart's ClusterRoleBindings would grant: {error}") from None
+
+    def _policies_like(self, manifest: list[Json]) -> list[Json]:
+        kinds = {kind_of(obj) for obj in manifest if obj["kind"] in confinement.POLICIES}
+        return [policy for kind in kinds for policy in self._api.list(kind)]
 
     def _is_cluster_wide(self, obj: Json) -> bool:
         try:
