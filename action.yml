@@ -15,7 +15,7 @@ inputs:
     description: The folder for the reports.
     default: reports
   artifact:
-    description: The reports are uploaded under this name, with the provider and the versions added. Empty means no upload.
+    description: The reports are uploaded under this name, with the target, the provider and the versions added. Empty means no upload.
     default: podconform
 
 runs:
@@ -42,6 +42,16 @@ runs:
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+    # The embedded provider's pods need user namespaces, which Ubuntu forbids by default.
+    # A self-hosted runner is not ours to change.
+    - if: inputs.provider != 'kind' && runner.environment == 'github-hosted'
+      run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+      shell: bash
+    - id: name
+      run: echo "target=${TARGET//[^A-Za-z0-9._-]/-}" >> "$GITHUB_OUTPUT"
+      shell: bash
+      env:
+        TARGET: ${{ inputs.target }}
     # Not `make e2e`: paths are relative to the caller's workspace, and make would hide the exit code.
     - name: Run podconform
       id: run
@@ -65,6 +75,6 @@ runs:
     - if: always() && steps.run.outcome != 'skipped' && inputs.artifact != ''
       uses: actions/upload-artifact@v7
       with:
-        name: ${{ inputs.artifact }}-${{ inputs.provider }}-${{ inputs.k8s || 'default' }}
+        name: ${{ inputs.artifact }}-${{ steps.name.outputs.target }}-${{ inputs.provider }}-${{ inputs.k8s || 'default' }}
         path: ${{ inputs.out }}
         overwrite: true

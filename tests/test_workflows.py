@@ -200,3 +200,13 @@ def test_the_action_passes_inputs_as_text_and_keeps_the_exit_code(venv):
     assert result.stdout.splitlines() == ["run", "--target", ODD_TEXT, "--provider", "kind", "--out", "reports"]
     assert result.returncode == 1
     assert "name a target file" in execute("bash", "-ec", script, TARGET="", **inputs).stderr
+
+
+def test_the_actions_artifact_is_named_after_the_target(tmp_path):
+    *steps, upload = ACTIONS[ROOT / "action.yml"]["runs"]["steps"]
+    [script] = [step["run"] for step in steps if step.get("id") == "name"]
+
+    execute("bash", "-ec", script, TARGET='a/b "c"\n.yaml', GITHUB_OUTPUT=str(tmp_path / "output"))
+
+    assert (tmp_path / "output").read_text() == "target=a-b--c--.yaml\n"
+    assert "steps.name.outputs.target" in upload["with"]["name"]

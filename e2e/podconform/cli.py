@@ -169,6 +169,8 @@ def _parser() -> _Parser:
     policies = "in place of a URL: MutatingAdmissionPolicies, with their bindings and parameters"
     probe.add_argument("--policy", action="append", default=[], type=_path, metavar="FILE", help=policies)
     probe.add_argument("--ca", type=Path, metavar="FILE", help="the CA that signed its certificate")
+    probe.add_argument("--client-cert", type=Path, metavar="FILE", help="a certificate to present, if it demands one")
+    probe.add_argument("--client-key", type=Path, metavar="FILE", help="its key, if that is in another file")
     owns = "a JSON pointer that the webhook owns, with all below it"
     probe.add_argument("--allow", action="append", default=[], metavar="POINTER", help=owns)
     reorders = "a JSON pointer to a list whose existing items it may move"
@@ -177,6 +179,8 @@ def _parser() -> _Parser:
     probe.add_argument("--configuration", type=Path, metavar="FILE", help=configuration)
     behind = "also put it behind a real API server of this minor, and run every check that needs no chart"
     probe.add_argument("--k8s", metavar="VERSION", help=behind)
+    reads = "with --k8s: write the API server's kubeconfig to this new file, and wait for the webhook to start"
+    probe.add_argument("--write-kubeconfig", type=Path, metavar="FILE", help=reads)
     probe.add_argument("-k", metavar="EXPR", help="with --k8s or --policy, only the checks that match")
     probe.add_argument("--no-validate", action="store_true", help="start no API server to validate its output")
     takes_pods(probe)

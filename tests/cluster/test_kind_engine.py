@@ -127,3 +127,15 @@ def test_an_existing_cluster_may_be_newer_than_the_table(site, monkeypatch):
     monkeypatch.setattr(site, "answer", lambda path: no_nodes if path == "/api/v1/nodes" else answer(path))
 
     assert str(survey(site.state / "kubeconfig").version) == "1.99"
+
+
+@pytest.mark.parametrize(
+    ("name", "info"),
+    [("docker", DOCKER | {"CgroupVersion": "1"}), ("podman", PODMAN | {"host": {"cgroupVersion": "v1"}})],
+)
+def test_cgroup_v1_is_refused_for_a_kubelet_that_refuses_it(site, name, info):
+    site.install(name, info)
+
+    assert require_engine(34).name == name
+    with pytest.raises(CannotTell, match=r"cgroup v1, which a kubelet refuses from Kubernetes 1\.35"):
+        require_engine(35)

@@ -66,7 +66,9 @@ def test_a_run_builds_creates_and_deletes_and_leaves_no_trace(site, start, built
     assert build.startswith("docker build")
     assert f"--image={version('1.34').node_image.reference}" in create
     assert all(f"--kubeconfig={cluster.kubeconfig}" in call for call in (create, delete))
-    assert yaml.safe_load((site.state / "config").read_text())["featureGates"] == {"ImageVolume": True}
+    config = yaml.safe_load((site.state / "config").read_text())
+    assert config["featureGates"] == {"ImageVolume": True, "MutatingAdmissionPolicy": True}
+    assert config["runtimeConfig"] == {"admissionregistration.k8s.io/v1beta1": "true"}
     assert site.clusters() == site.folders() == list((site.root / "cwd").iterdir()) == []
     assert capfd.readouterr() == ("", "")
 

@@ -1,8 +1,15 @@
-"""The stand-ins for cert-manager and kube-webhook-certgen, against a real API server. The faults run them whole."""
+"""The stand-ins for cert-manager and kube-webhook-certgen, against a real API server. The faults run them whole.
+
+With PODCONFORM_TEST_CERT_MANAGER, the kubeconfig of a cluster to throw away, `-k as_cert_manager` asks a real one.
+"""
 
 import base64
+import os
+from functools import partial
+from pathlib import Path
 
 import pytest
+import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -12,22 +19,30 @@ from podconform.cluster.embedded.control_plane import ControlPlane
 from podconform.common.objects import dig
 from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.common.waiting import eventually, expect
+from podconform.deploy.tls.cert_manager_kinds import KEY_USAGES, definitions
 from podconform.deploy.tls.cert_manager_stand_in import (
+    CERTIFICATE,
     FROM_CERTIFICATE,
     FROM_SECRET,
     NAMESPACE,
-    definitions,
     never_issued,
     reconcile,
 )
-from podconform.kube.api import ApiError
+from podconform.kube.api import Api, ApiError
 
 pytestmark = pytest.mark.cluster
+REAL = os.environ.get("PODCONFORM_TEST_CERT_MANAGER")
+ANSWERS = yaml.safe_load(Path(__file__).with_name("cert_manager_answers.yaml").read_text())
 CLIENT = {"service": {"name": "hook", "namespace": "default"}}
 
 
 @pytest.fixture(scope="module")
 def api():
+    if REAL:
+        real = Api(Path(REAL))
+        real.apply(resource("ClusterIssuer", "self-signed", selfSigned={}))
+        yield real
+        return
     plane = ControlPlane(*select_versions(DEFAULT_VERSION, "embedded"))
     try:
         plane.start()
@@ -47,6 +62,7 @@ def resource(kind, name, **spec):
 
 
 def certificate(name, issuer="self-signed", kind="ClusterIssuer", **spec):
+    spec = {"commonName": name} | spec
     return resource("Certificate", name, secretName=name, issuerRef={"name": issuer, "kind": kind}, **spec)
 
 
@@ -61,7 +77,7 @@ def configuration(kind, name, annotations=None):
 
 
 def settled(api):
-    for _ in range(3):
+    for _ in range(0 if REAL else 3):
         reconcile(api)
 
 
@@ -75,6 +91,53 @@ def bundles(api, obj):
 
 def load(encoded):
     return x509.load_pem_x509_certificate(base64.b64decode(encoded))
+
+
+def when_issued(api, name, other_than=None):
+    def issued():
+        settled(api)
+        expect((data := entries(api, name)) != other_than, "it is the same")
+        return data
+
+    return eventually(name, issued, retry_on=(ApiError,))
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_certificate_is_issued_or_refused_as_cert_manager_does(api, name):
+    case, obj = ANSWERS[name], certificate(name)
+    del obj["spec"]["commonName"]
+    obj["spec"] |= case["spec"]
+    create = partial(api.request, "POST", api.path(CERTIFICATE, None, "default"), query={"fieldValidation": "Strict"})
+    if "refused" in case:
+        with pytest.raises(ApiError, match=case["refused"]):
+            create(obj | {"metadata": {"name": "refused"}})
+        return
+
+    create(obj)
+
+    issued = load(when_issued(api, name)["tls.crt"])
+    found = {type(extension.value): extension.value for extension in issued.extensions}
+    usages = [usage for usage in sorted({*KEY_USAGES.values()}) if getattr(found.get(x509.KeyUsage), f"_{usage}", 0)]
+    extended = [usage._name for usage in found.get(x509.ExtendedKeyUsage, [])]
+    assert [issued.subject.rfc4514_string(), usages, extended] == case["issued"]
+
+
+def test_a_new_ca_joins_the_old_one_as_cert_manager_has_it(api):
+    created = api.create(certificate("merged"), "default")
+    hook = api.create(configuration("Mutating", "merged", {FROM_CERTIFICATE: "default/merged"}))
+
+    def trusts(*secrets):
+        settled(api)
+        return bundles(api, hook) == {
+            base64.b64encode(b"".join(base64.b64decode(s["ca.crt"]) for s in secrets)).decode()
+        }
+
+    old = when_issued(api, "merged")
+    eventually("the first CA", lambda: trusts(old))
+    api.patch(created, {"spec": {"dnsNames": ["other.default.svc"]}})
+    new = when_issued(api, "merged", old)
+
+    assert eventually("both CAs", lambda: trusts(old, new))
 
 
 def test_a_chain_through_a_cluster_issuer_is_issued_in_any_order(api):
@@ -107,7 +170,6 @@ def test_a_secret_is_issued_again_only_when_it_or_its_certificate_changes(api):
 
 def test_the_ca_reaches_configurations_and_definitions(api):
     annotations = {FROM_CERTIFICATE: "default/injected"}
-    api.create(resource("Certificate", "an-invalid-one"), "default")
     api.create(certificate("injected"), "default")
     hooks = [api.create(configuration(kind, "injected", annotations)) for kind in ("Mutating", "Validating")]
     definition = definitions()[0]

@@ -162,8 +162,20 @@ def test_explanation():
         "hook.example changed fields that it does not own:",
         '  - spec.volumes[disk].image     {"reference": "disk:1"}',
         '  + spec.volumes[disk].flocker   {"reference": "disk:1"}',
-        "Its Pod type looks like Kubernetes 1.30 or older. Send a JSON patch of only the fields that change.",
+        "Either it writes a whole parent, or its Pod type looks like Kubernetes 1.30 or older."
+        " Send a JSON patch of only the fields that change.",
     ]
+
+
+def test_only_losses_in_several_types_date_a_pod_type():
+    def said(spec):
+        empty = {"spec": {"containers": [{"name": "app", "resources": {}}]}}
+        return explain("hook", diff_pods(empty | {"spec": empty["spec"] | spec}, empty), every_field_sent=True)
+
+    claims = {"containers": [{"name": "app", "resources": {"claims": [{"name": "gpu"}], "later": 1}}]}
+
+    assert "Either it writes a whole parent" in said(claims)
+    assert "Its Pod type looks like Kubernetes 1.25." in said(claims | {"hostnameOverride": "a"})
 
 
 def test_losing_an_old_field_says_nothing_of_versions():

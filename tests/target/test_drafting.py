@@ -53,8 +53,10 @@ def test_a_label_excludes_only_if_no_other_webhook_takes_the_pod():
     first = {"namespaceSelector": expression("mesh", "Exists"), "objectSelector": expression("skip", "NotIn", "yes")}
     second = {"objectSelector": expression("skip", "Exists")}
 
-    assert triggering([by_name]) is None
-    assert (trigger := triggering([by_name, first, second])) == Labels({"mesh": "true"}, {})
+    named, trigger, last = triggering([by_name, first, first, second])
+
+    assert (named, last) == (Labels({"kubernetes.io/metadata.name": "prod"}, {}), Labels({}, {"skip": "true"}))
+    assert trigger == Labels({"mesh": "true"}, {})
     assert excluding([first], trigger) == [Labels({}, {"skip": "yes"})]
     assert excluding([first, second], trigger) == []
 
@@ -76,6 +78,19 @@ def test_files(init):
     assert list(load_target(Path("target.yaml")).images["hook"].programs) == ["hook"]
 
 
+def test_each_webhook_is_named_and_has_a_trigger(init):
+    *others, configuration = objects(name="one", objectSelector={"matchLabels": {"a": "1"}})
+    configuration["webhooks"] += [{"name": "two", "rules": RULES, "namespaceSelector": {"matchLabels": {"b": "2"}}}]
+
+    text, target = init("all.yaml", holding=[*others, configuration])
+
+    assert re.findall(r"# For (\w+)", text) == ["one", "two"]
+    assert [(group.namespace_labels, group.mutated) for group in target.all_triggers] == [
+        ({}, ({"metadata": {"labels": {"a": "1"}}},)),
+        ({"b": "2"}, ({"metadata": {"labels": {}}},)),
+    ]
+
+
 def test_a_sources_text_stays_text(init):
     odd = "X\u2028checks: [a] #'\""
 
@@ -88,11 +103,15 @@ def test_a_sources_text_stays_text(init):
 def test_a_chart_with_a_required_value(init):
     shutil.copytree(locate("package:podconform_fixtures/targets/sidecar-injector/chart", Path()), "chart")
     Path("chart/templates/needs.yaml").write_text('# {{ required "set .Values.other" .Values.tenant }}')
+    Path("chart/templates/fixed.yaml").write_text(
+        "{apiVersion: v1, kind: Secret, metadata: {name: '{{ .Release.Name }}', namespace: mesh} }"
+    )
     Path("mine.yaml").write_text("timeoutSeconds: 3")
 
     _, target = init("chart", "-f", "mine.yaml", "--set", "replicas=3")
 
     assert target.chart.values == {"timeoutSeconds": 3, "replicas": 3, "tenant": "fill-me-in"}
+    assert target.namespace == "mesh"
     assert target.variants == {"fail-closed": {"failurePolicy": "Fail"}}
     assert {"disruption-budgets", "multiple-releases"} <= target.features
     assert [exclusion.namespace_labels for exclusion in target.exclusions] == [{"example.com/injection": "disabled"}]

@@ -2,12 +2,13 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.common.versions import Version
 from podconform.kube.api import Api
@@ -52,6 +53,7 @@ class Cluster(ABC):
         self.options = options
         self.tools: dict[str, str] = {}  # name to version, for the report
         self.simulated: list[str] = []  # a sentence for each stand-in, for the report
+        self.client_pair: Path | None = None  # the key and the certificate that the API server presents, if any
 
     @abstractmethod
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
@@ -72,6 +74,14 @@ class Cluster(ABC):
     @abstractmethod
     def connect(self, pod: Json, port: int) -> AbstractContextManager[socket.socket]:
         """A TCP connection to one pod's container port, by way of loopback. Raises OSError."""
+
+    def leave_out(self, images: Iterable[str]) -> None:
+        """Pods with these images run nothing, and seem well. Only for a provider with no kubelet."""
+        raise NotImplementedError
+
+    def present_client_certificate(self) -> None:
+        """Before `start`: has the API server show webhooks a certificate from the cluster's CA."""
+        raise CannotTell("`clientCertificate` needs --provider embedded, whose API server is ours to set up")
 
     def mounted_file(self, pod: Json, volume: Json, path: str) -> bytes | None:
         """A file of a Secret or projected volume as the pod sees it now, or None if the provider cannot look."""

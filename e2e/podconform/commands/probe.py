@@ -33,12 +33,18 @@ def probe(options: Namespace) -> int:
         raise CannotTell("name the webhook's URL, or policies with --policy; see `podconform probe --help`")
     if options.k and options.k8s is None:
         raise CannotTell("-k needs --k8s: the probe's own checks share their reviews, so they all run")
+    if options.write_kubeconfig and options.k8s is None:
+        raise CannotTell("--write-kubeconfig needs --k8s, which starts the API server")
     if options.no_validate and options.k8s is not None:
         raise CannotTell("--no-validate starts no API server, and --k8s starts one; leave one out")
     endpoint = Endpoint(
         url, options.ca, options.timeout_scale, owns, named_pods(options.pod), EVERY_POD, tuple(options.denies)
     )
-    endpoint.client().close()  # a bad URL or CA ends here
+    if options.client_key and not options.client_cert:
+        raise CannotTell("--client-key needs --client-cert")
+    endpoint = replace(endpoint, client_pair=tuple(filter(None, (options.client_cert, options.client_key))))
+    # A bad URL or CA ends here. A webhook that is yet to start may be yet to write its CA.
+    replace(endpoint, ca=None if options.write_kubeconfig else endpoint.ca).client().close()
     if options.configuration:
         endpoint = replace(endpoint, registration=read_registration(options.configuration, url))
     if options.k8s is None:
@@ -55,6 +61,8 @@ def probe(options: Namespace) -> int:
 def _probe_policies(options: Namespace, owns: Sequence[str]) -> int:
     for_webhooks = {"a URL": options.url, "--ca": options.ca, "--configuration": options.configuration}
     for_webhooks |= {"--denies": options.denies, "--no-validate": options.no_validate}
+    for_webhooks |= {"--client-cert": options.client_cert, "--client-key": options.client_key}
+    for_webhooks |= {"--write-kubeconfig": options.write_kubeconfig}
     if given := [flag for flag, value in for_webhooks.items() if value]:
         raise CannotTell(f"{given[0]} is for a webhook, so it does not go with --policy")
 

@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -17,8 +17,9 @@ from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.base import ClusterOptions
 from podconform.commands.run import run_checks
 from podconform.common.errors import CannotTell
+from podconform.common.timeouts import Timeout
 from podconform.common.versions import DEFAULT_VERSION, POLICIES, select_versions
-from podconform.common.waiting import set_timeout_scale
+from podconform.common.waiting import TimedOut, eventually, set_timeout_scale
 from podconform.pods.files import named_pods
 from podconform.reporting.terminal import print_text
 
@@ -27,10 +28,39 @@ _WITH_OWN_CHECKS = ["-o", "python_files=test_*.py probe.py"]  # its name keeps t
 
 def probe_webhook(endpoint: Endpoint, options: Namespace) -> int:
     cluster = _cluster(options)
+    with contextlib.ExitStack() as stack:
+        if file := options.write_kubeconfig:
+            stack.callback(cluster.stop)
+            stack.enter_context(_kubeconfig_of(cluster, file))
+            cluster.options.progress(f"start the webhook now, with the kubeconfig {file}")
+            try:
+                eventually("the webhook", lambda: _connect(endpoint), timeout=Timeout.SERVER, retry_on=(CannotTell,))
+            except TimedOut as error:
+                raise CannotTell(str(error)) from None
+        else:
+            _connect(endpoint)  # nothing is downloaded or started for a webhook that cannot be reached
+        environment = ProbeEnvironment(cluster, endpoint)
+        return _run(cluster, environment, options, [EndpointPlugin(environment)], _WITH_OWN_CHECKS)
+
+
+def _connect(endpoint: Endpoint) -> None:
     with contextlib.closing(endpoint.client()) as client:
-        client.connect()  # nothing is downloaded or started for a webhook that cannot be reached
-    environment = ProbeEnvironment(cluster, endpoint)
-    return _run(cluster, environment, options, [EndpointPlugin(environment)], _WITH_OWN_CHECKS)
+        client.connect()
+
+
+@contextlib.contextmanager
+def _kubeconfig_of(cluster: ApiServerOnly, file: Path) -> Iterator[None]:
+    """The file is empty until the API server serves, and goes at the end."""
+    try:
+        file.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise CannotTell(f"cannot make {file}: {error.strerror}") from None
+    try:
+        cluster.start({})
+        file.write_bytes(cluster.kubeconfig.read_bytes())
+        yield
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def probe_policies(options: Namespace, owns: Sequence[str]) -> int:
@@ -86,6 +116,9 @@ def _flags_to_repeat(options: Namespace) -> list[str]:
     given: dict[str, Sequence[object]] = {
         "--policy": options.policy,
         "--ca": [options.ca],
+        "--client-cert": [options.client_cert],
+        "--client-key": [options.client_key],
+        "--write-kubeconfig": [options.write_kubeconfig],
         "--configuration": [options.configuration],
         "--pod": options.pod,
         "--allow": options.allow,

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from podconform.common.objects import Json, dig
 
 NAME_LABEL = "kubernetes.io/metadata.name"
+ANY_NAME = {NAME_LABEL: "podconform-test"}  # for one of the suite's own namespaces
 _ANY_VALUES = ("true", "enabled", "other")
 
 
@@ -34,6 +35,12 @@ def labels_meeting(selector: Json, present: Mapping[str, str] | None = None) -> 
         tried = [*([labels[key]] if key in labels else []), *named, *_ANY_VALUES]
         labels[key] = str(next((value for value in tried if all(_holds(each, {key: value}) for each in on_key)), ""))
     return labels
+
+
+def namespace_labels_meeting(selector: Json, present: Mapping[str, str] | None = None) -> dict[str, str]:
+    """With the label of its name only if the selector asks for one."""
+    labels = labels_meeting(selector, {**ANY_NAME, **(present or {})})
+    return dict(item for item in labels.items() if item not in ANY_NAME.items())
 
 
 def labels_ruled_out(selector: Json) -> Iterator[dict[str, str]]:

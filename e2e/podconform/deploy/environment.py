@@ -17,13 +17,13 @@ from podconform.deploy.cleanup import remove, remove_leftovers
 from podconform.deploy.evidence import as_text, collect_evidence
 from podconform.deploy.guest_helm import GuestHelm
 from podconform.deploy.install_watch import watching
-from podconform.deploy.installer import Installer
+from podconform.deploy.installer import Installer, expect_programs
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox, create_manifests
 from podconform.deploy.subject import Subject
 from podconform.deploy.testbed import Testbed
 from podconform.deploy.tls.cert_manager import has_real
-from podconform.deploy.tls.cert_manager_stand_in import definitions
+from podconform.deploy.tls.cert_manager_kinds import definitions
 from podconform.deploy.tls.certificates import backends_of
 from podconform.deploy.tls.stand_ins import StandIns
 from podconform.kube.api import CONTROL_MANAGER, ApiError
@@ -66,12 +66,15 @@ class Environment(Testbed):
         self._images = {**({placeholders.KUBE_SCHEDULER: kube_scheduler} if kube_scheduler else {}), **target.images}
         self._strays: list[Json] = []  # configurations that a release's pods registered, which outlive it
         self._install_error: CannotTell | None = None
-        self._was_installed = False
         self.stand_ins = StandIns(self)
 
     def start(self) -> None:
         own = {name: image for extension in self.extensions.values() for name, image in extension.images.items()}
         tool("helm", progress=self.cluster.options.progress)  # a missing tool shows before a cluster is made
+        if self.cluster.provider == "embedded":
+            expect_programs(self.target)
+        if self.target.client_certificate:
+            self.cluster.present_client_certificate()
         self.start_cluster(own | self._images)
         served = {**self.target.namespace_labels, RUN_LABEL: self.run_id}
         if self.is_disposable:
@@ -128,10 +131,9 @@ class Environment(Testbed):
     def install(self, values: Json | None = None, chart: Chart | None = None) -> Release:
         release = self.new_release()
         if values or chart:
-            self.stand_ins.provide_for(self.installer.render(release.chart_with(values, chart)))
-        with watching(self.cluster, self.target, release, self.installer.objects, is_first=not self._was_installed):
+            self.installer.prepare_for(self.installer.render(release.chart_with(values, chart)))
+        with watching(self.cluster, self.target, release, self.installer.objects):
             release.install(values, chart)
-        self._was_installed = True
         self._complete_manifests(all_kinds=values is None and chart is None)
         for extension in self.extensions.values():
             extension.after_install()
@@ -202,7 +204,7 @@ class Environment(Testbed):
             installer = self._installer_of(prerequisite)
             if not self.stand_ins.replace(installer.objects):
                 releases.append(release := installer.new_release())
-                with watching(self.cluster, self.target, release, None, is_first=True):
+                with watching(self.cluster, self.target, release, None):
                     release.install()
         except (AssertionError, CannotTell, Inconclusive) as error:
             evidence = as_text(collect_evidence(self.cluster, releases, []))

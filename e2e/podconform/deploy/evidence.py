@@ -25,7 +25,7 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
     homes = list(dict.fromkeys(release.namespace for release in releases))
     readers: dict[str, Callable[[], str]] = {
         "events": lambda: _events(api, [*homes, *namespaces]),
-        "the API server's last failed calls, of any check": lambda: _failed_calls(cluster),
+        "the API server's last failed calls, of any check": lambda: failed_calls(cluster),
         "webhook configurations": lambda: _dump([c for release in releases for c in release.configurations()]),
         "the check's pods": lambda: _dump([pod for namespace in namespaces for pod in api.list("Pod", namespace)]),
     }
@@ -78,7 +78,7 @@ def _log_tail(cluster: Cluster, pod: Json, container: str) -> str:
     return "\n".join(redact(line[:12_000])[:2000] for line in lines)
 
 
-def _failed_calls(cluster: Cluster) -> str:
+def failed_calls(cluster: Cluster) -> str:
     """Under `Ignore`, nothing else says why a call failed."""
     lines = [line for line in cluster.api_server_log().splitlines() if "Failed calling webhook" in line]
     return "\n".join(redact(line[:12_000])[:2000] for line in lines[-_LAST_WORDS:])

@@ -4,26 +4,28 @@ import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import PurePosixPath
 
 from podconform.cluster.base import Capability, Cluster
 from podconform.common.errors import CannotTell, Inconclusive
 from podconform.common.objects import Json, dig, is_terminating
 from podconform.common.waiting import checking_meanwhile, scaled
 from podconform.deploy.evidence import last_words
+from podconform.deploy.programs import advice_on_programs, advice_on_unused, name_in
 from podconform.deploy.release import Release
 from podconform.deploy.stalls import Cause, Stall, stalls_of
 from podconform.kube.api import ApiError
-from podconform.pods.workloads import WORKLOAD_KINDS, pod_spec_of
+from podconform.pods.workloads import WORKLOAD_KINDS, containers_of, pod_spec_of
 from podconform.review.policies import POLICY_KINDS
-from podconform.target.model import Target, split_reference
+from podconform.target.model import Target
+from podconform.target.survey import namespace_wanted
 from podconform.tools.helm import HelmError
 
 _NO_KIND = re.compile(r'no matches for kind \\?"(\w+)\\?" in version \\?"([\w./-]+)')
+NO_IMAGES_RUN = "The embedded provider runs no images; --provider kind does."
 _SLOW = "If it is only slow, raise --timeout-scale."
 
 _LIMITS_OF_OURS = (Cause.NO_PROGRAM, Cause.NEEDS_KUBELET)
-# How many seconds each may last in a first install. The others may mend themselves, and get the whole time-out.
+# How many seconds each may last. The others may mend themselves, and get the whole time-out.
 _PATIENCE = {**dict.fromkeys([*_LIMITS_OF_OURS, Cause.NO_IMAGE, Cause.CRASHES], 0), Cause.HOOK_FAILS: 15}
 # With no kubelet nothing is pulled or provisioned, and no node is added.
 _PATIENCE_WITH_NO_KUBELET = {Cause.NO_NODE: 5, Cause.NO_POD: 10, Cause.LACKS_OBJECT: 15, Cause.NOT_READY: 30}
@@ -35,13 +37,13 @@ def explain(stall: Stall, target: Target, images: Collection[str], *, has_kubele
     settings = _settings_of(target)
     if stall.cause == Cause.NO_PROGRAM:
         return _explain_program(stall, target, images)
-    name = _name_of(stall.container.get("image", ""), target)
+    name = name_in(target, stall.container.get("image", ""))
     programs = f", and `images.{name}.programs`" if name and not has_kubelet else ""
     advice = {
         Cause.NEEDS_KUBELET: f"The embedded provider has none. Use --provider kind, or switch that off in {settings}.",
         Cause.NO_IMAGE: f"Check `images.{name}`."
         if name
-        else _unused(target, images) or "Add it to `images`, with `build`.",
+        else advice_on_unused(target, images) or "Add it to `images`, with `build`.",
         Cause.NO_POD: f"Change {settings}, or install what it lacks with `prerequisites`.",
         Cause.NO_NODE: f"Change its affinity, nodeSelector, replicas or resources in {settings}.",
         Cause.LACKS_OBJECT: f"Install that with `prerequisites`, or change {settings}. {_SLOW}",
@@ -63,41 +65,9 @@ def advice_on_helm(complaint: str, target: Target) -> str:
 
 
 def _explain_program(stall: Stall, target: Target, images: Collection[str]) -> list[str]:
-    """The stand-in refuses a pod as a whole, so each of its containers is looked at."""
-    lines = []
-    for container in [*stall.pod["spec"].get("initContainers", []), *stall.pod["spec"]["containers"]]:
-        image, program = container["image"], PurePosixPath((container.get("command") or ["entrypoint"])[0]).name
-        name = _name_of(image, target)
-        example = f"programs: {{{program}: [./bin/PROGRAM]}}"
-        if name and program not in target.images[name].programs:
-            lines.append(f"Name the local command for {program} under `images.{name}.programs`, as in `{example}`.")
-        elif not name and f"image {image}" in stall.story:
-            repository, tag = split_reference(image)
-            entry = f'Add it to `images`, as in `NAME: {{repository: {repository}, tag: "{tag}", {example}}}`.'
-            lines += [unused, f"If it is another one: {entry}"] if (unused := _unused(target, images)) else [entry]
-    cause = stall.story.partition("; name one")[0]
-    return [
-        f"{stall.owner} {cause}",
-        *dict.fromkeys(lines),
-        "The embedded provider runs no images; --provider kind does.",
-    ]
-
-
-def _unused(target: Target, images: Collection[str]) -> str:
-    """An image of the target that no pod uses was probably meant to take the place of the unknown one."""
-    used = {_name_of(image, target) for image in images}
-    if not (names := [name for name in target.images if name not in used]):
-        return ""
-    unused = " or ".join(f"`images.{name}`" for name in names)
-    if target.plain:
-        return f"No pod uses {unused}. If that is this image, give its name in the objects as `replaces`."
-    return f"No pod uses {unused}. If that is this image, `values` does not give it to the chart: check the key there."
-
-
-def _name_of(reference: str, target: Target) -> str:
-    repository, tag = split_reference(reference)
-    named = [name for name, image in target.images.items() if image.repository == repository]
-    return next((name for name in named if target.images[name].tag == tag), named[0] if named else "")
+    """For one that only the cluster shows. The stand-in refuses a pod as a whole, so each container is looked at."""
+    lines = [*advice_on_programs(stall.owner, containers_of(stall.pod), target), advice_on_unused(target, images)]
+    return [*filter(None, lines), NO_IMAGES_RUN]
 
 
 def _probes_of(container: Json) -> str:
@@ -119,22 +89,15 @@ class _Hopeless(Exception):
 
 
 @contextmanager
-def watching(
-    cluster: Cluster, target: Target, release: Release, objects: Sequence[Json] | None, *, is_first: bool
-) -> Iterator[None]:
-    """For a block that installs the release. A later install is a check's, and only our own limits end it early.
-
-    `objects` are the target's as rendered, or None for a prerequisite.
-    """
-    watch = _Watch(cluster, target, release, objects, is_first)
+def watching(cluster: Cluster, target: Target, release: Release, objects: Sequence[Json] | None) -> Iterator[None]:
+    """For a block that installs the release. `objects` are the target's as rendered, or None for a prerequisite."""
+    watch = _Watch(cluster, target, release, objects)
     try:
         with checking_meanwhile(watch.look):
             yield
     except _Hopeless:
         raise (Inconclusive if watch.stalls[0].cause in _LIMITS_OF_OURS else AssertionError)(watch.story) from None
     except (AssertionError, CannotTell) as error:
-        if not is_first:
-            raise
         with suppress(_Hopeless):
             watch.look()
         if watch.stalls and (not isinstance(error, HelmError) or re.search(r"\bfailed p(re|ost)-install", str(error))):
@@ -145,12 +108,10 @@ def watching(
 
 
 class _Watch:
-    def __init__(
-        self, cluster: Cluster, target: Target, release: Release, objects: Sequence[Json] | None, is_first: bool
-    ) -> None:
+    def __init__(self, cluster: Cluster, target: Target, release: Release, objects: Sequence[Json] | None) -> None:
         self._cluster, self._target, self._release, self._objects = cluster, target, release, objects
         more = _PATIENCE_WITH_KUBELET if Capability.KUBELET in cluster.capabilities else _PATIENCE_WITH_NO_KUBELET
-        self._patience = _PATIENCE | more if is_first else dict.fromkeys(_LIMITS_OF_OURS, 0)
+        self._patience = _PATIENCE | more
         self._since: dict[tuple[str, Cause], float] = {}
         self._owners: list[Json] = []
         self.stalls: list[Stall] = []  # the one to tell comes first
@@ -177,6 +138,8 @@ class _Watch:
         if self._objects is None:  # the target's own pods are yet to come
             images |= {image.repository for image in self._target.images.values()}
         lines = explain(stall, self._target, images, has_kubelet=Capability.KUBELET in self._cluster.capabilities)
+        if not self._target.namespace and (wanted := namespace_wanted(self._objects or [], self._release.namespace)):
+            lines.append(f"It also has objects in {wanted}. If it must be installed there, set `namespace: {wanted}`.")
         if stall.pod and (log := last_words(self._cluster, stall.pod, stall.container["name"])):
             lines += ["Its log ends with:", *(f"  {line}" for line in log)]
         return "\n".join(lines)

@@ -1,12 +1,13 @@
 """Makes the target's source, or a prerequisite's, ready for helm in one cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from podconform.cluster.confinement import RUN_LABEL, namespace_prefix
+from podconform.cluster.embedded.programs import reference_to
 from podconform.common.errors import CannotTell
 from podconform.common.manifests import is_object
 from podconform.common.objects import Json, is_terminating, labels_of, title_of
@@ -16,6 +17,8 @@ from podconform.common.waiting import eventually, expect
 from podconform.deploy.cleanup import remove
 from podconform.deploy.discovery import is_new, objects_in, stored_resources
 from podconform.deploy.guest_helm import GuestHelm, await_definition
+from podconform.deploy.install_watch import NO_IMAGES_RUN
+from podconform.deploy.programs import advice_on_unused, lacking, left_out
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox, create_namespace
 from podconform.deploy.sources import (
@@ -30,7 +33,7 @@ from podconform.deploy.sources import (
     set_images,
 )
 from podconform.deploy.testbed import Testbed
-from podconform.deploy.tls.stand_ins import StandIns
+from podconform.deploy.tls.stand_ins import StandIns, is_stood_in_for
 from podconform.kube.api import Api, ApiError
 from podconform.kube.policies import policy_api
 from podconform.review.policies import POLICY, POLICY_KINDS, in_version
@@ -50,6 +53,46 @@ def as_served(objects: Sequence[Json], testbed: Testbed) -> list[Json]:
     if (served := [in_version(obj, version) for obj in objects]) != objects:
         testbed.simulates(f"The policies were installed as {version}, which is what this cluster serves.")
     return served
+
+
+def expect_programs(target: Target) -> None:
+    """For a provider with no kubelet, before it starts. Raises CannotTell with all that the sources lack."""
+    known = {
+        k: v for n, image in target.images.items() for k, v in placeholders.of_image(n, reference_to(image)).items()
+    }
+    lines, used = list[str](), set[str]()
+    sources: list[Target | Prerequisite] = [*target.prerequisites, target]
+    for shipped in sources:
+        source, is_prerequisite = shipped.source, shipped is not target
+        if isinstance(source, Chart):
+            source = replace(source, values=placeholders.fill(source.values, known))
+        try:
+            objects = [obj for obj in render(source, shipped.name, shipped.namespace or "default") if is_object(obj)]
+            if not isinstance(source, Chart):
+                _set_images(objects, target, known, is_ours=False)
+            used |= images_in(objects)
+            if not (is_prerequisite and is_stood_in_for(objects, target)):
+                lines += lacking(objects, target, is_prerequisite=is_prerequisite)
+        except (CannotTell, KeyError, TypeError, AttributeError):  # it needs a cluster, or the install names its fault
+            return
+    if lines:
+        advice = filter(None, [advice_on_unused(target, used), NO_IMAGES_RUN])
+        raise CannotTell("\n".join(["some programs have no local command:", *dict.fromkeys(lines), *advice]))
+
+
+def _set_images(
+    objects: list[Json], target: Target, known: Mapping[str, str], *, is_ours: bool
+) -> list[ImageReference]:
+    """Returns those that the run builds."""
+    images = target.images
+    references = {
+        name: ImageReference(known[f"image.{name}.repository"], known[f"image.{name}.tag"]) for name in images
+    }
+    by_name = references | {f"${{image.{name}}}": references[name] for name in images}
+    by_name |= {image.replaces or image.repository: references[name] for name, image in images.items()}
+    built = [references[name] for name, image in images.items() if image.build and is_ours]
+    set_images(objects, by_name, built)
+    return built
 
 
 class FixedNamespace:
@@ -110,15 +153,8 @@ class Installer:
         testbed, source = self._testbed, self._source
         if isinstance(source, Chart):
             return self.render(replace(source, values=placeholders.fill(source.values, self._known)))
-        objects, images = as_served(as_applied(render(source)), testbed), testbed.target.images
-        references = {
-            name: ImageReference(self._known[f"image.{name}.repository"], self._known[f"image.{name}.tag"])
-            for name in images
-        }
-        by_name = references | {f"${{image.{name}}}": references[name] for name in images}
-        by_name |= {image.replaces or image.repository: references[name] for name, image in images.items()}
-        built = [references[name] for name, image in images.items() if image.build and self._is_ours]
-        set_images(objects, by_name, built)
+        objects = as_served(as_applied(render(source)), testbed)
+        built = _set_images(objects, testbed.target, self._known, is_ours=self._is_ours)
         used = images_in(objects)
         # Or a kubelet would pull the released image, and the verdict would be about that.
         if built and source == testbed.target.source and not used & set(map(str, built)):
@@ -147,10 +183,22 @@ class Installer:
             return []
         return list(filter(is_object, objects))
 
+    def prepare_for(self, objects: Sequence[Json]) -> None:
+        """Starts the stand-ins that they need, and leaves out what has no program and is not needed."""
+        testbed = self._testbed
+        self._stand_ins.provide_for(objects)
+        if testbed.cluster.provider == "embedded":
+            idle = left_out(objects, testbed.target, is_prerequisite=self._source != testbed.target.source)
+            testbed.cluster.leave_out(idle)
+            for image, users in idle.items():
+                names = ", ".join(dict.fromkeys(map(title_of, users)))
+                testbed.simulates(f"Left out, as {image} has no `programs`: {names}. Their pods only seem to run.")
+                testbed.left_out += [user for user in users if user not in testbed.left_out]
+
     def new_release(self) -> Release:
         """Yet to be installed, in a namespace that holds nothing of an earlier one."""
         testbed, fixed = self._testbed, self._fixed
-        self._stand_ins.provide_for(self.objects)
+        self.prepare_for(self.objects)
         try:
             namespace = fixed.claim(self._name) if fixed else Sandbox(self._api, testbed.run_id).namespace
             for other in namespaces_expected(self.objects) - {self._offered} if self._is_ours else ():

@@ -1,19 +1,22 @@
 """A namespace of our own, and the objects in it, such as the target's `manifests`."""
 
 import itertools
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 from podconform.cluster.confinement import RUN_LABEL, namespace_prefix
 from podconform.common.errors import CannotTell
-from podconform.common.objects import Json, merge_values, name_of, title_of
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of, title_of
+from podconform.common.selectors import NAME_LABEL
 from podconform.common.timeouts import Timeout
-from podconform.common.waiting import TimedOut, eventually
+from podconform.common.waiting import TimedOut, eventually, scaled
 from podconform.deploy.cleanup import remove
 from podconform.deploy.guest_helm import await_definition
 from podconform.deploy.sources import DEFINITION
 from podconform.kube.api import FIELD_MANAGER, Api, ApiError, kind_of
 
+_CACHE_LAG = 0.5  # nothing shows when the API server's admission has learnt of a namespace's new labels
 _NUMBERS = itertools.count(1)
 
 _NO_KIND = "; name the file with its CustomResourceDefinition under `prerequisites` or `manifests`"
@@ -28,13 +31,33 @@ def create_namespace(
     api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
 
 
+def _relabel(api: Api, namespace: Json, labels: Mapping[str, str]) -> None:
+    present = {key: value for key, value in labels_of(namespace).items() if key != RUN_LABEL}
+    if present != labels:
+        api.patch(namespace, {"metadata": {"labels": {**dict.fromkeys(present), **labels}}})
+        time.sleep(scaled(_CACHE_LAG))
+
+
 class Sandbox:
+    """With the label of a namespace's name among its `labels`, it is that namespace, which sandboxes then share."""
+
     def __init__(self, api: Api, run_id: str, labels: Mapping[str, str] | None = None, name_length: int = 0) -> None:
         self.api = api
-        self.namespace = f"{namespace_prefix(run_id)}{next(_NUMBERS)}".ljust(name_length, "x")
+        named = (labels or {}).get(NAME_LABEL)
+        self.namespace = named or f"{namespace_prefix(run_id)}{next(_NUMBERS)}".ljust(name_length, "x")
         self._run_id = run_id
         self._created: list[Json] = []
-        create_namespace(api, self.namespace, run_id, labels)
+        if named and labels and (found := api.find("Namespace", named)):
+            _relabel(api, found, labels)
+        else:
+            create_namespace(api, self.namespace, run_id, labels)
+
+    def with_real_owners(self, pod: Json) -> Json:
+        """An owner that was created here gets its uid, or the garbage collector would delete the pod."""
+        uids = {title_of(obj): obj["metadata"]["uid"] for obj in self._created}
+        owners = dig(pod, "metadata", "ownerReferences", default=[])
+        real = [o | {"uid": uids.get(f"{o.get('kind')} {o.get('name')}", o.get("uid"))} for o in owners]
+        return merge_values(pod, {"metadata": {"ownerReferences": real}}) if owners else pod
 
     def create(self, obj: Json, *, manager: str = FIELD_MANAGER) -> Json:
         """Create an object here, or in the cluster if its kind has no namespace. `clear` deletes it."""

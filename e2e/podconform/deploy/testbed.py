@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.confinement import confined
+from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
+from podconform.common.selectors import NAME_LABEL
 from podconform.deploy.evidence import collect_evidence
 from podconform.deploy.examples import FIXTURES, Examples
 from podconform.deploy.ledger import Ledger
@@ -34,6 +36,7 @@ class Testbed:
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
         self.releases: list[Release] = []
         self.warnings: list[str] = []  # about the target, and not from one check
+        self.left_out: list[Json] = []  # workloads and hooks whose pods only seem to run
         self.has_only_policies = False  # known once the subject is set up
         self.ledger = Ledger(target.denies)
 
@@ -46,6 +49,12 @@ class Testbed:
     @property
     def is_disposable(self) -> bool:
         return Capability.DISPOSABLE in self.cluster.capabilities
+
+    @property
+    def homes(self) -> set[str]:
+        """The namespaces whose pods are not the checks' to delete."""
+        fixed = [self.target.namespace, *(prerequisite.namespace for prerequisite in self.target.prerequisites)]
+        return {"kube-system", *fixed, *(release.namespace for release in self.releases)}
 
     @property
     def manifests(self) -> list[Json]:
@@ -70,9 +79,14 @@ class Testbed:
 
     def new_sandbox(self, labels: Mapping[str, str] | None = None, name_length: int = 0) -> Sandbox:
         """A namespace that the webhook serves, with what the target's pods need. It is cleared after the check."""
-        sandbox = Sandbox(self.api, self.run_id, {**self.target.namespace_labels, **(labels or {})}, name_length)
+        labels = {**self.target.namespace_labels, **(labels or {})}
+        if (named := labels.get(NAME_LABEL)) and not self.is_disposable:
+            raise CannotTell(f"the namespace {named} is not ours to use in a shared cluster; use --provider kind")
+        if named in self.homes:
+            raise CannotTell(f"the checks empty the namespace {named}, and a release is installed there; name another")
+        sandbox = Sandbox(self.api, self.run_id, labels, name_length)
         self.sandboxes.append(sandbox)
-        create_manifests(self.manifests, sandbox, namespaced=True)
+        create_manifests(self.manifests, sandbox, namespaced=True, again=bool(named))
         return sandbox
 
     @contextmanager

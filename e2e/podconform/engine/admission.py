@@ -63,7 +63,7 @@ class Admission:
 
     def run(self, pod: Json) -> AdmissionResult:
         """As `mutate`, with the first trigger, and the pod goes on to a node."""
-        result = self.expect_mutated(self._tested(with_overlay(pod, self._target.trigger)))
+        result = self.expect_mutated(self._tested(self._with(pod, self._target.trigger)))
         selector = dig(result.stored, "spec", "nodeSelector", default={})
         if selector and not any(selector.items() <= labels_of(node).items() for node in self._api.list("Node")):
             raise Inconclusive(f"the mutated pod cannot run here, as no node has the labels {selector}")
@@ -164,11 +164,14 @@ class Admission:
 
     def held(self, pod: Json, trigger: Json) -> Json:
         """The pod with one of the target's pods merged in, and kept from running."""
-        return unschedulable(with_overlay(pod, trigger), self._target.owns)
+        return unschedulable(self._with(pod, trigger), self._target.owns)
 
     def plain(self, trigger: Json) -> Json:
         """For a dry run: a plain pod in the sandbox, with one of the target's pods merged in."""
-        return self._in_sandbox(with_overlay(self.environment.examples.pod("plain"), trigger))
+        return self._in_sandbox(self._with(self.environment.examples.pod("plain"), trigger))
+
+    def _with(self, pod: Json, trigger: Json) -> Json:
+        return self.sandbox.with_real_owners(with_overlay(pod, trigger))
 
     @property
     def _triggers(self) -> tuple[Json, ...]:

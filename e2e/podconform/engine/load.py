@@ -168,10 +168,15 @@ def _for_other_webhooks(admission: Admission) -> Iterator[_Pod]:
 def burst(admission: Admission, *, pods: int, concurrency: int, findings: Findings | None = None) -> None:
     """Fails unless every pod is mutated."""
     load = Load(admission)
+
+    def create(number: int) -> None:
+        if not load.missed:  # one settles it, and the next may each take a whole time-out
+            load.create(number)
+
     pool = ThreadPoolExecutor(concurrency)
     with allure.step(f"Create {pods} pods, {concurrency} at a time"):
         try:
-            list(pool.map(load.create, range(pods)))
+            list(pool.map(create, range(pods)))
         finally:
             pool.shutdown(cancel_futures=True)
     if findings:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from podconform.common.errors import Inconclusive, Unsupported
 from podconform.common.objects import Json, labels_of, merge_values
-from podconform.common.selectors import NAME_LABEL, labels_meeting
+from podconform.common.selectors import NAME_LABEL, labels_meeting, namespace_labels_meeting
 from podconform.deploy.environment import Environment
 from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission, NotAdmitted
@@ -25,8 +25,10 @@ def reach_every_mutator(environment: Environment, subject: Subject) -> None:
             _reaches(environment, subject, hook, group, pod) for group in target.all_triggers for pod in _pods(group)
         ):
             continue
-        labels = labels_meeting(hook.entry.get("namespaceSelector") or {}, target.namespace_labels)
-        group = Triggers({key: value for key, value in labels.items() if key != NAME_LABEL}, made_for=hook.name)
+        labels = namespace_labels_meeting(hook.entry.get("namespaceSelector") or {}, target.namespace_labels)
+        if NAME_LABEL in labels and not (environment.is_disposable and labels[NAME_LABEL] not in environment.homes):
+            continue
+        group = Triggers(labels, made_for=hook.name)
         pod = merge_values(target.trigger, {"metadata": triggers(hook)})
         pod["metadata"]["labels"] = labels_meeting(hook.entry.get("objectSelector") or {}, labels_of(pod))
         if found := _reaches(environment, subject, hook, group, pod):

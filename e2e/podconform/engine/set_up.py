@@ -15,13 +15,14 @@ from typing import Any
 
 from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell, Inconclusive, Unsupported
+from podconform.common.mutators import POLICY_PREFIX
 from podconform.common.objects import Json, labels_of, merge_values
 from podconform.common.selectors import matches
 from podconform.common.text import abridged
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.deploy.bypass import Bypass
 from podconform.deploy.environment import Environment
-from podconform.deploy.evidence import as_text
+from podconform.deploy.evidence import as_text, failed_calls
 from podconform.deploy.examples import with_overlay
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox
@@ -29,7 +30,7 @@ from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.reach import reach_every_mutator
 from podconform.engine.result import AdmissionResult
 from podconform.engine.trial import Fate, fate_of
-from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial
+from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial, FailedCall
 from podconform.kube.policies import hold_parameters
 from podconform.pods.advice import pointers_for
 from podconform.pods.changes import Change, Kind, explain
@@ -194,6 +195,7 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
     with suppress(TimedOut):
         eventually(f"the webhook to change {key}", changed, timeout=_CACHE_SECONDS)
     if isinstance(answer := answers[-1], AssertionError):
+        expect_reachable(key, answer, admission)
         denial = _denial_in(answer)
         if denial and (fate_of(denial) != Fate.UNANSWERED or LACKS_AN_OBJECT.search(denial.reason)):
             advice = f"Give the pod what the webhook asks for. {_NEEDS}"
@@ -212,6 +214,22 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
             f"Give the pod the label, annotation or field that the webhook looks for. {_NEEDS}"
         )
     return answer
+
+
+def expect_reachable(key: str, refusal: AssertionError, admission: Admission) -> None:
+    """A call that fails this early may be the fault of the target file, and every check would only repeat it."""
+    if isinstance(refusal, NotAdmitted):
+        if not isinstance(refusal.error, FailedCall) or refusal.error.webhook.startswith(POLICY_PREFIX):
+            return
+        cause = str(refusal.error)
+    elif admission.subject.webhooks() and not admission.subject.policy_hooks():
+        logged = failed_calls(admission.environment.cluster).splitlines()
+        cause = logged[-1] if logged else f"{refusal}. Under `failurePolicy: Fail` the API server says why"
+    else:
+        return
+    demands = re.search("remote error: tls: (certificate required|bad certificate)", cause)
+    advice = "\nIt demands a client certificate; `clientCertificate` has the API server present one." if demands else ""
+    raise CannotTell(f"the API server's call to {admission.webhook} fails, for {key}: {cause}{advice}")
 
 
 def _denial_in(refusal: AssertionError) -> Denial | None:

@@ -86,6 +86,8 @@ class FieldSweep:
             return reason if reason and not self._refusal(self._control, batch) else ""
 
         def attempts(batch: Batch) -> int:
+            if refusal(batch) and not self._admits_the_base():  # so no field is to blame
+                return 0
             return _INVENTED_ATTEMPTS if self._is_refused_for_invented(batch) else ATTEMPTS
 
         return drop_rejected(valid, refusal, attempts)
@@ -133,6 +135,10 @@ class FieldSweep:
             return _LEFT_ALONE if is_engaged and result and not is_engaged(result) else ""
 
         return drop_rejected(admitted, left_alone, ATTEMPTS // 4)
+
+    def _admits_the_base(self) -> bool:
+        """Asked anew each time, as a webhook may have broken since."""
+        return self._send(self._admit, ()) is not None
 
     def _is_refused_for_invented(self, batch: Batch) -> bool:
         """No policy names an invented field. But one may name the object that carries it, such as a `hostPath`."""

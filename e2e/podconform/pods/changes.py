@@ -12,7 +12,7 @@ from podconform.common.documents import Location
 from podconform.common.free_text import register_name
 from podconform.common.redaction import MASK, is_credential, masked, redact, register_names
 from podconform.common.text import one_line
-from podconform.pods.schema import FieldPath, builtin_schema
+from podconform.pods.schema import POD, FieldPath, builtin_schema
 
 _MAX_LINES = 250
 _MAX_VALUE = 100
@@ -109,16 +109,28 @@ def _is_unmasked(value: Any) -> bool:
 
 def _age_of_types(changes: Sequence[Change], every_field_sent: bool) -> str:
     """A webhook that rebuilds pods from old types loses all that is newer than they are, and nothing older."""
-    lost = {_first_minor(change.place.location) for change in changes if change.kind == Kind.REMOVED}
+    removed = [change for change in changes if change.kind == Kind.REMOVED]
+    lost = {_first_minor(change.place.location) for change in removed}
     minors = [field.since for fields in builtin_schema().types.values() for field in fields.values() if field.since]
     if not lost or min(minors) in lost:
         return ""
-    if known := [minor for minor in lost if minor is not None]:
+    # One that writes a whole parent loses its newest fields too, but only in that one type.
+    parents = {_owner_of(change.place.location) for change in removed}
+    known = [minor for minor in lost if minor is not None]
+    if len(parents) < 2:
+        age = f"looks like Kubernetes 1.{min(known) - 1} or older" if known else "lacks these fields"
+        return f"Either it writes a whole parent, or its Pod type {age}."
+    if known:
         exact = every_field_sent and len(lost) > 1
         return f"Its Pod type looks like Kubernetes 1.{min(known) - 1}{'' if exact else ' or older'}."
     if every_field_sent:
         return f"Its Pod type looks like Kubernetes 1.{max(minors)}: it will drop the fields of later versions."
     return "It drops fields that its types lack."
+
+
+def _owner_of(location: Location) -> str:
+    """The type that has the field, also for an item of a list."""
+    return [field.type for field in (POD, *builtin_schema().along(location[:-1])) if field.shape == "one"][-1]
 
 
 def _first_minor(location: Location) -> int | None:

@@ -11,7 +11,7 @@ import ssl
 import threading
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -40,6 +40,10 @@ _HEADERS = {
 }
 _WORD = r"[\w!#$%&'*+.^`|~-]+"
 _MEDIA_TYPE = re.compile(rf'({_WORD}(/{_WORD})?(\s*;\s*{_WORD}\s*=\s*({_WORD}|"([^"\\]|\\.)*"))*\s*;?)?', re.ASCII)
+_ABOUT_THE_CLIENT = "TLSV13_ALERT_CERTIFICATE_REQUIRED", "SSLV3_ALERT_BAD_CERTIFICATE", "TLSV1_ALERT_UNKNOWN_CA"
+_WANTS_CERTIFICATE = (
+    "demands a client certificate that it trusts; give one with --client-cert, or set `clientCertificate` in a target"
+)
 _NO_LOGIN = "a webhook's URL cannot hold a user name or a password"
 
 
@@ -63,10 +67,12 @@ class WebhookClient:
         dial: Callable[[], socket.socket] | None = None,
         verify: bool = True,
         timeout_seconds: int = 10,
+        client_pair: Sequence[Path] = (),
     ) -> None:
         """`limit_memory` is for a caller that keeps the answers. `dial` connects in place of the URL's host.
 
-        `timeout_seconds` is that of the webhook's configuration, which each call states.
+        `timeout_seconds` is that of the webhook's configuration, which each call states. `client_pair` are the files
+        of a certificate to present and its key.
         """
         self._limit_memory, self._dial = limit_memory, dial
         try:
@@ -85,7 +91,7 @@ class WebhookClient:
         if ca and parts.scheme == "http":
             raise CannotTell(f"--ca needs an https URL, not {url}")
         self._url, self._ca, self._timeout = url, ca, timeout
-        self._tls = _tls_context(ca, verify) if parts.scheme == "https" else None
+        self._tls = _tls_context(ca, verify, client_pair) if parts.scheme == "https" else None
         self._port = port if port is not None else 443 if self._tls else 80
         path = posixpath.normpath(f"/{parts.path.lstrip('/')}")  # so a last slash is never sent
         self._path = f"{quote(path, safe='/&=%:@+,;$')}?timeout={timeout_seconds}s"
@@ -108,6 +114,8 @@ class WebhookClient:
             raise
         except (OSError, ValueError, http.client.HTTPException) as error:
             self.close()
+            if getattr(error, "reason", None) in _ABOUT_THE_CLIENT:  # TLS 1.3 says so only after the handshake
+                raise CannotTell(f"{self._url} {_WANTS_CERTIFICATE}") from None
             hint = "" if self._tls else "; does it want https?"
             raise CallFailed(f"the connection broke, or the answer is not HTTP ({error}){hint}") from None
         if 300 <= response.status < 400:
@@ -176,7 +184,8 @@ class WebhookClient:
         except TimeoutError:
             raise self._too_slow() from None
         except OSError as error:
-            reason = one_line(str(getattr(error, "reason", None) or error))
+            if (reason := one_line(str(getattr(error, "reason", None) or error))) in _ABOUT_THE_CLIENT:
+                raise CannotTell(f"{self._url} {_WANTS_CERTIFICATE}") from None
             raise CannotTell(f"the TLS handshake with {self._url} failed ({reason}); does it speak https?") from None
         names = trust.names_in(certificate)
         # A port-forward serves the certificate of a Service.
@@ -262,8 +271,14 @@ def _read_chunks(stream: io.BufferedIOBase) -> bytes:
     raise CallFailed("the answer's chunks are cut short or malformed")
 
 
-def _tls_context(ca: Path | None, verify: bool) -> trust.ClientContext:
+def _tls_context(ca: Path | None, verify: bool, client_pair: Sequence[Path]) -> trust.ClientContext:
     context = trust.ClientContext(ssl.PROTOCOL_TLS_CLIENT)
+    if client_pair:
+        try:
+            context.load_cert_chain(client_pair[0], client_pair[-1], password=b"")  # or OpenSSL would prompt
+        except OSError as error:
+            files = " and ".join(map(str, client_pair))
+            raise CannotTell(f"cannot read a PEM certificate and its key from {files}: {error.strerror}") from None
     if verify and ca:
         context.trusted = trust.read_bundle(read_text(ca).encode())
         if not context.trusted:

@@ -11,7 +11,16 @@ from podconform.common.objects import Json, leaves
 from podconform.common.text import one_line
 from podconform.common.versions import Feature
 from podconform.target.model import split_reference
-from podconform.target.survey import Labels, UsedImage, excluding, images_in, pod_mutators, triggering, undefined_kinds
+from podconform.target.survey import (
+    Labels,
+    UsedImage,
+    excluding,
+    images_in,
+    namespace_wanted,
+    pod_mutators,
+    triggering,
+    undefined_kinds,
+)
 from podconform.target.validation import problems
 
 FILL_IN = "fill-me-in"
@@ -42,6 +51,9 @@ def _source(draft: Draft) -> Iterator[str]:
         if key == "values" and FILL_IN in _flow(value):
             yield from _comment(f"The chart requires these. Replace {FILL_IN} where the webhook needs a real value.")
         yield f"{key}: {_flow(value)}"
+    if "chart" in draft.source and (wanted := namespace_wanted(draft.objects, "default")):
+        yield from _comment("The chart puts objects there, wherever it is installed.")
+        yield f"namespace: {_flow(wanted)}"
     if kinds := undefined_kinds(draft.objects):
         yield from _comment(f"It does not define {', '.join(kinds)}. Name a chart or a file that does:")
         yield "# prerequisites: [crds.yaml]"
@@ -52,7 +64,7 @@ def _images(draft: Draft) -> Iterator[str]:
         return
     yield from _comment(
         "kind runs these images. The embedded provider has no containers, and runs a local command for each program: "
-        "build them, and fill in `programs`."
+        "build those that the webhook needs, and fill in their `programs`. It leaves the others out."
     )
     yield "images:"
     for name, image in images.items():
@@ -89,23 +101,25 @@ def _image_values(name: str, image: UsedImage, draft: Draft) -> str:
 
 def _pods(webhooks: Sequence[Json]) -> Iterator[str]:
     reaching = triggering(webhooks)
-    trigger = reaching or Labels({}, {})
+    trigger, *others = reaching or [Labels({}, {})]
     if trigger.namespace:
         yield from _comment("From the webhook's namespaceSelector.")
         yield f"namespaceLabels: {_flow(trigger.namespace)}"
     yield "pods:"
     if not webhooks:
         found = "The objects register no mutating webhook for new pods. It may register itself, or be switched off."
-    elif not reaching:
-        found = "No label reaches the webhook: its selectors must allow a namespace of any name."
     else:
-        found = "These labels meet its objectSelector." if trigger.pod else "It needs no label to see a pod."
+        found = "These labels meet its selectors." if reaching else "No labels meet its selectors."
     yield from _comment(f"What makes the webhook change a pod. {found}", "  ")
     yield from _comment("Add whatever else it looks for, such as an annotation or spec.serviceAccountName.", "  ")
-    for condition in (condition for webhook in webhooks for condition in webhook.get("matchConditions") or []):
-        yield from _comment(f"The pod must also meet: {' '.join(str(condition.get('expression')).split())}", "  ")
     yield "  mutated:"
-    yield f"    - metadata: {_flow({'labels': trigger.pod})}"
+    for labels in trigger, *others:
+        for webhook in (webhook for webhook in webhooks if labels.reach([webhook])):
+            conditions = [" ".join(str(c.get("expression")).split()) for c in webhook.get("matchConditions") or []]
+            yield from _comment(f"For {webhook.get('name')}{', if: '.join(['', *conditions])}", "    ")
+        pod = {"metadata": {"labels": labels.pod}}
+        is_at_home = labels.namespace == trigger.namespace
+        yield f"    - {_flow(pod if is_at_home else {'pod': pod, 'namespaceLabels': labels.namespace})}"
     yield from _comment("Pods that it is called for and leaves as they are, such as one that opts out.", "  ")
     yield "  # untouched:"
     yield '  #   - metadata: {annotations: {example.com/inject: "false"}}'

@@ -92,6 +92,7 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
         checks=tuple(dict.fromkeys(data["checks"])),
         waivers={name: waivers.read(entry) for name, entry in data.get("waivers", {}).items()},
         denies=tuple(data.get("denies", [])),
+        client_certificate=data.get("clientCertificate", False),
         has_overridden_values=overrides.has_values,
         plain=source if isinstance(source, PlainSource) else None,
         namespace=data.get("namespace", ""),
@@ -128,6 +129,7 @@ def _image(name: str, image: Json) -> Image:
         build=build and Build(build["context"], build["dockerfile"], build.get("wheels")),
         programs={program: tuple(command) for program, command in image.get("programs", {}).items()},
         replaces=image.get("replaces", ""),
+        files=image.get("files", {}),
     )
 
 
@@ -271,6 +273,8 @@ class _TargetFile:
             build.setdefault("dockerfile", f"{build['context']}/Dockerfile")
             for key in sorted(build):
                 build[key] = (self._existing if key == "context" else self._file)(build[key], *at, "build", key)
+        for path, local in image.get("files", {}).items():
+            image["files"][path] = self._existing(local, *at, "files", path)
         for program, command in image.get("programs", {}).items():
             for index, word in enumerate(command):
                 if word.startswith(("./", "../", _PACKAGE)):

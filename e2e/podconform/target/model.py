@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from enum import StrEnum
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from podconform.common.errors import Unsupported
 from podconform.common.objects import Json
@@ -30,6 +30,12 @@ class Image:
     # The key `entrypoint` serves containers that set no command, and the word `python` is the suite's interpreter.
     programs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     replaces: str = ""  # its name in a source with no chart, if that is not `repository`
+    files: Mapping[str, Path] = field(default_factory=dict)  # for `embedded`: a path in the image, to the local one
+
+
+def program_of(container: Json) -> str:
+    """Its key in an image's `programs`."""
+    return PurePosixPath(str((container.get("command") or ["entrypoint"])[0])).name
 
 
 @dataclass(frozen=True)
@@ -137,6 +143,7 @@ class Target:
     waivers: Mapping[str, Waiver] = field(default_factory=dict)  # by check id
     more_triggers: tuple[Triggers, ...] = ()
     denies: tuple[str, ...] = ()  # a denial whose message holds one of these is policy
+    client_certificate: bool = False  # whether the API server must present one
     has_overridden_values: bool = False  # by the command line, so `files` does not tell them
 
     @property

@@ -7,15 +7,13 @@ from pathlib import PurePosixPath
 
 from podconform.common.errors import Unsupported
 from podconform.common.objects import Json, dig, title_of
-from podconform.common.selectors import labels_meeting, labels_ruled_out, matches
+from podconform.common.selectors import ANY_NAME, labels_meeting, labels_ruled_out, matches, namespace_labels_meeting
 from podconform.common.versions import Feature
 from podconform.common.waiting import expect
 from podconform.pods.workloads import pod_spec_of
 from podconform.review.hooks import sees_new_pods
 from podconform.review.policies import policy_hooks
-from podconform.target.model import Target, split_reference
-
-_NAME = {"kubernetes.io/metadata.name": "podconform-test"}  # the API server sets it, so no target file can
+from podconform.target.model import Target, program_of, split_reference
 
 _SHOWN_BY = {Feature.DISRUPTION_BUDGETS: "PodDisruptionBudget", Feature.AUTOSCALING: "HorizontalPodAutoscaler"}
 _CERT_MANAGER = "cert-manager.io"
@@ -31,19 +29,21 @@ class Labels:
 
     def reach(self, webhooks: Sequence[Json]) -> bool:
         return any(
-            matches(webhook.get("namespaceSelector") or {}, self.namespace | _NAME)
+            matches(webhook.get("namespaceSelector") or {}, ANY_NAME | self.namespace)
             and matches(webhook.get("objectSelector") or {}, self.pod)
             for webhook in webhooks
         )
 
 
-def triggering(webhooks: Sequence[Json]) -> Labels | None:
-    """For the first webhook that any labels can reach."""
+def triggering(webhooks: Sequence[Json]) -> list[Labels]:
+    """Enough to reach each webhook that any labels can."""
+    found: list[Labels] = []
     for webhook in webhooks:
-        labels = Labels(_meeting(webhook.get("namespaceSelector") or {}), _meeting(webhook.get("objectSelector") or {}))
-        if labels.reach([webhook]):
-            return labels
-    return None
+        namespace = namespace_labels_meeting(webhook.get("namespaceSelector") or {})
+        labels = Labels(namespace, labels_meeting(webhook.get("objectSelector") or {}))
+        if labels.reach([webhook]) and not any(earlier.reach([webhook]) for earlier in found):
+            found.append(labels)
+    return found
 
 
 def excluding(webhooks: Sequence[Json], trigger: Labels) -> list[Labels]:
@@ -59,12 +59,8 @@ def excluding(webhooks: Sequence[Json], trigger: Labels) -> list[Labels]:
     return found
 
 
-def _meeting(selector: Json) -> dict[str, str]:
-    return {key: value for key, value in labels_meeting(selector).items() if key not in _NAME}
-
-
 def _ruled_out(selector: Json) -> list[dict[str, str]]:
-    return [label for label in labels_ruled_out(selector) if label.keys() != _NAME.keys()]
+    return [label for label in labels_ruled_out(selector) if label.keys() != ANY_NAME.keys()]
 
 
 @dataclass
@@ -100,7 +96,7 @@ def images_in(objects: Sequence[Json]) -> dict[str, UsedImage]:
             if (reference := container.get("image")) and not _short_name(str(reference)).endswith(_STOOD_IN_FOR):
                 image = by_reference.setdefault(str(reference), UsedImage(str(reference)))
                 image.users.append(f"{obj['kind']} {dig(obj, 'metadata', 'name')}")
-                image.programs.append(PurePosixPath(str((container.get("command") or ["entrypoint"])[0])).name)
+                image.programs.append(program_of(container))
     named: dict[str, UsedImage] = {}
     for reference, image in by_reference.items():
         name = plain_name(_short_name(reference), "image")
@@ -125,6 +121,14 @@ def expect_shown(feature: Feature, target: Target, objects: Sequence[Json]) -> N
 def shared_objects(one: Sequence[Json], other: Sequence[Json]) -> list[str]:
     """Two releases that share any cannot be installed side by side."""
     return sorted({*map(title_of, one)} & {*map(title_of, other)})
+
+
+def namespace_wanted(objects: Sequence[Json], given: str) -> str | None:
+    """The one in which a chart puts objects whatever namespace it is given, and which it does not make."""
+    named = {dig(obj, "metadata", "namespace") for obj in objects} - {None, "", given}
+    made = {dig(obj, "metadata", "name") for obj in objects if obj["kind"] == "Namespace"}
+    others = [name for name in named - made if not str(name).startswith(("kube-", "default", "podconform-"))]
+    return str(others[0]) if len(others) == 1 else None
 
 
 def undefined_kinds(objects: Sequence[Json]) -> list[str]:

@@ -14,9 +14,11 @@ import pytest
 from podconform.cli import main
 from podconform.review.client import WebhookClient
 from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, OWNS
+from podconform_fixtures.webhooks.certificates import Certificates
+from podconform_fixtures.webhooks.server import WebhookServer
 from support.fake_api import FakeApi
 from support.loopback import running, write_kubeconfig
-from support.probed_webhooks import TRIGGER_POD, served, write_certificates
+from support.probed_webhooks import TRIGGER_POD, probe_directly, served, write_certificates
 from support.scheduler_servers import Webhook
 from support.storage_objects import claim, pod, storage_class
 
@@ -233,3 +235,25 @@ def test_a_pod_file_that_is_never_changed_is_inconclusive(probe, tmp_path):
     with served(BEHAVIOURS["sidecar-injector"], tmp_path) as url:
         code, out, _ = probe(url, *flags, f"--pod={tmp_path / 'a.json'}", f"--pod={tmp_path / 'b.json'}")
     assert (code, f"It changed no pod of {tmp_path / 'b.json'}," in out) == (2, True), out
+
+
+def test_a_client_certificate_is_asked_for_and_presented(probe, error_of, tmp_path):
+    (tmp_path / "pod.json").write_text(json.dumps(TRIGGER_POD))
+    certificate, key = write_certificates(tmp_path)
+    demanding = Certificates(certificate, key, client_ca=tmp_path / "ca.crt")
+    with running(WebhookServer("127.0.0.1:0", BEHAVIOURS["list-replacer"], demanding)) as port:
+        flags = [f"https://127.0.0.1:{port}", f"--ca={tmp_path / 'ca.crt'}", f"--pod={tmp_path / 'pod.json'}"]
+        flags += [f"--allow={pointer}" for pointer in OWNS["list-replacer"]]
+
+        assert "demands a client certificate" in error_of(*flags)
+        assert "cannot read a PEM certificate and its key" in error_of(*flags, f"--client-cert={certificate}")
+        assert probe(*flags, f"--client-cert={certificate}", f"--client-key={key}")[0] == 0
+
+
+def test_a_webhook_that_has_broken_is_not_asked_which_field_did_it():
+    def reviews_sent(good):
+        calls = itertools.count(1)
+        probe_directly(lambda r: BEHAVIOURS["list-replacer"](r if next(calls) <= good else {}), OWNS["list-replacer"])
+        return next(calls)
+
+    assert reviews_sent(5) <= reviews_sent(10_000)

@@ -6,6 +6,8 @@ import json
 import re
 import socket
 import ssl
+import subprocess
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import Mock
 
@@ -21,7 +23,7 @@ from podconform.common.waiting import eventually
 from podconform.deploy.tls.certificates import Backend
 from podconform.engine.fields import Coverage
 from podconform.engine.senders import DirectSender
-from podconform.kube.api import ApiError
+from podconform.kube.api import Api, ApiError
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.pods import batches, build_pod
 from podconform.pods.generation.samples import field_samples
@@ -30,9 +32,11 @@ from podconform.review.client import CallFailed, WebhookClient
 from podconform.review.protocol import Admitted, Denied, read_answer, review_of
 from podconform_fixtures.faults.cases import TARGETS
 from podconform_fixtures.faults.direct import served, with_only_a_common_name
-from podconform_fixtures.webhooks.behaviours import OWNS
+from podconform_fixtures.webhooks.behaviours import BEHAVIOURS, OWNS
+from support import probed_webhooks
 from support.chains import CHAINS
 from support.loopback import running
+from support.probed_webhooks import TRIGGER_POD
 from support.webhook_answers import CASES
 
 pytestmark = pytest.mark.cluster
@@ -220,3 +224,21 @@ def test_a_chain_is_verified_as_the_server_verifies_it(api, tmp_path, name):
         cluster = Mock(connect=lambda *_: socket.create_connection(server.server_address))
         with contextlib.nullcontext() if is_trusted else pytest.raises(ssl.SSLCertVerificationError):
             Backend({}, 0, "localhost").served(cluster, bundle)
+
+
+def test_a_webhook_that_reads_the_cluster_gets_a_kubeconfig(tmp_path):
+    file, ca, seen = tmp_path / "kubeconfig", tmp_path / "ca.crt", []
+    (tmp_path / "pod.json").write_text(json.dumps(TRIGGER_POD))
+
+    def reads(request):
+        seen[:] = seen or Api(file).list("Namespace")
+        return BEHAVIOURS["list-replacer"](request)
+
+    flags = [f"--ca={ca}", f"--pod={tmp_path}/pod.json", *(f"--allow={pointer}" for pointer in OWNS["list-replacer"])]
+    with probed_webhooks.served(reads, tmp_path) as url:
+        command = ["probe", url, *flags, f"--k8s={VERSION}", "-k", "probe/protocol", f"--write-kubeconfig={file}"]
+        done = subprocess.run([sys.executable, "-m", "podconform", *command], capture_output=True, text=True)
+        assert (done.returncode, bool(seen), file.exists()) == (0, True, False), done.stdout + done.stderr
+
+        file.write_text("mine")
+        assert (main(command), file.read_text()) == (2, "mine")

@@ -30,11 +30,14 @@ class Endpoint:
     registration: Registration
     denies: tuple[str, ...] = ()
     validator: Validator | None = None
+    client_pair: tuple[Path, ...] = ()
 
     def client(self, *, limit_memory: bool = True) -> WebhookClient:
         seconds = self.registration.timeout_seconds
         timeout = min(seconds * self.timeout_scale, 86_400)
-        return WebhookClient(self.url, self.ca, timeout, limit_memory=limit_memory, timeout_seconds=seconds)
+        return WebhookClient(
+            self.url, self.ca, timeout, limit_memory=limit_memory, timeout_seconds=seconds, client_pair=self.client_pair
+        )
 
     def trial_pods(self, post: Post) -> Iterator[Json]:
         """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""

@@ -3,12 +3,14 @@ from podconform import (
     Environment,
     Examples,
     Findings,
+    Inconclusive,
     Release,
     Sandbox,
     Target,
     Trait,
     Unsupported,
     Variant,
+    dig,
     requires,
     steady_load,
     title_of,
@@ -107,7 +109,15 @@ def test_uninstall(environment: Environment, release: Release, sandbox: Sandbox,
     kept_webhooks = [title_of(obj) for obj in release.kept if obj.get("webhooks")]
     assert not kept_webhooks, f"the chart keeps {', '.join(kept_webhooks)}, which then calls a webhook that is gone"
     note_kept(release, findings)
-    footprint.expect_nothing()
+    try:
+        footprint.expect_nothing()
+    except AssertionError as leftovers:
+        hooks = {
+            title_of(o): dig(o, "metadata", "annotations", "helm.sh/hook", default="") for o in environment.left_out
+        }
+        if unrun := [title for title, events in hooks.items() if "-delete" in events]:
+            raise Inconclusive(f"{leftovers}\nThe hook {unrun[0]} has no `programs`, and may remove that") from None
+        raise
 
 
 @requires(Variant.DISABLED)

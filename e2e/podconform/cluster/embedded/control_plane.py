@@ -53,6 +53,8 @@ EGRESS_SELECTOR: Json = {
         }
     ],
 }
+CLIENT_PAIR = "webhook-client.pem"
+PRESENTS_CERTIFICATE = "--admission-control-config-file=admission.json"
 _ENVIRONMENT = {
     "GOGC": "400",  # less collecting saves CPU, at some cost in memory
     "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 refuses to start there without it
@@ -69,6 +71,7 @@ def write_credentials(folder: Path, server: str) -> None:
     serving.cert_chain_pems[0].write_to_path(folder / "serving.crt")
     serving.private_key_pem.write_to_path(folder / "serving.key")
     authority.issue_cert("service-accounts").private_key_pem.write_to_path(folder / "service-accounts.key")
+    _write_client_certificate(folder, authority)
 
     tokens = {name: secrets.token_hex(24) for name in _USERS}
     rows = [f"{tokens[name]},{user},{name},system:masters\n" for name, user in _USERS.items()]
@@ -77,6 +80,19 @@ def write_credentials(folder: Path, server: str) -> None:
         kubeconfig = folder / f"{name}.kubeconfig"
         kubeconfig.touch(mode=0o600)
         kubeconfig.write_text(json.dumps(kubeconfig_for(server, folder / "ca.crt", {"token": token})))
+
+
+def _write_client_certificate(folder: Path, authority: trustme.CA) -> None:
+    """For `PRESENTS_CERTIFICATE`."""
+    client = authority.issue_cert("kube-apiserver", common_name="kube-apiserver")
+    client.private_key_and_cert_chain_pem.write_to_path(folder / CLIENT_PAIR)
+    user = dict.fromkeys(("client-certificate", "client-key"), CLIENT_PAIR)
+    kubeconfig = folder / "webhooks.kubeconfig"
+    kubeconfig.write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]}))
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    settings = version | {"kind": "WebhookAdmissionConfiguration", "kubeConfigFile": str(kubeconfig)}
+    plugins = [{"name": f"{kind}AdmissionWebhook", "configuration": settings} for kind in ("Mutating", "Validating")]
+    (folder / "admission.json").write_text(json.dumps(version | {"kind": "AdmissionConfiguration", "plugins": plugins}))
 
 
 def etcd() -> list[str]:

@@ -8,10 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
-from podconform.target.model import Image, ImageReference, split_reference
+from podconform.target.model import Image, ImageReference, program_of, split_reference
 
 SCHEDULER = "kube-scheduler"
-# An image, with or without its tag, to its programs' names, to the local commands.
+LEFT_OUT = "(left out)"  # as a program's name: the image's pods are reported ready or done, and nothing runs
+# An image, with or without its tag, to its programs' names, to the local commands. A key that starts with a slash is a
+# path in the image, with the local file or folder.
 Programs = Mapping[str, Mapping[str, list[str]]]
 
 
@@ -26,7 +28,7 @@ def reference_to(image: Image) -> ImageReference:
 
 
 def local_commands(image: Image) -> dict[str, list[str]]:
-    commands = {}
+    commands = {path: [str(local)] for path, local in image.files.items()}
     for name, (program, *arguments) in image.programs.items():
         found = sys.executable if program == "python" else shutil.which(program)
         if not found:
@@ -59,13 +61,20 @@ def is_pid_1(pod: Json) -> bool:
 def resolve(container: Json, programs: Programs) -> tuple[list[str], list[str]]:
     """The local command, and the container's own arguments for it."""
     image, known = container["image"], _programs_of(container, programs)
-    if not known:
+    if not (names := [name for name in known if not name.startswith("/")]):
         raise NotRunnable(f"no local program stands for the image {image}; name one under the image's `programs`")
-    command = container.get("command") or ["entrypoint"]
-    name = PurePosixPath(command[0]).name
-    if name not in known:
-        raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(known)}")
-    return known[name], [*command[1:], *container.get("args", [])]
+    if (name := program_of(container)) not in known:
+        raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(names)}")
+    return known[name], [*container.get("command", [])[1:], *container.get("args", [])]
+
+
+def is_left_out(container: Json, programs: Programs) -> bool:
+    return LEFT_OUT in _programs_of(container, programs)
+
+
+def files_of(container: Json, programs: Programs) -> dict[str, str]:
+    """A path in its image, to the local one."""
+    return {path: local for path, (local, *_) in _programs_of(container, programs).items() if path.startswith("/")}
 
 
 def resolve_hook(container: Json, programs: Programs) -> tuple[list[str] | None, list[str]] | None:

@@ -8,18 +8,18 @@ import shlex
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
-from podconform.cluster.embedded.control_plane import ControlPlane
+from podconform.cluster.embedded.control_plane import CLIENT_PAIR, PRESENTS_CERTIFICATE, ControlPlane
 from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME, POD_RANGE
 from podconform.cluster.embedded.node.host_files import loaded_by
 from podconform.cluster.embedded.node.isolated import root_options
 from podconform.cluster.embedded.node.namespace import PodNamespace
-from podconform.cluster.embedded.programs import SCHEDULER, local_commands, reference_to
+from podconform.cluster.embedded.programs import LEFT_OUT, SCHEDULER, local_commands, reference_to
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, name_of
 from podconform.common.timeouts import Timeout
@@ -94,12 +94,13 @@ class EmbeddedCluster(Cluster):
         super().__init__(version, options)
         self._plane = ControlPlane(version, options.progress)
         self._programs: dict[str, dict[str, list[str]]] = {}
-        self._started = False
+        self._started = self._presents = False
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         plane = self._plane
         plane.launch()
         self.api, self.kubeconfig = plane.api, plane.layout.kubeconfig
+        self.client_pair = plane.layout.folder / CLIENT_PAIR if self._presents else None
         scheduler = [str(plane.programs[SCHEDULER])]
         self._programs[SCHEDULER] = {SCHEDULER: scheduler, "entrypoint": scheduler}
         references = self.add_images(images)
@@ -130,10 +131,22 @@ class EmbeddedCluster(Cluster):
             commands = local_commands(image)
             self._programs[str(reference_to(image))] = commands
             self._programs.setdefault(image.repository, commands)  # for a chart that picks its own tag
+        self._publish_programs()
+        return {name: reference_to(image) for name, image in images.items()}
+
+    def leave_out(self, images: Iterable[str]) -> None:
+        self._programs |= {image: {LEFT_OUT: []} for image in images}
+        self._publish_programs()
+
+    def present_client_certificate(self) -> None:
+        self._plane = ControlPlane(self.version, self.options.progress, flags=[PRESENTS_CERTIFICATE])
+        self.simulated.append("The API server presents a client certificate, which few clusters are set up to do.")
+        self._presents = True
+
+    def _publish_programs(self) -> None:
         draft = self._plane.layout.programs.with_suffix(".new")
         draft.write_text(json.dumps(self._programs))
         draft.replace(self._plane.layout.programs)
-        return {name: reference_to(image) for name, image in images.items()}
 
     def logs(self, pod: Json, container: str) -> str:
         log = self._plane.layout.container_log(pod["metadata"]["uid"], container)

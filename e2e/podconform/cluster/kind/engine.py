@@ -23,6 +23,7 @@ _MORE_MEMORY = {
     "docker": "see Settings, Resources in Docker Desktop; with Colima, `colima stop`, then `colima start --memory 4`",
     "podman": "run `podman machine stop`, `podman machine set --memory 4096`, then `podman machine start`",
 }
+_NEEDS_CGROUP_V2 = 35
 _GIB = 2**30
 _MEMORY_NEEDED = 2.5 * _GIB  # an engine given 3 GiB reports somewhat less
 
@@ -42,6 +43,7 @@ class Engine:
     kernel: str = ""
     host: str = ""
     client_version: str = ""  # of a Podman that drives a virtual machine
+    has_cgroup_v1: bool = False
 
     @property
     def kind_environment(self) -> dict[str, str]:
@@ -83,12 +85,17 @@ def find_engine() -> Engine | None:
         return None
 
 
-def require_engine() -> Engine:
-    """An engine that can hold a cluster, or a CannotTell that says what to do."""
+def require_engine(minor: int = 0) -> Engine:
+    """An engine that can hold a cluster of this version, or a CannotTell that says what to do."""
     engine = _search()
     if 0 < engine.memory < _MEMORY_NEEDED:
         problem = f"{engine.name} has {engine.memory / _GIB:.1f} GiB of memory, too little for a kind cluster"
         raise CannotTell(f"{problem}; give it 4 GiB: {_MORE_MEMORY.get(engine.host, _MORE_MEMORY[engine.name])}")
+    if engine.has_cgroup_v1 and minor >= _NEEDS_CGROUP_V2:
+        raise CannotTell(
+            f"{engine.name} runs on cgroup v1, which a kubelet refuses from Kubernetes 1.{_NEEDS_CGROUP_V2} on;"
+            " switch its host to cgroup v2, or use an earlier --k8s or --provider embedded"
+        )
     return engine
 
 
@@ -124,6 +131,7 @@ def _ask(name: str) -> Engine:
             cores=host.get("cpus") or 0,
             kernel=host.get("kernel") or "",
             client_version=dig(info, "Client", "Version") or "",
+            has_cgroup_v1=host.get("cgroupVersion") == "v1",
         )
     if version := dig(info, "ServerVersion"):
         return Engine(
@@ -134,6 +142,7 @@ def _ask(name: str) -> Engine:
             cores=info.get("NCPU") or 0,
             kernel=info.get("KernelVersion") or "",
             host=info.get("Name") or "",
+            has_cgroup_v1=info.get("CgroupVersion") == "1",
         )
     # Some Docker clients exit with 0, and put the failure in the answer.
     raise CannotTell(" ".join((dig(info, "ServerErrors") or [answer.complaint])[0].split()))

@@ -119,7 +119,7 @@ class KindProvider(Cluster):
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         node_image, config = self._node_image(), config_for(self.version)
-        self._engine = require_engine()
+        self._engine = require_engine(self.version.minor)
         self._kind = kind_for(self.version, self._engine, self.options.progress)
         self._kubectl = tool("kubectl", progress=self.options.progress)
         self._ticket = ticket_name(self._engine, node_image, config)

@@ -14,7 +14,8 @@ from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect
 from podconform.deploy.release import Release
 from podconform.deploy.testbed import Testbed
-from podconform.deploy.tls.cert_manager_stand_in import CERTIFICATE, GROUP, definitions, is_issuing, reconcile
+from podconform.deploy.tls.cert_manager_kinds import GROUP, definitions
+from podconform.deploy.tls.cert_manager_stand_in import CERTIFICATE, is_issuing, reconcile
 from podconform.deploy.tls.certificates import is_vouched_for
 from podconform.deploy.tls.rotation import NO_ISSUER, Pair, Rotation
 from podconform.kube.api import ApiError
@@ -25,7 +26,7 @@ from podconform.review.hooks import ca_bundle_of
 SIMULATED = "cert-manager: a stand-in with SelfSigned and CA issuers, renewal and CA injection."
 _NO_OVERLAP = (
     "after a renewal the caBundle no longer verifies the old certificate, which pods serve until the kubelet updates"
-    " their volume, about a minute later; issue the certificate from a CA that outlasts it"
+    " their volume, about a minute later; cert-manager keeps the old CA from 1.19 on"
 )
 _PASS_SECONDS = 0.3
 

@@ -16,22 +16,20 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import NameOID
 
 from podconform.common.objects import Json, dig, merge_values, name_of, title_of
+from podconform.deploy.tls.cert_manager_kinds import EXTENDED_USAGES, GROUP, KEY_USAGES
 from podconform.kube.api import Api, ApiError
 from podconform.review.hooks import CONFIGURATION_KINDS
+from podconform.review.trust import read_bundle
 
 Entries = Mapping[str, bytes]  # of a Secret, decoded
 _Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
 _CURVES = {384: ec.SECP384R1(), 521: ec.SECP521R1()}
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 
-__all__ = ["Entries", "is_pair", "issued"]
-
-GROUP = "cert-manager.io"
 CERTIFICATE, ISSUER = f"{GROUP}/v1/Certificate", f"{GROUP}/v1/Issuer"
 NAMESPACE = "cert-manager"  # where a ClusterIssuer's Secret is
 ISSUED_FOR = f"{GROUP}/certificate-name"
 FROM_CERTIFICATE, FROM_SECRET = f"{GROUP}/inject-ca-from", f"{GROUP}/inject-ca-from-secret"
-_SCOPES = {"Certificate": "Namespaced", "Issuer": "Namespaced", "ClusterIssuer": "Cluster"}
 _DIGEST = "podconform.io/issued"
 _DEFINITION, _API_SERVICE = "CustomResourceDefinition", "apiregistration.k8s.io/v1/APIService"
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -47,8 +45,7 @@ def issued(spec: Json, old: Entries, authority: Entries | None) -> Entries:
     """A Certificate's new Secret. With no authority it signs itself."""
     wanted = spec.get("privateKey") or {}
     key = _key_of(old) if wanted.get("rotationPolicy") == "Never" and is_pair(old) else _new_key(wanted)
-    common_name = spec.get("commonName") or spec["secretName"]
-    subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
+    subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name) for name in [spec.get("commonName")] if name])
     issuer = x509.load_pem_x509_certificate(authority["tls.crt"]).subject if authority else subject
     now = datetime.now(UTC)
     builder = x509.CertificateBuilder(
@@ -57,7 +54,9 @@ def issued(spec: Json, old: Entries, authority: Entries | None) -> Entries:
     names: list[x509.GeneralName] = [x509.DNSName(name) for name in dig(spec, "dnsNames", default=[])]
     names += [x509.IPAddress(ipaddress.ip_address(address)) for address in dig(spec, "ipAddresses", default=[])]
     if names:
-        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=not len(subject))
+    for extension in _usages(spec):
+        builder = builder.add_extension(extension, critical=isinstance(extension, x509.KeyUsage))
     signer, pem = _key_of(authority) if authority else key, serialization.Encoding.PEM
     digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
     signed = builder.sign(signer, digest).public_bytes(pem)
@@ -69,6 +68,15 @@ def issued(spec: Json, old: Entries, authority: Entries | None) -> Entries:
         "tls.key": key.private_bytes(pem, form, serialization.NoEncryption()),
         "ca.crt": root,
     }
+
+
+def _usages(spec: Json) -> Iterator[x509.KeyUsage | x509.ExtendedKeyUsage]:
+    words = [*(spec.get("usages") or ("digital signature", "key encipherment"))]
+    words += ["cert sign"] if spec.get("isCA") else []
+    if wanted := {KEY_USAGES[word] for word in words if word in KEY_USAGES}:
+        yield x509.KeyUsage(**{usage: usage in wanted for usage in KEY_USAGES.values()})
+    if extended := dict.fromkeys(EXTENDED_USAGES[word] for word in words if word in EXTENDED_USAGES):
+        yield x509.ExtendedKeyUsage(extended)
 
 
 def _lifetime(spec: Json) -> timedelta:
@@ -89,10 +97,6 @@ def _key_of(entries: Entries) -> _Key:
     return cast(_Key, serialization.load_pem_private_key(entries["tls.key"], None))
 
 
-def definitions() -> list[Json]:
-    return [_definition(kind) for kind in _SCOPES]
-
-
 def is_for_cert_manager(obj: Json) -> bool:
     return str(obj.get("apiVersion")).startswith(f"{GROUP}/") or bool({FROM_CERTIFICATE, FROM_SECRET} & {*_notes(obj)})
 
@@ -100,12 +104,12 @@ def is_for_cert_manager(obj: Json) -> bool:
 def reconcile(api: Api) -> None:
     """One pass over the cluster. What is refused, or waits for something else, is left to a later pass."""
     for certificate in api.list(CERTIFICATE):
-        with suppress(ApiError, KeyError, TypeError, ValueError):  # the definitions let an invalid spec in
+        with suppress(ApiError, ValueError):  # `cryptography` refuses some names and usages
             _reconcile(api, certificate)
     for obj in _injectable(api):
         with suppress(ApiError):
             if ca := _ca_for(api, obj):
-                _inject(api, obj, base64.b64encode(ca).decode())
+                _inject(api, obj, ca)
 
 
 def is_issuing(certificate: Json) -> bool:
@@ -178,17 +182,24 @@ def _ca_for(api: Api, obj: Json) -> bytes | None:
     return _entries(secret).get("ca.crt")
 
 
-def _inject(api: Api, obj: Json, bundle: str) -> None:
+def _inject(api: Api, obj: Json, ca: bytes) -> None:
     holders = {f"/webhooks/{n}/clientConfig": hook["clientConfig"] for n, hook in enumerate(obj.get("webhooks", []))}
     if conversion := dig(obj, "spec", "conversion", "webhook", "clientConfig"):
         holders["/spec/conversion/webhook/clientConfig"] = conversion
     if obj["kind"] == "APIService":
         holders["/spec"] = obj["spec"]
-    stale = [path for path, holder in holders.items() if holder.get("caBundle") != bundle]
-    if stale:
+    bundles = {path: _merged(holder.get("caBundle") or "", ca) for path, holder in holders.items()}
+    if stale := {path: bundle for path, bundle in bundles.items() if bundle != holders[path].get("caBundle")}:
         unchanged = {"op": "test", "path": "/metadata/resourceVersion", "value": obj["metadata"]["resourceVersion"]}
-        change = [{"op": "add", "path": f"{path}/caBundle", "value": bundle} for path in stale]
+        change = [{"op": "add", "path": f"{path}/caBundle", "value": bundle} for path, bundle in stale.items()]
         api.patch(obj, [unchanged, *change], style="json")
+
+
+def _merged(bundle: str, ca: bytes) -> str:
+    """From cert-manager 1.19 on, an earlier CA stays until it expires."""
+    certificates = dict.fromkeys(read_bundle(base64.b64decode(bundle) + ca))
+    lasting = [each for each in certificates if each.not_valid_after_utc > datetime.now(UTC)]
+    return base64.b64encode(b"".join(each.public_bytes(serialization.Encoding.PEM) for each in lasting)).decode()
 
 
 def _notes(obj: Json | None) -> dict[str, str]:
@@ -197,16 +208,3 @@ def _notes(obj: Json | None) -> dict[str, str]:
 
 def _entries(secret: Json | None) -> Entries:
     return {entry: base64.b64decode(value or "") for entry, value in dig(secret, "data", default={}).items()}
-
-
-def _definition(kind: str) -> Json:
-    plural = f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
-    names = {"kind": kind, "plural": plural}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}"},
-        "spec": {"group": GROUP, "scope": _SCOPES[kind], "names": names, "versions": [version]},
-    }

@@ -29,6 +29,8 @@ class Backend:
     def served(self, cluster: Cluster, ca_bundle: bytes | None = None) -> x509.Certificate:
         """A new connection's certificate. A bundle verifies it as the API server would. Raises OSError."""
         context = trust.ClientContext(ssl.PROTOCOL_TLS_CLIENT)
+        if cluster.client_pair:
+            context.load_cert_chain(cluster.client_pair)
         with cluster.connect(self.pod, self.port) as connection:
             connection.settimeout(scaled(Timeout.CALL))
             with context.wrap_socket(connection, server_hostname=self.hostname) as secured:
@@ -54,9 +56,8 @@ class Backend:
                 raise CallFailed(str(error)) from None
 
         url, timeout = f"https://{self.hostname}{path}", scaled(Timeout.DEFAULT)
-        client = WebhookClient(
-            url, None, timeout, limit_memory=False, dial=dial, verify=False, timeout_seconds=timeout_seconds
-        )
+        settings: Json = {"timeout_seconds": timeout_seconds, "client_pair": [*filter(None, [cluster.client_pair])]}
+        client = WebhookClient(url, None, timeout, limit_memory=False, dial=dial, verify=False, **settings)
         with ExitStack() as stack, closing(client):
             yield post
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from weakref import WeakKeyDictionary
 
 import allure
 import trustme
@@ -18,7 +19,7 @@ from podconform.cluster.base import Capability, Cluster
 from podconform.common.errors import Inconclusive, precondition
 from podconform.common.objects import Json, dig, name_of
 from podconform.common.timeouts import Timeout
-from podconform.common.waiting import consistently, eventually, expect, scaled
+from podconform.common.waiting import TimedOut, consistently, eventually, expect, scaled
 from podconform.deploy.release import Release
 from podconform.deploy.tls.cert_manager_stand_in import (
     CERTIFICATE,
@@ -31,11 +32,13 @@ from podconform.deploy.tls.cert_manager_stand_in import (
 from podconform.deploy.tls.certificates import Backend, backends_of
 from podconform.kube.api import Api
 from podconform.kube.workloads import Restarts
+from podconform.pods.workloads import pod_spec_of
 from podconform.review.hooks import Service, ca_bundle_of, service_of
 
 NO_ISSUER = {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}}
 _LEAST_RELOAD = 0.5
 _KUBELET_PERIOD = 90  # the longest that a kubelet takes to refresh a volume
+_RELOADS: WeakKeyDictionary[Cluster, dict[str, bool]] = WeakKeyDictionary()  # by a release's containers
 
 
 @dataclass(frozen=True, repr=False)  # the key stays out of tracebacks
@@ -156,8 +159,18 @@ class Rotation:
         return Timeout.KUBELET_SYNC if Capability.KUBELET in self._cluster.capabilities else Timeout.DEFAULT
 
     def wait_until_served(self, pair: Pair) -> None:
-        began, timeout = time.monotonic(), self.reload_timeout
-        eventually("the new certificate", lambda: self.expect_served(pair), timeout=timeout, retry_on=(OSError,))
+        """The same containers get the whole time-out only once, unless they have been seen to reload."""
+        began, reloads = time.monotonic(), _RELOADS.setdefault(self._cluster, {})
+        containers = repr([pod_spec_of(obj).get("containers") for obj in self._release.manifest])
+        key = containers.replace(self._release.namespace, "")
+        timeout = self.reload_timeout if reloads.get(key, True) else Timeout.ONE_TRY
+        try:
+            eventually("the new certificate", lambda: self.expect_served(pair), timeout=timeout, retry_on=(OSError,))
+        except TimedOut as error:
+            earlier = "" if reloads.get(key, True) else f"\nAn earlier check waited {scaled(self.reload_timeout):g} s."
+            reloads.setdefault(key, False)
+            raise TimedOut(f"it does not load a new certificate: {error}{earlier}") from None
+        reloads[key] = True
         self._slowest_reload = max(self._slowest_reload, time.monotonic() - began)
         self._release.only_rotated = self._was_as_installed
 

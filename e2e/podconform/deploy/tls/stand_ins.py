@@ -7,10 +7,12 @@ from podconform.cluster.base import Capability
 from podconform.cluster.embedded.programs import is_certgen, repository_of
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig, title_of
+from podconform.deploy.sources import images_in
 from podconform.deploy.testbed import Testbed
 from podconform.deploy.tls import cert_manager
-from podconform.deploy.tls.cert_manager_stand_in import FROM_SECRET, GROUP, never_issued
-from podconform.target.model import Image
+from podconform.deploy.tls.cert_manager_kinds import GROUP
+from podconform.deploy.tls.cert_manager_stand_in import FROM_SECRET, never_issued
+from podconform.target.model import Image, Target
 
 CERTGEN_SIMULATED = "kube-webhook-certgen: a stand-in runs in the hook Jobs' pods, with their service account."
 _CERTGEN = ("python", "-m", "podconform.cluster.embedded.certgen")
@@ -28,13 +30,14 @@ class StandIns:
             self._provide_cert_manager(objects)
             self._expect_issuers(objects)
         if not self._has(Capability.KUBELET):
-            for image in filter(is_certgen, _images_in(objects)):
+            for image in filter(is_certgen, images_in(objects)):
                 self._provide_certgen(repository_of(image))
 
     def replace(self, prerequisite: Sequence[Json]) -> bool:
         """Whether it is cert-manager itself and cannot run here. Then the stand-in starts, and it is to be left out."""
-        defines = f"CustomResourceDefinition certificates.{GROUP}" in map(title_of, prerequisite)
-        if defines and not self._has(Capability.KUBELET) and self._has(Capability.DISPOSABLE):
+        if is_stood_in_for(prerequisite, self._testbed.target) and self._has(Capability.DISPOSABLE):
+            if self._has(Capability.KUBELET):
+                return False
             self._provide_cert_manager(())
             return True
         return False
@@ -87,12 +90,12 @@ class StandIns:
         return capability in self._testbed.cluster.capabilities
 
 
+def is_stood_in_for(prerequisite: Sequence[Json], target: Target) -> bool:
+    """With no kubelet: whether it is cert-manager, and the target names none of its programs."""
+    with_programs = {image.repository for image in target.images.values() if image.programs}
+    defines = f"CustomResourceDefinition certificates.{GROUP}" in map(title_of, prerequisite)
+    return defines and with_programs.isdisjoint(map(repository_of, images_in(prerequisite)))
+
+
 def needs_cert_manager(obj: Json) -> bool:
     return obj["apiVersion"].startswith(f"{GROUP}/") or bool(dig(obj, "metadata", "annotations", FROM_SECRET))
-
-
-def _images_in(objects: Sequence[Json]) -> Iterator[str]:
-    for obj in objects:
-        spec = dig(obj, "spec", "template", "spec") or dig(obj, "spec")
-        for container in (*dig(spec, "initContainers", default=[]), *dig(spec, "containers", default=[])):
-            yield str(dig(container, "image"))

@@ -18,7 +18,7 @@ from podconform.cluster.embedded.node.informer import in_background
 from podconform.cluster.embedded.node.namespace import PodNamespace, program_in
 from podconform.cluster.embedded.node.projection import expand
 from podconform.cluster.embedded.node.sandbox import SERVICE_ACCOUNT, BaseSandbox, Host
-from podconform.cluster.embedded.programs import Programs, is_pid_1, resolve, resolve_hook
+from podconform.cluster.embedded.programs import Programs, files_of, is_pid_1, resolve, resolve_hook
 from podconform.common.objects import Json, name_of
 
 _RUN, _VAR_RUN = Path("/run"), Path("/var/run")
@@ -122,6 +122,7 @@ class IsolatedSandbox(BaseSandbox):
         program, arguments = resolve(container, self._programs)
         env = self._base_environment(_HOME) | _IN_CLUSTER | {"HOSTNAME": self._hostname}
         mounts = [Mount(f"/etc/{name}", self._folder / name, read_only=True) for name in ("hosts", "nsswitch.conf")]
+        mounts += [Mount(at, Path(local), read_only=True) for at, local in files_of(container, self._programs).items()]
         mounts += [Mount(str(_HOME)), *(self._mount(container, mount) for mount in container.get("volumeMounts", []))]
         if any(mount.path.rstrip("/") == SERVICE_ACCOUNT for mount in mounts):  # for a program that reads only this
             mounts.append(Mount(_KUBECONFIG, self._folder / "kubeconfig"))

@@ -12,7 +12,7 @@ from podconform.cluster.embedded.node.container import Container
 from podconform.cluster.embedded.node.isolated import IsolatedSandbox
 from podconform.cluster.embedded.node.projection import Missing, require_no_kubelet
 from podconform.cluster.embedded.node.sandbox import BaseSandbox, Host, PodSandbox, containers_of
-from podconform.cluster.embedded.programs import NotRunnable, Programs, resolve
+from podconform.cluster.embedded.programs import NotRunnable, Programs, is_left_out, resolve
 from podconform.common.objects import Json, is_terminating
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import scaled
@@ -37,6 +37,7 @@ class Pod:
         self._stopping_since = math.inf
         self._routed_until = 0.0
         self._programs, self._address = programs, address
+        self._is_left_out = any(is_left_out(spec, programs) for spec in containers_of(pod))
 
     def update(self, pod: Json, gone: bool) -> None:
         self._pod, self._gone = pod, gone
@@ -47,7 +48,8 @@ class Pod:
 
     def run(self) -> None:
         try:
-            self._admit()
+            if not self._is_left_out:
+                self._admit()
         except (NotRunnable, OSError) as refusal:
             self._refusal = str(refusal)
             self._containers = {}
@@ -119,6 +121,8 @@ class Pod:
             container.stop(self._stopping_since + grace, needed_until)
 
     def _states(self) -> dict[str, status.State]:
+        if self._is_left_out:
+            return status.as_if_run(self._pod)
         if self._refusal:
             refused = status.State(status.waiting(NOT_RUN_BY_STAND_IN, self._refusal))
             return {spec["name"]: refused for spec in containers_of(self._pod)}

@@ -2,16 +2,23 @@
 
 import base64
 import json
+import math
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
+
+import psutil
 
 from podconform.cluster.embedded.layout import LOOPBACK, NODE_ADDRESS
 from podconform.cluster.embedded.programs import NotRunnable
 from podconform.common.objects import Json, dig
+from podconform.pods.decoding import amount_of
+from podconform.pods.workloads import containers_of
 
 _DATA = "..data"
 
@@ -74,9 +81,8 @@ class Projection:
             for key, value in self._data(kind, reference).items():
                 variables[source.get("prefix", "") + key] = _text(value)
         for entry in container.get("env", []):
-            text = (
-                self._value(entry["valueFrom"]) if "valueFrom" in entry else expand(entry.get("value", ""), variables)
-            )
+            source = entry.get("valueFrom")
+            text = self._value(source, container["name"]) if source else expand(entry.get("value", ""), variables)
             if text is not None:
                 variables[entry["name"]] = text
         return variables
@@ -113,13 +119,23 @@ class Projection:
         decoded = {key: base64.b64decode(value or "") for key, value in encoded.items()}
         return decoded | {key: rewrite(value).encode() for key, value in plain.items()}
 
-    def _value(self, source: Json) -> str | None:
-        """None leaves a variable unset: so it is for `resourceFieldRef`, as no limit is enforced here."""
+    def _value(self, source: Json, container: str = "") -> str | None:
+        """None leaves a variable unset."""
+        if reference := source.get("resourceFieldRef"):
+            return self._resource(reference, reference.get("containerName") or container)
         for kind, key in ("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef"):
             if key in source:
                 found = self._items(kind, source[key] | {"items": [{"key": source[key]["key"], "path": "value"}]})
                 return _text(found["value"]) if found else None
         return self._field(source["fieldRef"]["fieldPath"]) if "fieldRef" in source else None
+
+    def _resource(self, reference: Json, name: str) -> str:
+        """With no limit, it is all that this machine has."""
+        bound, _, resource = reference["resource"].partition(".")
+        container = next((each for each in containers_of(self.pod) if each["name"] == name), {})
+        room = {"cpu": os.cpu_count(), "memory": psutil.virtual_memory().total} if bound == "limits" else {}
+        amount = amount_of(dig(container, "resources", bound, resource)) or Decimal(room.get(resource) or 0)
+        return str(math.ceil(amount / (amount_of(reference.get("divisor")) or 1)))
 
     def _field(self, path: str) -> str:
         if path in ("status.podIP", "status.podIPs"):

@@ -20,7 +20,7 @@ from podconform.cluster.embedded.node.container import Launch
 from podconform.cluster.embedded.node.informer import Informer
 from podconform.cluster.embedded.node.network import Network
 from podconform.cluster.embedded.node.projection import Missing, Projection, expand, write_atomically
-from podconform.cluster.embedded.programs import Programs, is_scheduler, resolve, resolve_hook
+from podconform.cluster.embedded.programs import Programs, files_of, is_scheduler, resolve, resolve_hook
 from podconform.common.objects import Json, name_of
 from podconform.kube.api import Api, ApiError
 from podconform.pods.workloads import containers_of as containers_of
@@ -239,4 +239,4 @@ class PodSandbox(BaseSandbox):
             mount["mountPath"].rstrip("/") or "/": str(self._volume_folder(container, mount) / mount.get("subPath", ""))
             for mount in container.get("volumeMounts", [])
         }
-        return TextMap(self.ports, paths, self._host.network.forwarder)
+        return TextMap(self.ports, files_of(container, self._programs) | paths, self._host.network.forwarder)

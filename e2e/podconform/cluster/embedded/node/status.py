@@ -32,6 +32,14 @@ class State:
         return code
 
 
+def as_if_run(pod: Json) -> dict[str, State]:
+    """Its servers are ready, and all else has ended well."""
+    done, ready = State({"terminated": {"exitCode": 0}}), State({"running": {}}, started=True, ready=True)
+    spec, lasts = pod["spec"], pod["spec"]["restartPolicy"] == "Always"
+    states = {c["name"]: ready if lasts and is_sidecar(c) else done for c in spec.get("initContainers", [])}
+    return states | {container["name"]: ready if lasts else done for container in spec["containers"]}
+
+
 def lets_next_start(init_container: Json, state: State) -> bool:
     return state.started if is_sidecar(init_container) else state.exit_code == 0
 
