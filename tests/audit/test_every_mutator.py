@@ -195,9 +195,9 @@ def test_a_fault_that_only_one_pod_or_one_call_meets_rules_a_pass_out(cluster, a
 
 def test_direct_calls_warn_of_a_later_field_that_it_will_crash_on(audit, webhooks):
     def crashes(request):
-        is_later = "hostnameOverride" in request["object"]["spec"]
+        is_later = "schedulingGroup" in request["object"]["spec"]
         return denial(request, "unknown field", 500) if is_later else answer(request, [add("/spec/schedulerName", "a")])
 
     webhooks.add(crashes, name="strict")
 
-    assert "After an upgrade it will fail on a pod with spec.hostnameOverride" in audit("--direct")[1]
+    assert "After an upgrade it will fail on a pod with spec.schedulingGroup" in audit("--direct")[1]
