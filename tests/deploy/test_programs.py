@@ -27,13 +27,14 @@ CALLED = [
 
 def workload(name, *images, kind="Deployment"):
     template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"image": image} for image in images]}}
-    return {"kind": kind, "metadata": {"name": name}, "spec": {"template": template}}
+    hook = {"annotations": {"helm.sh/hook": "pre-install"}} if kind == "Job" else {}
+    return {"kind": kind, "metadata": {"name": name} | hook, "spec": {"template": template}}
 
 
 def test_only_the_pods_that_the_api_server_calls_need_programs():
     objects = [*CALLED, workload("hook", "hook:1", "proxy:1", "log:1"), workload("ui", "ui:1", "proxy:1")]
 
-    assert list(left_out(objects, WITH_HOOK)) == ["ui:1"]
+    assert left_out(objects, WITH_HOOK) == objects[-1:]
     assert [line.partition(".")[0] for line in lacking(objects, WITH_HOOK)] == [
         "Deployment hook has the image proxy:1",
         "Deployment hook has the image log:1",
@@ -44,10 +45,24 @@ def test_nothing_is_left_out_if_any_pod_may_register_the_webhook():
     assert not left_out([workload("hook", "hook:1"), workload("init", "init:1", kind="Job")], WITH_HOOK)
 
 
+def test_nor_if_it_may_register_another_or_the_webhooks_pod_is_unknown():
+    binding = {"kind": "ClusterRoleBinding", "roleRef": {"name": "cluster-admin"}, "subjects": [{"name": "default"}]}
+
+    assert not left_out([*CALLED, workload("hook", "hook:1"), workload("second", "second:1"), binding], WITH_HOOK)
+    assert not left_out([CALLED[1], workload("hook", "other:1")], WITH_HOOK)
+
+
+def test_a_cron_job_needs_no_program():
+    job = workload("hook", "kubectl:1")
+    cron = {"kind": "CronJob", "metadata": {"name": "a", "labels": {"app": "hook"}}, "spec": {"jobTemplate": job}}
+
+    assert not list(lacking([*CALLED, workload("hook", "hook:1"), cron], WITH_HOOK))
+
+
 def test_a_prerequisite_needs_its_servers_and_not_its_jobs():
     objects = [workload("operator", "operator:1"), workload("check", "check:1", kind="Job")]
 
-    assert list(left_out(objects, WITH_HOOK, is_prerequisite=True)) == ["check:1"]
+    assert left_out(objects, WITH_HOOK, is_prerequisite=True) == objects[-1:]
 
 
 def test_missing_programs_are_named_with_no_cluster():

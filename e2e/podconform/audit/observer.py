@@ -94,7 +94,11 @@ class Observer:
 
     def _skipped(self, scenario: Scenario, error: ApiError) -> Skipped:
         suspects = self._named_in(error) if isinstance(error, FailedCall) else []
-        if error.status == 422 and not isinstance(error, Denial) and self._has_control(scenario):
+        if (
+            error.status == 422
+            and not (isinstance(error, Denial) or "is forbidden" in str(error))
+            and self._has_control(scenario)
+        ):
             suspects = list(self.met(scenario))
         self.doubts |= dict.fromkeys(suspects, f"{scenario.title} fails with it in the path: {error}")
         if not is_about_the_pod(error):  # asking again would only take as long again

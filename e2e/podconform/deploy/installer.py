@@ -146,6 +146,7 @@ class Installer:
             shipped.namespace,
         )
         self._offered = f"{namespace_prefix(testbed.run_id)}{shipped.name}"  # to see whether the source takes it
+        self._left_out: list[Json] = []
 
     @cached_property
     def objects(self) -> list[Json]:
@@ -189,11 +190,11 @@ class Installer:
         self._stand_ins.provide_for(objects)
         if testbed.cluster.provider == "embedded":
             idle = left_out(objects, testbed.target, is_prerequisite=self._source != testbed.target.source)
-            testbed.cluster.leave_out(idle)
-            for image, users in idle.items():
-                names = ", ".join(dict.fromkeys(map(title_of, users)))
-                testbed.simulates(f"Left out, as {image} has no `programs`: {names}. Their pods only seem to run.")
-                testbed.left_out += [user for user in users if user not in testbed.left_out]
+            testbed.cluster.leave_out(images_in(idle))
+            self._left_out += [obj for obj in idle if obj not in self._left_out]
+            if idle:
+                titles = ", ".join(map(title_of, idle))
+                testbed.simulates(f"Left out, as they have no `programs`: {titles}. Their pods only seem to run.")
 
     def new_release(self) -> Release:
         """Yet to be installed, in a namespace that holds nothing of an earlier one."""
@@ -207,6 +208,7 @@ class Installer:
         except ApiError as error:
             raise CannotTell(f"cannot make a namespace for {self._name}: {error}") from None
         release = Release(self._api, self._helm, self._name, namespace, self.chart, self._known)
+        release.left_out = self._left_out
         release.baseline = fixed.baseline if fixed else None
         return release
 

@@ -2,32 +2,38 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from podconform.cluster.embedded.programs import is_certgen, is_scheduler
+from podconform.cluster.embedded.programs import is_certgen, is_scheduler, reference_to
 from podconform.common.objects import Json, dig, labels_of, name_of, title_of
 from podconform.common.selectors import matches, pod_selector_of
-from podconform.pods.workloads import containers_of, pod_spec_of
+from podconform.pods.workloads import WORKLOAD_KINDS, containers_of, pod_spec_of
 from podconform.review.hooks import CONFIGURATION_KINDS
 from podconform.target.model import Target, program_of, split_reference
-from podconform.target.survey import pod_mutators
+from podconform.target.survey import pod_mutators, pod_webhooks
 
 
-def left_out(objects: Sequence[Json], target: Target, *, is_prerequisite: bool = False) -> dict[str, list[Json]]:
-    """The images with no programs that no needed pod has, each with its users."""
-    needed = {c["image"] for obj in _needed(objects, is_prerequisite) for c in _containers_in(obj)}
-    users: dict[str, list[Json]] = {}
-    for obj in objects:
-        for container in _containers_in(obj):
-            name = name_in(target, image := container["image"])
-            if image not in needed and not (name and target.images[name].programs) and not _is_provided(container):
-                users.setdefault(image, []).append(obj)
-    return users
+def left_out(objects: Sequence[Json], target: Target, *, is_prerequisite: bool = False) -> list[Json]:
+    """The workloads and hooks that nothing needs, and for none of whose images there is a program."""
+
+    def can_run(container: Json) -> bool:
+        name = name_in(target, container["image"])
+        return _is_provided(container) or bool(name and target.images[name].programs)
+
+    awaited = list(filter(_is_awaited, objects))
+    needed = [obj for obj in awaited if obj["kind"] != "Job"] if is_prerequisite else _needed(objects)
+    return [obj for obj in awaited if obj not in needed and not any(map(can_run, _containers_in(obj)))]
 
 
 def lacking(objects: Sequence[Json], target: Target, *, is_prerequisite: bool = False) -> Iterator[str]:
     """A line for each program that must be named."""
-    idle = [obj for users in left_out(objects, target, is_prerequisite=is_prerequisite).values() for obj in users]
-    for obj in (obj for obj in objects if obj not in idle):
-        yield from advice_on_programs(title_of(obj), _containers_in(obj), target)
+    idle = left_out(objects, target, is_prerequisite=is_prerequisite)
+    for obj in (obj for obj in objects if _is_awaited(obj) and obj not in idle):
+        # An install waits for no other hook, and those of an upgrade may never run.
+        if "-install" in (hook_events(obj) or "-install"):
+            yield from advice_on_programs(title_of(obj), _containers_in(obj), target)
+
+
+def hook_events(obj: Json) -> str:
+    return str(dig(obj, "metadata", "annotations", "helm.sh/hook", default=""))
 
 
 def advice_on_programs(owner: str, containers: Iterable[Json], target: Target) -> Iterator[str]:
@@ -57,27 +63,49 @@ def name_in(target: Target, reference: str) -> str:
     """Of the entry of `images`, if there is one."""
     repository, tag = split_reference(reference)
     named = [name for name, image in target.images.items() if image.repository == repository]
-    return next((name for name in named if target.images[name].tag == tag), named[0] if named else "")
+    return next((name for name in named if reference_to(target.images[name]).tag == tag), named[0] if named else "")
 
 
-def _needed(objects: Sequence[Json], is_prerequisite: bool) -> Iterator[Json]:
-    """The pods that the API server calls, and schedulers. If the objects do not show the mutator, any may make it."""
-    clients = [dig(hook, "clientConfig") for o in objects if o["kind"] in CONFIGURATION_KINDS for hook in _hooks(o)]
+def _needed(objects: Sequence[Json]) -> list[Json]:
+    """Those that the API server calls, or that may register a mutator. If the objects do not show which, all."""
+    entries = [entry for obj in objects if obj["kind"] in CONFIGURATION_KINDS for entry in obj.get("webhooks") or []]
+    clients = [dig(entry, "clientConfig") for entry in entries]
     clients += [dig(obj, "spec", "conversion", "webhook", "clientConfig") or dig(obj, "spec") for obj in objects]
-    called = [dig(client, "service", "name") for client in clients]
-    selectors = [pod_selector_of(obj) for obj in objects if obj["kind"] == "Service" and name_of(obj) in called]
-    has_unknown_backend = not (is_prerequisite or pod_mutators(objects))
-    for obj in objects:
-        labels = labels_of(dig(obj, "spec", "template") or obj)
-        is_called = any(selector and matches(selector, labels) for selector in selectors)
-        is_server = obj["kind"] not in ("Job", "CronJob")
-        has_scheduler = any(map(is_scheduler, _containers_in(obj)))
-        if is_called or has_scheduler or has_unknown_backend or (is_prerequisite and is_server):
-            yield obj
+    if not pod_mutators(objects) or not all(_behind(w.get("clientConfig"), objects) for w in pod_webhooks(objects)):
+        return list(objects)
+    if any(is_scheduler(container) for obj in objects for container in _containers_in(obj)):  # any may be its extender
+        return list(objects)
+    services = {dig(client, "service", "name"): client for client in clients}
+    accounts = _registering_accounts(objects)
+    return [
+        *(obj for client in services.values() for obj in _behind(client, objects)),
+        *(obj for obj in objects if (pod_spec_of(obj).get("serviceAccountName") or "default") in accounts),
+    ]
 
 
-def _hooks(configuration: Json) -> list[Json]:
-    return list(configuration.get("webhooks") or [])
+def _behind(client: Json | None, objects: Sequence[Json]) -> list[Json]:
+    name = dig(client, "service", "name")
+    selectors = [pod_selector_of(obj) for obj in objects if obj["kind"] == "Service" and name_of(obj) == name]
+    servers = [obj for obj in objects if _is_awaited(obj) and obj["kind"] != "Job"]
+    return [o for o in servers for s in selectors if s and matches(s, labels_of(dig(o, "spec", "template") or o))]
+
+
+def _registering_accounts(objects: Sequence[Json]) -> set[str]:
+    def registers(rule: Json) -> bool:
+        resources = {"*", "mutatingwebhookconfigurations", "mutatingadmissionpolicybindings"}
+        wanted = {"apiGroups": {"*", "admissionregistration.k8s.io"}, "resources": resources, "verbs": {"*", "create"}}
+        return not rule.get("resourceNames") and all(words & {*(rule.get(key) or [])} for key, words in wanted.items())
+
+    own = [name_of(o) for o in objects if o["kind"] == "ClusterRole" and any(map(registers, o.get("rules") or []))]
+    bindings = [obj for obj in objects if obj["kind"] == "ClusterRoleBinding"]
+    granting = [binding for binding in bindings if dig(binding, "roleRef", "name") in (*own, "cluster-admin")]
+    return {subject["name"] for binding in granting for subject in binding.get("subjects") or []}
+
+
+def _is_awaited(obj: Json) -> bool:
+    """Nothing waits for a CronJob, or for a Job that is no hook."""
+    is_server = obj["kind"] in WORKLOAD_KINDS or (obj["kind"] == "Pod" and not hook_events(obj))
+    return bool(_containers_in(obj) and (is_server or hook_events(obj)))
 
 
 def _containers_in(obj: Json) -> list[Json]:

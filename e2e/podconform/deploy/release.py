@@ -6,10 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from podconform.cluster.confinement import RUN_LABEL
-from podconform.common.objects import Json, dig, labels_of, merge_values, name_of
+from podconform.common.errors import Inconclusive
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of, title_of
 from podconform.deploy.cleanup import remove
 from podconform.deploy.discovery import is_added, is_kept, is_listed, is_made_by_helm, policy_uids
 from podconform.deploy.guest_helm import GuestHelm
+from podconform.deploy.programs import hook_events
 from podconform.deploy.sources import DEFINITION
 from podconform.deploy.subject import Subject
 from podconform.kube.api import Api, kind_of
@@ -36,6 +38,7 @@ class Release(Subject):
         self.kept: list[Json] = []  # what any of its revisions told Helm never to delete
         self.uids_before_install: set[str] | None = None  # unknown in a shared cluster, where others add objects too
         self.baseline: set[str] | None = None  # in a namespace that the source fixes: the uids of what was there first
+        self.left_out: list[Json] = []  # workloads and hooks whose pods only seem to run
         self.when_ready: Callable[[], None] = lambda: None  # after each upgrade and rollback
 
     def mark_dirty(self) -> None:
@@ -62,13 +65,20 @@ class Release(Subject):
         self.helm.install(self.name, self.namespace, self.chart_with(values, chart))
         self._settle()
 
+    def require_hooks(self, action: str) -> None:
+        """Nothing is shown of an upgrade, a rollback or a delete whose hooks do not run."""
+        if unrun := [title_of(obj) for obj in self.left_out if f"-{action}" in hook_events(obj)]:
+            raise Inconclusive(f"Helm's {action} runs the hook {unrun[0]}; name its image's `programs`, or use kind")
+
     def upgrade(self, values: Json | None = None) -> None:
+        self.require_hooks("upgrade")
         self.mark_dirty()
         self.helm.upgrade(self.name, self.namespace, self.chart_with(values))
         self._settle()
         self.when_ready()
 
     def rollback(self) -> None:
+        self.require_hooks("rollback")
         self.mark_dirty()
         self.helm.rollback(self.name, self.namespace)
         self._settle()

@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 from podconform.cluster.confinement import RUN_LABEL, namespace_prefix
@@ -45,7 +46,7 @@ class Sandbox:
         self.api = api
         named = (labels or {}).get(NAME_LABEL)
         self.namespace = named or f"{namespace_prefix(run_id)}{next(_NUMBERS)}".ljust(name_length, "x")
-        self._run_id = run_id
+        self._run_id, self._is_shared = run_id, bool(named)
         self._created: list[Json] = []
         if named and labels and (found := api.find("Namespace", named)):
             _relabel(api, found, labels)
@@ -53,11 +54,15 @@ class Sandbox:
             create_namespace(api, self.namespace, run_id, labels)
 
     def with_real_owners(self, pod: Json) -> Json:
-        """An owner that was created here gets its uid, or the garbage collector would delete the pod."""
-        uids = {title_of(obj): obj["metadata"]["uid"] for obj in self._created}
-        owners = dig(pod, "metadata", "ownerReferences", default=[])
-        real = [o | {"uid": uids.get(f"{o.get('kind')} {o.get('name')}", o.get("uid"))} for o in owners]
-        return merge_values(pod, {"metadata": {"ownerReferences": real}}) if owners else pod
+        """An owner that exists here gets its uid, or the garbage collector would delete the pod."""
+
+        def real(owner: Json) -> Json:
+            with suppress(ApiError, KeyError):
+                return owner | {"uid": self.api.get(kind_of(owner), owner["name"], self.namespace)["metadata"]["uid"]}
+            return owner
+
+        owners = list(map(real, dig(pod, "metadata", "ownerReferences", default=[])))
+        return merge_values(pod, {"metadata": {"ownerReferences": owners}}) if owners else pod
 
     def create(self, obj: Json, *, manager: str = FIELD_MANAGER) -> Json:
         """Create an object here, or in the cluster if its kind has no namespace. `clear` deletes it."""
@@ -72,7 +77,7 @@ class Sandbox:
 
     def clear(self) -> None:
         """Delete what was created, and any pod. The namespace itself goes with the environment, as that is slow."""
-        remove(self.api, [obj for obj in self._created if obj["kind"] != "Pod"], wait=False)
+        remove(self.api, [obj for obj in self._created if obj["kind"] != "Pod"], wait=self._is_shared)
         self._created.clear()
         self.delete_pods()
 

@@ -36,7 +36,6 @@ class Testbed:
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
         self.releases: list[Release] = []
         self.warnings: list[str] = []  # about the target, and not from one check
-        self.left_out: list[Json] = []  # workloads and hooks whose pods only seem to run
         self.has_only_policies = False  # known once the subject is set up
         self.ledger = Ledger(target.denies)
 

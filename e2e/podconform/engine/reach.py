@@ -26,7 +26,9 @@ def reach_every_mutator(environment: Environment, subject: Subject) -> None:
         ):
             continue
         labels = namespace_labels_meeting(hook.entry.get("namespaceSelector") or {}, target.namespace_labels)
-        if NAME_LABEL in labels and not (environment.is_disposable and labels[NAME_LABEL] not in environment.homes):
+        others = [group.namespace_labels for group in target.all_triggers if group.namespace_labels != labels]
+        taken = environment.homes | {each.get(NAME_LABEL) for each in others}
+        if NAME_LABEL in labels and (labels[NAME_LABEL] in taken or not environment.is_disposable):
             continue
         group = Triggers(labels, made_for=hook.name)
         pod = merge_values(target.trigger, {"metadata": triggers(hook)})

@@ -17,7 +17,7 @@ from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell, Inconclusive, Unsupported
 from podconform.common.mutators import POLICY_PREFIX
 from podconform.common.objects import Json, labels_of, merge_values
-from podconform.common.selectors import matches
+from podconform.common.selectors import NAME_LABEL, matches
 from podconform.common.text import abridged
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.deploy.bypass import Bypass
@@ -117,7 +117,8 @@ def try_triggers(environment: Environment, release: Release) -> Iterator[str]:
     roles = {"mutated": target.mutated_pods, "untouched": target.untouched_pods, "unseen": target.unseen_pods}
     for role, parts in roles.items():
         for key, part in _keyed(role, parts):
-            control = _admitted_alone(key, with_overlay(environment.examples.pod("plain"), part), sandbox)
+            pod = sandbox.with_real_owners(with_overlay(environment.examples.pod("plain"), part))
+            control = _admitted_alone(key, pod, sandbox)
             if control and role != "unseen":
                 _expect_selected(key, control, release, sandbox)
 
@@ -188,7 +189,9 @@ def _triggered(key: str, part: Json, admission: Admission) -> AdmissionResult:
             )
         except AssertionError as refusal:
             answers.append(refusal)
-            expect(not _denial_in(refusal), "it is denied")
+            # Its cache may lack an object yet, or the API server a second webhook's endpoint.
+            is_invalid = isinstance(refusal, NotAdmitted) and refusal.fate == Fate.REFUSED
+            expect(is_invalid, "it is denied, or the call fails")
         else:
             expect(result.changes, "nothing in it has changed")
 
@@ -276,6 +279,9 @@ def _as_keys(pointers: list[str], owns: Sequence[str]) -> Iterator[str]:
 
 def set_up(environment: Environment) -> None:
     """Raises CannotTell. The release stays, for the first checks to use."""
+    names = [group.namespace_labels.get(NAME_LABEL) for group in environment.target.all_triggers]
+    if shared := next((name for name in names if name and names.count(name) > 1), None):
+        raise CannotTell(f"`pods` gives the namespace {shared} two sets of labels, and it can have only one")
     environment.warnings += unknown_values(environment)
     release = environment.shared_release()
     if environment.is_disposable:

@@ -7,7 +7,14 @@ from pathlib import PurePosixPath
 
 from podconform.common.errors import Unsupported
 from podconform.common.objects import Json, dig, title_of
-from podconform.common.selectors import ANY_NAME, labels_meeting, labels_ruled_out, matches, namespace_labels_meeting
+from podconform.common.selectors import (
+    ANY_NAME,
+    NAME_LABEL,
+    labels_meeting,
+    labels_ruled_out,
+    matches,
+    namespace_labels_meeting,
+)
 from podconform.common.versions import Feature
 from podconform.common.waiting import expect
 from podconform.pods.workloads import pod_spec_of
@@ -41,7 +48,8 @@ def triggering(webhooks: Sequence[Json]) -> list[Labels]:
     for webhook in webhooks:
         namespace = namespace_labels_meeting(webhook.get("namespaceSelector") or {})
         labels = Labels(namespace, labels_meeting(webhook.get("objectSelector") or {}))
-        if labels.reach([webhook]) and not any(earlier.reach([webhook]) for earlier in found):
+        is_new = labels.reach([webhook]) and not any(earlier.reach([webhook]) for earlier in found)
+        if is_new and namespace.get(NAME_LABEL) != "kube-system":  # the checks would empty it
             found.append(labels)
     return found
 
@@ -127,7 +135,8 @@ def namespace_wanted(objects: Sequence[Json], given: str) -> str | None:
     """The one in which a chart puts objects whatever namespace it is given, and which it does not make."""
     named = {dig(obj, "metadata", "namespace") for obj in objects} - {None, "", given}
     made = {dig(obj, "metadata", "name") for obj in objects if obj["kind"] == "Namespace"}
-    others = [name for name in named - made if not str(name).startswith(("kube-", "default", "podconform-"))]
+    served = {labels.namespace.get(NAME_LABEL) for labels in triggering(pod_mutators(objects))}
+    others = [name for name in named - made - served if not str(name).startswith(("kube-", "default", "podconform-"))]
     return str(others[0]) if len(others) == 1 else None
 
 

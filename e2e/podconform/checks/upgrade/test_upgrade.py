@@ -3,14 +3,12 @@ from podconform import (
     Environment,
     Examples,
     Findings,
-    Inconclusive,
     Release,
     Sandbox,
     Target,
     Trait,
     Unsupported,
     Variant,
-    dig,
     requires,
     steady_load,
     title_of,
@@ -103,21 +101,14 @@ def test_new_pods_miss_no_pod(admission: Admission, release: Release, target: Ta
 def test_uninstall(environment: Environment, release: Release, sandbox: Sandbox, findings: Findings) -> None:
     """An uninstall MUST leave no webhook, and nothing else in any namespace that the chart does not mark to be kept."""
     footprint = Footprint(environment.cluster, release, sandbox)
+    release.require_hooks("delete")
 
     environment.uninstall(release)
 
     kept_webhooks = [title_of(obj) for obj in release.kept if obj.get("webhooks")]
     assert not kept_webhooks, f"the chart keeps {', '.join(kept_webhooks)}, which then calls a webhook that is gone"
     note_kept(release, findings)
-    try:
-        footprint.expect_nothing()
-    except AssertionError as leftovers:
-        hooks = {
-            title_of(o): dig(o, "metadata", "annotations", "helm.sh/hook", default="") for o in environment.left_out
-        }
-        if unrun := [title for title, events in hooks.items() if "-delete" in events]:
-            raise Inconclusive(f"{leftovers}\nThe hook {unrun[0]} has no `programs`, and may remove that") from None
-        raise
+    footprint.expect_nothing()
 
 
 @requires(Variant.DISABLED)

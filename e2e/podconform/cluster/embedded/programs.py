@@ -11,7 +11,7 @@ from podconform.common.objects import Json, dig
 from podconform.target.model import Image, ImageReference, program_of, split_reference
 
 SCHEDULER = "kube-scheduler"
-LEFT_OUT = "(left out)"  # as a program's name: the image's pods are reported ready or done, and nothing runs
+LEFT_OUT = "(left out)"  # as a program's name: a pod with only such images is reported ready or done, and nothing runs
 # An image, with or without its tag, to its programs' names, to the local commands. A key that starts with a slash is a
 # path in the image, with the local file or folder.
 Programs = Mapping[str, Mapping[str, list[str]]]
@@ -61,7 +61,7 @@ def is_pid_1(pod: Json) -> bool:
 def resolve(container: Json, programs: Programs) -> tuple[list[str], list[str]]:
     """The local command, and the container's own arguments for it."""
     image, known = container["image"], _programs_of(container, programs)
-    if not (names := [name for name in known if not name.startswith("/")]):
+    if not (names := [name for name in known if not name.startswith("/") and name != LEFT_OUT]):
         raise NotRunnable(f"no local program stands for the image {image}; name one under the image's `programs`")
     if (name := program_of(container)) not in known:
         raise NotRunnable(f"the `programs` of the image {image} have no {name!r}, only {', '.join(names)}")
@@ -74,7 +74,7 @@ def is_left_out(container: Json, programs: Programs) -> bool:
 
 def files_of(container: Json, programs: Programs) -> dict[str, str]:
     """A path in its image, to the local one."""
-    return {path: local for path, (local, *_) in _programs_of(container, programs).items() if path.startswith("/")}
+    return {path: words[0] for path, words in _programs_of(container, programs).items() if path.startswith("/")}
 
 
 def resolve_hook(container: Json, programs: Programs) -> tuple[list[str] | None, list[str]] | None:

@@ -38,7 +38,7 @@ from podconform.review.hooks import Service, ca_bundle_of, service_of
 NO_ISSUER = {"spec": {"issuerRef": {"name": "podconform-no-such-issuer"}}}
 _LEAST_RELOAD = 0.5
 _KUBELET_PERIOD = 90  # the longest that a kubelet takes to refresh a volume
-_RELOADS: WeakKeyDictionary[Cluster, dict[str, bool]] = WeakKeyDictionary()  # by a release's containers
+_RELOADS: WeakKeyDictionary[Cluster, dict[str, bool]] = WeakKeyDictionary()  # by a release's settings
 
 
 @dataclass(frozen=True, repr=False)  # the key stays out of tracebacks
@@ -159,15 +159,17 @@ class Rotation:
         return Timeout.KUBELET_SYNC if Capability.KUBELET in self._cluster.capabilities else Timeout.DEFAULT
 
     def wait_until_served(self, pair: Pair) -> None:
-        """The same containers get the whole time-out only once, unless they have been seen to reload."""
+        """The same pods get the whole time-out only once, unless they have been seen to reload."""
         began, reloads = time.monotonic(), _RELOADS.setdefault(self._cluster, {})
-        containers = repr([pod_spec_of(obj).get("containers") for obj in self._release.manifest])
-        key = containers.replace(self._release.namespace, "")
+        settings = [o.get("data") if o["kind"] == "ConfigMap" else pod_spec_of(o) for o in self._release.manifest]
+        key = repr(list(filter(None, settings))).replace(self._release.namespace, "")
         timeout = self.reload_timeout if reloads.get(key, True) else Timeout.ONE_TRY
         try:
             eventually("the new certificate", lambda: self.expect_served(pair), timeout=timeout, retry_on=(OSError,))
         except TimedOut as error:
             earlier = "" if reloads.get(key, True) else f"\nAn earlier check waited {scaled(self.reload_timeout):g} s."
+            if self.stored() != pair:  # something has put another there
+                raise
             reloads.setdefault(key, False)
             raise TimedOut(f"it does not load a new certificate: {error}{earlier}") from None
         reloads[key] = True

@@ -37,7 +37,7 @@ class Pod:
         self._stopping_since = math.inf
         self._routed_until = 0.0
         self._programs, self._address = programs, address
-        self._is_left_out = any(is_left_out(spec, programs) for spec in containers_of(pod))
+        self._is_left_out = all(is_left_out(spec, programs) for spec in containers_of(pod))
 
     def update(self, pod: Json, gone: bool) -> None:
         self._pod, self._gone = pod, gone
