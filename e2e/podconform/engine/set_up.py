@@ -227,7 +227,11 @@ def expect_reachable(key: str, refusal: AssertionError, admission: Admission) ->
         cause = str(refusal.error)
     elif admission.subject.webhooks() and not admission.subject.policy_hooks():
         logged = failed_calls(admission.environment.cluster).splitlines()
-        cause = logged[-1] if logged else f"{refusal}. Under `failurePolicy: Fail` the API server says why"
+        cause = (
+            re.sub(".*?failing open [^:]+: ", "", logged[-1])
+            if logged
+            else f"{refusal}. Under `failurePolicy: Fail` the API server says why"
+        )
     else:
         return
     demands = re.search("remote error: tls: (certificate required|bad certificate)", cause)
