@@ -57,6 +57,14 @@ def test_the_real_cert_manager_is_installed_where_it_can_run():
     assert not stand_ins(Capability.KUBELET, Capability.DISPOSABLE)[0].replace([DEFINITION])
 
 
+def test_cert_managers_own_objects_start_no_stand_in():
+    chosen, _, simulated = stand_ins(Capability.DISPOSABLE)
+
+    chosen.provide_for([{"apiVersion": "cert-manager.io/v1", "kind": "Issuer", "metadata": {"name": "a"}}, DEFINITION])
+
+    assert not (chosen.cert_manager_runs or simulated)
+
+
 def test_a_users_cluster_gets_no_cert_manager_stand_in():
     issuer = {"apiVersion": "cert-manager.io/v1", "kind": "Issuer", "metadata": {"name": "own"}}
 

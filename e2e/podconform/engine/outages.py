@@ -1,6 +1,7 @@
 """Restarts, stops and blinds the parts of a release, knowing only what Kubernetes shows of them."""
 
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,13 +9,15 @@ import allure
 
 from podconform.cluster.base import Cluster
 from podconform.common.errors import Inconclusive, Unsupported
-from podconform.common.objects import Json, dig, name_of, title_of
+from podconform.common.objects import Json, dig, is_terminating, name_of, title_of
 from podconform.common.timeouts import Timeout
-from podconform.common.waiting import eventually, expect
+from podconform.common.waiting import eventually, expect, scaled
 from podconform.deploy.release import Release
 from podconform.deploy.tls.certificates import backends_of
 from podconform.kube.workloads import pods_of
 from podconform.pods.workloads import scheduler_alone, spec_for_running
+
+_MAKE_ROOM = "Switch its anti-affinity or host port off in the target file, or use a cluster with more nodes."
 
 
 class Outages:
@@ -85,8 +88,24 @@ class Outages:
         old = {pod["metadata"]["uid"] for pod in pods_of(self._api, workload)}
         self._api.patch(workload, {"spec": spec})
 
+        since: list[float] = []
+
         def gone() -> None:
-            left = [name_of(pod) for pod in self._api.list("Pod", namespace) if pod["metadata"]["uid"] in old]
+            pods = self._api.list("Pod", namespace)
+            left = [name_of(pod) for pod in pods if pod["metadata"]["uid"] in old]
+            # Unless an old pod is leaving, which makes room.
+            if left and not any(map(is_terminating, pods)) and (why := next(filter(None, map(_crowded_out, pods)), "")):
+                since.append(time.monotonic())
+                if since[-1] - since[0] > scaled(Timeout.ONE_TRY):
+                    raise Inconclusive(f"a new pod of {title_of(workload)} needs another node: {why}\n{_MAKE_ROOM}")
+            else:
+                since.clear()
             expect(not left, f"still there: {', '.join(left)}")
 
         eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=Timeout.DRAIN)
+
+
+def _crowded_out(pod: Json) -> str:
+    """The scheduler's words, if the pod fits no node."""
+    conditions = dig(pod, "status", "conditions", default=[])
+    return next((str(each.get("message")) for each in conditions if each.get("reason") == "Unschedulable"), "")

@@ -26,7 +26,7 @@ class StandIns:
 
     def provide_for(self, objects: Sequence[Json]) -> None:
         """Call it before the objects are installed, with a chart's hooks among them."""
-        if any(map(needs_cert_manager, objects)):
+        if any(map(needs_cert_manager, objects)) and not _is_cert_manager(objects):
             self._provide_cert_manager(objects)
             self._expect_issuers(objects)
         if not self._has(Capability.KUBELET):
@@ -93,8 +93,11 @@ class StandIns:
 def is_stood_in_for(prerequisite: Sequence[Json], target: Target) -> bool:
     """With no kubelet: whether it is cert-manager, and the target names none of its programs."""
     with_programs = {image.repository for image in target.images.values() if image.programs}
-    defines = f"CustomResourceDefinition certificates.{GROUP}" in map(title_of, prerequisite)
-    return defines and with_programs.isdisjoint(map(repository_of, images_in(prerequisite)))
+    return _is_cert_manager(prerequisite) and with_programs.isdisjoint(map(repository_of, images_in(prerequisite)))
+
+
+def _is_cert_manager(objects: Sequence[Json]) -> bool:
+    return f"CustomResourceDefinition certificates.{GROUP}" in map(title_of, objects)
 
 
 def needs_cert_manager(obj: Json) -> bool:

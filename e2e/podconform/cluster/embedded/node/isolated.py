@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
-from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT
+from podconform.cluster.embedded.layout import API_SERVICE_ADDRESS, API_SERVICE_PORT, LOOPBACK
 from podconform.cluster.embedded.node.container import Launch
 from podconform.cluster.embedded.node.host_files import loaded_by, system_files
 from podconform.cluster.embedded.node.informer import in_background
@@ -34,6 +34,7 @@ _OWN = {
 _HOME = Path("/run/podconform/home")
 _KUBECONFIG = "/run/podconform/kubeconfig"
 _BYTECODE = "/run/podconform/bytecode"
+_IN_ETC = "hosts", "nsswitch.conf", "resolv.conf"
 _LONGEST_HOSTNAME = 63
 _IN_CLUSTER = {
     "KUBERNETES_SERVICE_HOST": API_SERVICE_ADDRESS,
@@ -101,6 +102,8 @@ class IsolatedSandbox(BaseSandbox):
         self._hosts = b""
         (self._folder / "hosts").touch()
         (self._folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
+        search = f"{self._namespace}.svc.cluster.local svc.cluster.local cluster.local"
+        (self._folder / "resolv.conf").write_text(f"search {search}\nnameserver {LOOPBACK}\n")  # only to be read
         server = f"https://{API_SERVICE_ADDRESS}:{API_SERVICE_PORT}"
         self._write_kubeconfig(self._folder / "kubeconfig", server, SERVICE_ACCOUNT)
         self._network = PodNamespace(host.bwrap, address)
@@ -121,7 +124,7 @@ class IsolatedSandbox(BaseSandbox):
         variables = self._projection(self.address).environment(container)
         program, arguments = resolve(container, self._programs)
         env = self._base_environment(_HOME) | _IN_CLUSTER | {"HOSTNAME": self._hostname}
-        mounts = [Mount(f"/etc/{name}", self._folder / name, read_only=True) for name in ("hosts", "nsswitch.conf")]
+        mounts = [Mount(f"/etc/{name}", self._folder / name, read_only=True) for name in _IN_ETC]
         mounts += [Mount(at, Path(local), read_only=True) for at, local in files_of(container, self._programs).items()]
         mounts += [Mount(str(_HOME)), *(self._mount(container, mount) for mount in container.get("volumeMounts", []))]
         if any(mount.path.rstrip("/") == SERVICE_ACCOUNT for mount in mounts):  # for a program that reads only this
