@@ -100,7 +100,9 @@ def watching(cluster: Cluster, target: Target, release: Release, objects: Sequen
     except (AssertionError, CannotTell) as error:
         with suppress(_Hopeless):
             watch.look()
-        if watch.stalls and (not isinstance(error, HelmError) or re.search(r"\bfailed p(re|ost)-install", str(error))):
+        # Helm waits only for hooks, so a server that is still starting does not explain its error.
+        is_hooks = any(stall.owner.startswith(("Job ", "Pod ")) for stall in watch.stalls)
+        if watch.stalls and (not isinstance(error, HelmError) or is_hooks):
             raise AssertionError(watch.story) from None
         if isinstance(error, HelmError):
             raise HelmError(f"{error}\n{advice_on_helm(str(error), target)}") from None

@@ -87,7 +87,10 @@ class Release(Subject):
     def uninstall(self) -> None:
         """Also deletes what the chart keeps: a cluster-wide object of this release would block the next install."""
         self.mark_dirty()
-        slow = [obj for obj in self.__dict__.get("manifest", []) if obj["kind"] in ("Namespace", DEFINITION)]
+        manifest = self.__dict__.get("manifest", [])
+        slow = [obj for obj in manifest if obj["kind"] in ("Namespace", DEFINITION)]
+        # Kubernetes' own controller may write such a role back while its parts are being deleted.
+        slow += [obj for obj in manifest if obj.get("aggregationRule") and not is_kept(obj)]
         self.helm.uninstall(self.name, self.namespace)
         remove(self.api, [*self.kept, *slow])
 

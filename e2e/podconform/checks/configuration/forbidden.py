@@ -67,6 +67,7 @@ def pod_for_the_scheduler(admission: Admission, pod: Json) -> Json:
     The mutated pod may ask for a node or a scheduler that this cluster lacks, which is no matter of RBAC.
     """
     trigger = admission.environment.target.trigger
+    trigger = admission.sandbox.with_real_owners(trigger)
     mutated = admission.expect_mutated(admission.submit(with_overlay(pod, trigger))).stored
     twin = with_overlay(pod, trigger)
     spec = {key: value for key, value in twin["spec"].items() if key not in _PLACEMENT}

@@ -5,6 +5,7 @@ from podconform import (
     Environment,
     Examples,
     Feature,
+    Findings,
     Json,
     Release,
     Target,
@@ -19,6 +20,7 @@ from podconform import (
 from podconform.common import selectors
 from podconform.common.objects import labels_of
 from podconform.common.text import abridged
+from podconform.kube.api import Denial
 from podconform.kube.workloads import evict, pods_of
 from podconform.pods.workloads import WORKLOAD_KINDS
 from podconform.target.model import Exclusion
@@ -117,20 +119,31 @@ def test_autoscaler_counts_one_workload(release: Release, target: Target) -> Non
         assert counted == [wanted], f"{title_of(autoscaler)} scales {wanted}, and counts the pods of {counted}"
 
 
-def test_exclusions_never_reach_the_webhook(environment: Environment, admission: Admission, examples: Examples) -> None:
+def test_exclusions_never_reach_the_webhook(
+    environment: Environment, admission: Admission, examples: Examples, findings: Findings
+) -> None:
     """A pod with an excluded label, or in an excluded namespace, MUST NOT reach the webhook."""
     if not (exclusions := environment.target.exclusions or exclusions_of(admission)):
         raise Unsupported("no label that the webhook's selectors rule out keeps the target's pod from it")
     admission.mutate(examples.pod("plain"))
 
+    denials = []
     for exclusion in exclusions:
-        elsewhere = Admission(environment, admission.release, environment.new_sandbox(exclusion.namespace_labels))
+        try:
+            sandbox = environment.new_sandbox(exclusion.namespace_labels)
+        except Denial as denial:  # a release may guard its own opt-out label
+            denials.append(f"Not tested, as no namespace may have {dict(exclusion.namespace_labels)}: {denial}")
+            findings.note(denials[-1])
+            continue
+        elsewhere = Admission(environment, admission.release, sandbox)
         pod = admission.held(examples.pod("plain"), environment.target.mutated_pods[0])
         result = elsewhere.submit(merge_values(pod, {"metadata": {"labels": dict(exclusion.pod_labels)}}), owns=())
 
         labels = f"namespace labels {dict(exclusion.namespace_labels)} and pod labels {dict(exclusion.pod_labels)}"
         assert not result.calls.made, f"{admission.webhook} was called for a pod with {labels}"
         assert not result.damage, result.explanation
+    if len(denials) == len(exclusions):
+        raise Unsupported(denials[0])
 
 
 def test_eviction_charged_to_own_budget(release: Release, target: Target) -> None:
