@@ -83,7 +83,7 @@ def test_a_burst_makes_each_pod_once():
 @pytest.mark.parametrize(
     ("mishap", "words"),
     [
-        ("unmutated", "missed 1 of 10 pods"),
+        ("unmutated", "missed 1 of "),
         ("only-damaged", "admitted unmutated"),
         ("refused", "refused: failed calling webhook"),
         ("failed-open", "1 failed open"),

@@ -97,6 +97,7 @@ class WebhookClient:
         self._path = f"{quote(path, safe='/&=%:@+,;$')}?timeout={timeout_seconds}s"
         self._connection = http.client.HTTPConnection(self._host, self._port)
         self._connection.auto_open = 0
+        self._has_answered = False
         self._process = psutil.Process()
         self._memory_at_start = self._process.memory_info().rss
 
@@ -116,8 +117,11 @@ class WebhookClient:
             self.close()
             if getattr(error, "reason", None) in _ABOUT_THE_CLIENT:  # TLS 1.3 says so only after the handshake
                 raise CannotTell(f"{self._url} {_WANTS_CERTIFICATE}") from None
-            hint = "" if self._tls else "; does it want https?"
+            # That alert is lost if the server has closed while we were still sending.
+            guess = "demand a client certificate" if self._tls else "want https"
+            hint = "" if self._has_answered else f"; does it {guess}?"
             raise CallFailed(f"the connection broke, or the answer is not HTTP ({error}){hint}") from None
+        self._has_answered = True
         if 300 <= response.status < 400:
             location = response.headers.get("Location")
             raise CallFailed(f"HTTP {response.status}, a redirect to {location}; give the final URL")

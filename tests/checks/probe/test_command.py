@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import re
 import select
 import socket
 import socketserver
@@ -245,7 +246,7 @@ def test_a_client_certificate_is_asked_for_and_presented(probe, error_of, tmp_pa
         flags = [f"https://127.0.0.1:{port}", f"--ca={tmp_path / 'ca.crt'}", f"--pod={tmp_path / 'pod.json'}"]
         flags += [f"--allow={pointer}" for pointer in OWNS["list-replacer"]]
 
-        assert "demands a client certificate" in error_of(*flags)
+        assert re.search("demands? a client certificate", error_of(*flags))
         assert "cannot read a PEM certificate and its key" in error_of(*flags, f"--client-cert={certificate}")
         assert probe(*flags, f"--client-cert={certificate}", f"--client-key={key}")[0] == 0
 

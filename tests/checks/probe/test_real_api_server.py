@@ -221,7 +221,7 @@ def test_a_chain_is_verified_as_the_server_verifies_it(api, tmp_path, name):
         with contextlib.nullcontext() if is_trusted else pytest.raises(CannotTell, match="certificate"):
             client.connect()
         client.close()
-        cluster = Mock(connect=lambda *_: socket.create_connection(server.server_address))
+        cluster = Mock(connect=lambda *_: socket.create_connection(server.server_address), client_pair=None)
         with contextlib.nullcontext() if is_trusted else pytest.raises(ssl.SSLCertVerificationError):
             Backend({}, 0, "localhost").served(cluster, bundle)
 

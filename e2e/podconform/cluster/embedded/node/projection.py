@@ -82,7 +82,9 @@ class Projection:
                 variables[source.get("prefix", "") + key] = _text(value)
         for entry in container.get("env", []):
             source = entry.get("valueFrom")
-            text = self._value(source, container["name"]) if source else expand(entry.get("value", ""), variables)
+            text = (
+                self._value(source, container.get("name", "")) if source else expand(entry.get("value", ""), variables)
+            )
             if text is not None:
                 variables[entry["name"]] = text
         return variables
