@@ -72,8 +72,7 @@ def _probe_policies(options: Namespace, owns: Sequence[str]) -> int:
 
 
 def _validated(endpoint: Endpoint) -> ProbeFindings:
-    with closing(endpoint.client()) as client:
-        client.connect()  # nothing is downloaded or started for a webhook that cannot be reached
+    endpoint.connect()  # nothing is downloaded or started for a webhook that cannot be reached
     set_timeout_scale(max(1, endpoint.timeout_scale))
     with closing(Validator(lambda message: print_text(Console(stderr=True), message, "cyan"))) as validator:
         validator.launch()

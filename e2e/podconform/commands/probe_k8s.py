@@ -34,18 +34,13 @@ def probe_webhook(endpoint: Endpoint, options: Namespace) -> int:
             stack.enter_context(_kubeconfig_of(cluster, file))
             cluster.options.progress(f"start the webhook now, with the kubeconfig {file}")
             try:
-                eventually("the webhook", lambda: _connect(endpoint), timeout=Timeout.SERVER, retry_on=(CannotTell,))
+                eventually("the webhook", endpoint.connect, timeout=Timeout.SERVER, retry_on=(CannotTell,))
             except TimedOut as error:
                 raise CannotTell(str(error)) from None
         else:
-            _connect(endpoint)  # nothing is downloaded or started for a webhook that cannot be reached
+            endpoint.connect()  # nothing is downloaded or started for a webhook that cannot be reached
         environment = ProbeEnvironment(cluster, endpoint)
         return _run(cluster, environment, options, [EndpointPlugin(environment)], _WITH_OWN_CHECKS)
-
-
-def _connect(endpoint: Endpoint) -> None:
-    with contextlib.closing(endpoint.client()) as client:
-        client.connect()
 
 
 @contextlib.contextmanager

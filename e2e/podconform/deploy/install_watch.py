@@ -10,7 +10,7 @@ from podconform.common.errors import CannotTell, Inconclusive
 from podconform.common.objects import Json, dig, is_terminating
 from podconform.common.waiting import checking_meanwhile, scaled
 from podconform.deploy.evidence import last_words
-from podconform.deploy.programs import advice_on_programs, advice_on_unused, name_in
+from podconform.deploy.programs import advice_on_programs, advice_on_unused, hook_events, name_in
 from podconform.deploy.release import Release
 from podconform.deploy.stalls import Cause, Stall, stalls_of
 from podconform.kube.api import ApiError
@@ -173,6 +173,6 @@ class _Watch:
         if obj["kind"] in WORKLOAD_KINDS:
             owner = annotations.get("meta.helm.sh/release-name"), annotations.get("meta.helm.sh/release-namespace")
             return owner == (self._release.name, self._release.namespace)
-        is_hook = "-install" in annotations.get("helm.sh/hook", "") and not obj["metadata"].get("ownerReferences")
+        is_hook = "-install" in hook_events(obj) and not obj["metadata"].get("ownerReferences")
         is_new = obj["metadata"]["uid"] not in (self._release.baseline or ())
         return is_hook and obj["metadata"]["namespace"] == self._release.namespace and is_new

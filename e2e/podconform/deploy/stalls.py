@@ -44,9 +44,8 @@ def stalls_of(owner: Json, pods: Sequence[Json], warnings: Sequence[Json]) -> It
     if not pods and "FailedCreate" in said:
         yield Stall(Cause.NO_POD, title, f"cannot create its pods: {said['FailedCreate']}")
     for pod in (pod for pod in pods if is_hook or not is_ready(pod)):
-        for condition in dig(pod, "status", "conditions", default=[]):
-            if condition.get("reason") == "Unschedulable":
-                yield Stall(Cause.NO_NODE, title, f"has a pod that fits no node: {condition.get('message')}")
+        if why := why_unschedulable(pod):
+            yield Stall(Cause.NO_NODE, title, f"has a pod that fits no node: {why}")
         specs = {spec["name"]: spec for spec in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]}
         for status in container_statuses(pod):
             spec = specs[status["name"]]
@@ -56,6 +55,12 @@ def stalls_of(owner: Json, pods: Sequence[Json], warnings: Sequence[Json]) -> It
                     "CONTAINER", f"its {role} {spec['name']}", 1
                 )
                 yield Stall(found[0], title, story, pod, spec, _allowance(spec))
+
+
+def why_unschedulable(pod: Json) -> str:
+    """The scheduler's words, if the pod fits no node."""
+    conditions = dig(pod, "status", "conditions", default=[])
+    return next((str(each.get("message")) for each in conditions if each.get("reason") == "Unschedulable"), "")
 
 
 def _trouble(status: Json, *, is_hook: bool, mount_error: str) -> tuple[Cause, str] | None:

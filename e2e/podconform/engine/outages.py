@@ -13,6 +13,7 @@ from podconform.common.objects import Json, dig, is_terminating, name_of, title_
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import eventually, expect, scaled
 from podconform.deploy.release import Release
+from podconform.deploy.stalls import why_unschedulable
 from podconform.deploy.tls.certificates import backends_of
 from podconform.kube.workloads import pods_of
 from podconform.pods.workloads import scheduler_alone, spec_for_running
@@ -93,8 +94,8 @@ class Outages:
         def gone() -> None:
             pods = self._api.list("Pod", namespace)
             left = [name_of(pod) for pod in pods if pod["metadata"]["uid"] in old]
-            # Unless an old pod is leaving, which makes room.
-            if left and not any(map(is_terminating, pods)) and (why := next(filter(None, map(_crowded_out, pods)), "")):
+            why = next(filter(None, map(why_unschedulable, pods)), "")
+            if left and why and not any(map(is_terminating, pods)):  # a pod that is leaving makes room
                 since.append(time.monotonic())
                 if since[-1] - since[0] > scaled(Timeout.ONE_TRY):
                     raise Inconclusive(f"a new pod of {title_of(workload)} needs another node: {why}\n{_MAKE_ROOM}")
@@ -103,9 +104,3 @@ class Outages:
             expect(not left, f"still there: {', '.join(left)}")
 
         eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=Timeout.DRAIN)
-
-
-def _crowded_out(pod: Json) -> str:
-    """The scheduler's words, if the pod fits no node."""
-    conditions = dig(pod, "status", "conditions", default=[])
-    return next((str(each.get("message")) for each in conditions if each.get("reason") == "Unschedulable"), "")

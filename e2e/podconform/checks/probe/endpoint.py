@@ -39,6 +39,11 @@ class Endpoint:
             self.url, self.ca, timeout, limit_memory=limit_memory, timeout_seconds=seconds, client_pair=self.client_pair
         )
 
+    def connect(self) -> None:
+        """Raises CannotTell if the webhook cannot be reached or trusted."""
+        with contextlib.closing(self.client()) as client:
+            client.connect()
+
     def trial_pods(self, post: Post) -> Iterator[Json]:
         """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""
         yield from self.pods.values()

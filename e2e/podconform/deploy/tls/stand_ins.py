@@ -35,9 +35,8 @@ class StandIns:
 
     def replace(self, prerequisite: Sequence[Json]) -> bool:
         """Whether it is cert-manager itself and cannot run here. Then the stand-in starts, and it is to be left out."""
-        if is_stood_in_for(prerequisite, self._testbed.target) and self._has(Capability.DISPOSABLE):
-            if self._has(Capability.KUBELET):
-                return False
+        runs_no_images = self._has(Capability.DISPOSABLE) and not self._has(Capability.KUBELET)
+        if runs_no_images and is_stood_in_for(prerequisite, self._testbed.target):
             self._provide_cert_manager(())
             return True
         return False
