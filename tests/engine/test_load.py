@@ -30,14 +30,14 @@ class FakeAdmission:
 
     webhook = "hook"
 
-    def __init__(self, mishap=None, side_effects="None"):
+    def __init__(self, mishap=None, side_effects="None", takes=lambda pod: "name" in pod["metadata"]):
         self._mishap, self._numbers, self.names = mishap, itertools.count(), []
-        self.events = []
+        self.events, self.sent, self._takes = [], [], takes
         target = SimpleNamespace(mutated_pods=[{}], more_triggers=(), owns=("/spec/schedulerName",))
         self.environment = SimpleNamespace(api=self, target=target, examples=SimpleNamespace(pod=lambda _: PLAIN))
         self.sandbox = SimpleNamespace(namespace="sandbox")
         self.release = SimpleNamespace(api=self, namespace="home")
-        self.subject = SimpleNamespace(for_new_pods=lambda: [{"sideEffects": side_effects}])
+        self.subject = SimpleNamespace(skips_dry_runs=False, for_new_pods=lambda: [{"sideEffects": side_effects}])
         self.stored, self.deleted, self.on_create, self._lock = 0, 0, lambda: None, threading.Lock()
 
     def list(self, kind, *_, **__):
@@ -53,6 +53,12 @@ class FakeAdmission:
     def control(self, pod):
         return pod
 
+    def owners(self, kind):
+        return [{"kind": kind, "name": "owner"}]
+
+    def submit(self, pod, dry_run):
+        return SimpleNamespace(is_mutated=self._takes(pod))
+
     def count(self):
         made = 0 if self._mishap == "never-called" else len(self.names)
         return Calls(made, made, int(self._mishap == "failed-open" and made > 4))
@@ -64,6 +70,8 @@ class FakeAdmission:
             return pod
         with self._lock:
             self.stored += not dry_run
+        self.sent.append(pod["metadata"])
+        pod = merge_values({"metadata": {"name": "podconform-b2x4z"}}, pod)
         self.names.append(pod["metadata"]["name"])
         mishap = self._mishap if next(self._numbers) == 4 else None
         if mishap == "refused":
@@ -78,6 +86,20 @@ def test_a_burst_makes_each_pod_once():
     admission = FakeAdmission(side_effects="NoneOnDryRun")
     burst(admission, pods=40, concurrency=4)
     assert len(admission.names) == len(set(admission.names)) == 40
+
+
+@pytest.mark.parametrize(
+    ("takes", "keys"),
+    [
+        (lambda _: True, {"generateName", "ownerReferences", "labels"}),
+        (lambda pod: "ownerReferences" not in pod["metadata"], {"generateName"}),
+        (lambda pod: "name" in pod["metadata"], {"name"}),
+    ],
+)
+def test_a_load_is_as_like_a_controllers_as_the_webhook_takes(takes, keys):
+    admission = FakeAdmission(takes=takes)
+    burst(admission, pods=4, concurrency=2)
+    assert [set(metadata) for metadata in admission.sent] == [keys] * 5
 
 
 @pytest.mark.parametrize(

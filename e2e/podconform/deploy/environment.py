@@ -65,6 +65,7 @@ class Environment(Testbed):
         }
         self._images = {**({placeholders.KUBE_SCHEDULER: kube_scheduler} if kube_scheduler else {}), **target.images}
         self._strays: list[Json] = []  # configurations that a release's pods registered, which outlive it
+        self.fresh_registration: Json = {}  # that of the first release, once it is set up
         self._install_error: CannotTell | None = None
         self.stand_ins = StandIns(self)
 

@@ -172,7 +172,7 @@ class _Watch:
         annotations = dig(obj, "metadata", "annotations", default={})
         if obj["kind"] in WORKLOAD_KINDS:
             owner = annotations.get("meta.helm.sh/release-name"), annotations.get("meta.helm.sh/release-namespace")
-            return owner == (self._release.name, self._release.namespace)
+            return owner == (self._release.name, self._release.namespace) and not self._release.is_left_out(obj)
         is_hook = "-install" in hook_events(obj) and not obj["metadata"].get("ownerReferences")
         is_new = obj["metadata"]["uid"] not in (self._release.baseline or ())
         return is_hook and obj["metadata"]["namespace"] == self._release.namespace and is_new

@@ -1,5 +1,6 @@
 """One Helm release of the target."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,8 +18,8 @@ from podconform.deploy.subject import Subject
 from podconform.kube.api import Api, kind_of
 from podconform.kube.policies import list_policies
 from podconform.kube.workloads import pods_of, wait_for_endpoints, wait_until_pod_ready, wait_until_rolled_out
-from podconform.pods.workloads import WORKLOAD_KINDS
-from podconform.review.hooks import CONFIGURATION_KINDS, service_of
+from podconform.pods.workloads import WORKLOAD_KINDS, has_claims
+from podconform.review.hooks import CONFIGURATION_KINDS, own_conditions, service_of
 from podconform.review.policies import POLICY_KINDS
 from podconform.target import placeholders
 from podconform.target.model import Chart
@@ -110,6 +111,9 @@ class Release(Subject):
     def workloads(self) -> list[Json]:
         return self.objects(*WORKLOAD_KINDS)
 
+    def is_left_out(self, obj: Json) -> bool:
+        return title_of(obj) in map(title_of, self.left_out)
+
     def pods(self) -> list[Json]:
         return [*self.bare_pods(), *(pod for workload in self.workloads() for pod in pods_of(self.api, workload))]
 
@@ -120,6 +124,16 @@ class Release(Subject):
     def configurations(self) -> list[Json]:
         """Those that call one of the release's Services, which includes any that a webhook registers itself."""
         return self._configurations("MutatingWebhookConfiguration")
+
+    def registration(self) -> Json:
+        """Each webhook's entry, as another release of the same chart would have it."""
+        entries = {
+            hook.name: merge_values(
+                hook.entry, {"matchConditions": own_conditions(hook.entry), "clientConfig": {"caBundle": None}}
+            )
+            for hook in self.webhook_hooks()
+        }
+        return dict(json.loads(json.dumps(entries).replace(self.namespace, "NAMESPACE")))
 
     def policies(self) -> list[Json]:
         """In a cluster of ours, also those that its programs register."""
@@ -145,7 +159,8 @@ class Release(Subject):
 
     def wait_until_ready(self) -> None:
         for workload in self.workloads():
-            wait_until_rolled_out(self.api, workload)
+            if not (self.is_left_out(workload) and has_claims(workload)):  # nothing here would bind them
+                wait_until_rolled_out(self.api, workload)
         for pod in self.bare_pods():
             wait_until_pod_ready(self.api, pod)
         for service in (obj for obj in self.manifest if obj["kind"] == "Service"):

@@ -32,9 +32,9 @@ def create_namespace(
     api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
 
 
-def _relabel(api: Api, namespace: Json, labels: Mapping[str, str]) -> None:
+def relabel(api: Api, namespace: Json, labels: Mapping[str, str]) -> None:
     present = {key: value for key, value in labels_of(namespace).items() if key != RUN_LABEL}
-    if present != labels:
+    if present != {key: value for key, value in labels.items() if key != RUN_LABEL}:
         api.patch(namespace, {"metadata": {"labels": {**dict.fromkeys(present), **labels}}})
         time.sleep(scaled(_CACHE_LAG))
 
@@ -49,7 +49,7 @@ class Sandbox:
         self._run_id, self._is_shared = run_id, bool(named)
         self._created: list[Json] = []
         if named and labels and (found := api.find("Namespace", named)):
-            _relabel(api, found, labels)
+            relabel(api, found, labels)
         else:
             create_namespace(api, self.namespace, run_id, labels)
 

@@ -8,7 +8,7 @@ from functools import partial
 import allure
 
 from podconform.common.errors import Inconclusive, NotRun, Unsupported
-from podconform.common.objects import Json, dig, labels_of, merge_values
+from podconform.common.objects import Json, dig, labels_of, merge_values, name_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect
 from podconform.deploy.bypass import Bypass
@@ -19,11 +19,12 @@ from podconform.deploy.sandbox import Sandbox, is_looked_up
 from podconform.deploy.subject import Subject
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import BypassSender, RealPodSender
-from podconform.engine.trial import HOW_TO_DECLARE, Fate, Trials, fate_of, is_declared, trial
-from podconform.kube.api import ApiError
+from podconform.engine.trial import HOW_TO_DECLARE, Fate, Trials, fate_of, is_about_the_pod, is_declared, trial
+from podconform.kube.api import CONTROL_MANAGER, ApiError
 from podconform.kube.calls import Calls
 from podconform.pods.diff import diff_pods
 from podconform.pods.merge import without_added
+from podconform.pods.workloads import WORKLOADS
 
 
 class NotAdmitted(AssertionError):
@@ -169,6 +170,18 @@ class Admission:
     def plain(self, trigger: Json) -> Json:
         """For a dry run: a plain pod in the sandbox, with one of the target's pods merged in."""
         return self._in_sandbox(self._with(self.environment.examples.pod("plain"), trigger))
+
+    def owners(self, kind: str) -> list[Json]:
+        """A reference to a workload with no pods, as a webhook may look a pod's owner up. Empty if it is refused."""
+        (workload,) = (each for each in WORKLOADS if each.kind == kind)
+        try:
+            owner = self.sandbox.create(workload.object_for(self.plain({})), manager=CONTROL_MANAGER)
+        except ApiError as error:
+            if not is_about_the_pod(error):
+                raise
+            return []
+        identity = {"apiVersion": workload.api_version, "kind": kind, "name": name_of(owner)}
+        return [identity | {"uid": owner["metadata"]["uid"], "controller": True}]
 
     def _with(self, pod: Json, trigger: Json) -> Json:
         return self.sandbox.with_real_owners(with_overlay(pod, trigger))

@@ -12,10 +12,11 @@ import allure
 
 from podconform.cluster.base import FAILED_HOOK, NOT_RUN_BY_STAND_IN
 from podconform.common.errors import Inconclusive, precondition
-from podconform.common.objects import Json, name_of
+from podconform.common.objects import Json, dig, merge_values, name_of
 from podconform.common.timeouts import Timeout
 from podconform.common.waiting import TimedOut, eventually, expect, scaled
 from podconform.engine.admission import Admission, NotAdmitted
+from podconform.engine.repetition import unnamed
 from podconform.engine.result import Findings
 from podconform.kube.api import ApiError, Denial
 from podconform.kube.workloads import expect_none_stopping
@@ -40,7 +41,10 @@ class Load:
     def __init__(self, admission: Admission) -> None:
         self._admission, self._api = admission, admission.environment.api
         plain = admission.environment.examples.pod("plain")
-        pods = [admission.held(plain, part) for part in admission.environment.target.mutated_pods]
+        # A controller would act on real pods that name it.
+        owners = admission.owners("ReplicaSet") if self._has_no_side_effects() else []
+        held = [admission.held(plain, part) for part in admission.environment.target.mutated_pods]
+        pods = [_as_controllers_send(admission, pod, owners) for pod in held]
         self._pods = [_Pod(pod, admission.sandbox.namespace, admission.control(pod)) for pod in pods]
         self._pods += _for_other_webhooks(admission)
         self._dry_run = self._dry_runs_prove_the_same()
@@ -132,9 +136,13 @@ class Load:
     def _sent_since(self, moment: float) -> list[float]:
         return sorted(began for began in self._sent_at if began >= moment)
 
+    def _has_no_side_effects(self) -> bool:
+        subject = self._admission.subject
+        return not subject.skips_dry_runs and all(entry["sideEffects"] == "None" for entry in subject.for_new_pods())
+
     def _dry_runs_prove_the_same(self) -> bool:
         """Not if the webhook does more for a real pod, or skips dry runs."""
-        if any(webhook["sideEffects"] != "None" for webhook in self._admission.subject.for_new_pods()):
+        if not self._has_no_side_effects():
             return False
         try:
             return all(self._is_mutated(n, self._send(n, dry_run=True)) for n in range(len(self._pods)))
@@ -143,7 +151,7 @@ class Load:
 
     def _send(self, number: int, *, dry_run: bool) -> Json:
         pod, namespace, _ = self._pods[number % len(self._pods)]
-        numbered = _renamed(pod, f"{name_of(pod)}-{number}")
+        numbered = _renamed(pod, f"{name_of(pod)}-{number}") if "name" in pod["metadata"] else pod
         return self._api.create(numbered, namespace, dry_run=dry_run)
 
     def _is_mutated(self, number: int, pod: Json) -> bool:
@@ -151,6 +159,18 @@ class Load:
             return True
         changes = diff_pods(_renamed(control, name_of(pod)), pod)
         return changes != unowned(changes, self._admission.environment.target.owns)
+
+
+def _as_controllers_send(admission: Admission, pod: Json, owners: list[Json]) -> Json:
+    """All alike, with no name, and with an owner. Less so for a webhook that leaves such a pod, as others judge."""
+    nameless = unnamed(pod)
+    marks = {"ownerReferences": owners, "labels": {"pod-template-hash": "5d8f9c7b6"}}
+    is_free = owners and not dig(pod, "metadata", "ownerReferences")
+    for candidate in (merge_values(nameless, {"metadata": marks}), nameless) if is_free else (nameless,):
+        with suppress(AssertionError, ApiError, Inconclusive):
+            if admission.submit(candidate, dry_run=True).is_mutated:
+                return candidate
+    return pod
 
 
 def _for_other_webhooks(admission: Admission) -> Iterator[_Pod]:

@@ -2,20 +2,21 @@
 
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import allure
 
 from podconform.cluster.base import Cluster
-from podconform.common.errors import Inconclusive, Unsupported
+from podconform.common.errors import Inconclusive, Unsupported, precondition
 from podconform.common.objects import Json, dig, is_terminating, name_of, title_of
 from podconform.common.timeouts import Timeout
-from podconform.common.waiting import eventually, expect, scaled
+from podconform.common.waiting import checking_meanwhile, eventually, expect, scaled
 from podconform.deploy.release import Release
 from podconform.deploy.stalls import why_unschedulable
 from podconform.deploy.tls.certificates import backends_of
-from podconform.kube.workloads import pods_of
+from podconform.kube.workloads import expect_none_stopping, pods_of
 from podconform.pods.workloads import scheduler_alone, spec_for_running
 
 _MAKE_ROOM = "Switch its anti-affinity or host port off in the target file, or use a cluster with more nodes."
@@ -48,6 +49,30 @@ class Outages:
             yield
             for workload in self.webhook_workloads:
                 self._api.patch(workload, {"spec": spec_for_running(workload, True)})
+
+    @contextmanager
+    def scaled_to_two(self) -> Iterator[str]:
+        """Each of the webhook's workloads that has one pod. Gives the reason if a second never gets ready."""
+        lone = [workload for workload in self.webhook_workloads if dig(workload, "spec", "replicas") == 1]
+        if not lone:
+            yield ""
+            return
+        with self._release.disturbed():
+            for workload in lone:
+                self._api.patch(workload, {"spec": {"replicas": 2}})
+            try:
+                with checking_meanwhile(self._room_watch(lone[0])):
+                    self._release.wait_until_ready()
+                trouble = ""
+            except AssertionError as error:
+                trouble = str(error)
+            yield trouble
+            for workload in lone:
+                self._api.patch(workload, {"spec": {"replicas": 1}})
+            self._release.wait_until_ready()
+            stopped = partial(expect_none_stopping, self._api, self._release.namespace)
+            with precondition():
+                eventually("the second pod to go", stopped, timeout=Timeout.DRAIN)
 
     def stop_extender(self) -> None:
         """Leave only the webhook and kube-scheduler running, whether the extender is beside it or in another pod."""
@@ -89,18 +114,25 @@ class Outages:
         old = {pod["metadata"]["uid"] for pod in pods_of(self._api, workload)}
         self._api.patch(workload, {"spec": spec})
 
-        since: list[float] = []
-
         def gone() -> None:
-            pods = self._api.list("Pod", namespace)
-            left = [name_of(pod) for pod in pods if pod["metadata"]["uid"] in old]
-            why = next(filter(None, map(why_unschedulable, pods)), "")
-            if left and why and not any(map(is_terminating, pods)):  # a pod that is leaving makes room
-                since.append(time.monotonic())
-                if since[-1] - since[0] > scaled(Timeout.ONE_TRY):
-                    raise Inconclusive(f"a new pod of {title_of(workload)} needs another node: {why}\n{_MAKE_ROOM}")
-            else:
-                since.clear()
+            left = [name_of(pod) for pod in self._api.list("Pod", namespace) if pod["metadata"]["uid"] in old]
             expect(not left, f"still there: {', '.join(left)}")
 
-        eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=Timeout.DRAIN)
+        with checking_meanwhile(self._room_watch(workload)):
+            eventually(f"the old pods of {title_of(workload)} to go", gone, timeout=Timeout.DRAIN)
+
+    def _room_watch(self, workload: Json) -> Callable[[], None]:
+        """To be called now and then. It ends a wait for a pod that fits no node."""
+        since: list[float] = []
+
+        def look() -> None:
+            pods = self._api.list("Pod", workload["metadata"]["namespace"])
+            why = next(filter(None, map(why_unschedulable, pods_of(self._api, workload))), "")
+            if not why or any(map(is_terminating, pods)):  # a pod that is leaving makes room
+                since.clear()
+                return
+            since.append(time.monotonic())
+            if since[-1] - since[0] > scaled(Timeout.ONE_TRY):
+                raise Inconclusive(f"a new pod of {title_of(workload)} needs another node: {why}\n{_MAKE_ROOM}")
+
+        return look

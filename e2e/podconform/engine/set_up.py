@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -34,9 +35,11 @@ from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial, FailedCall
 from podconform.kube.policies import hold_parameters
 from podconform.pods.advice import pointers_for
 from podconform.pods.changes import Change, Kind, explain
+from podconform.pods.diff import diff_pods
 from podconform.pods.merge import merge_pods
-from podconform.pods.ownership import Reorder
-from podconform.review.hooks import own_conditions
+from podconform.pods.ownership import Reorder, unowned
+from podconform.pods.workloads import WORKLOADS
+from podconform.review.hooks import intercepts, own_conditions
 from podconform.target import placeholders
 from podconform.tools.helm import HelmError
 
@@ -260,11 +263,21 @@ def _suggest_owns(admission: Admission, results: list[AdmissionResult], as_flags
     for part in target.mutated_pods:
         with suppress(AssertionError, ApiError, Inconclusive, Unsupported):
             damage += admission.submit(admission.held(fuller, part)).damage
+        damage += unowned(list(_changes_to_templates(admission, admission.plain(part))), target.owns)
     pointers = list(pointers_for([change for change in damage if change.kind != Kind.REMOVED]))
     if pointers:
         yield from _as_flags(pointers) if as_flags else _as_keys(pointers, target.owns)
     if lost := _lost(damage):
         yield f"It also removed {abridged(lost)}. That is left out, since it is usually a bug."
+
+
+def _changes_to_templates(admission: Admission, pod: Json) -> Iterator[Change]:
+    api, entries = admission.environment.api, admission.subject.entries()
+    for kind in WORKLOADS:
+        if any(intercepts(entry, "CREATE", kind.group, kind.plural, namespaced=True) for entry in entries):
+            with suppress(ApiError):
+                send = partial(api.create, kind.object_for(pod), dry_run=True)
+                yield from diff_pods(kind.pod_in(send(manager=CONTROL_MANAGER)), kind.pod_in(send()))
 
 
 def _as_flags(pointers: list[str]) -> Iterator[str]:
@@ -295,6 +308,7 @@ def set_up(environment: Environment) -> None:
             with environment.using(triggers):
                 environment.warnings += try_triggers(environment, release)
         reach_every_mutator(environment, release)
+        environment.fresh_registration = release.registration()
         environment.has_only_policies = not release.webhook_hooks()
     except CannotTell as error:
         raise CannotTell(str(error), error.details or as_text(environment.evidence())) from None

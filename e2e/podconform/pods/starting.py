@@ -1,11 +1,13 @@
 """Changes that the API server admits, but after which a container never starts, or runs another image."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
 from podconform.common.objects import Json, dig
 from podconform.pods.workloads import containers_of
 
+VARIABLE = re.compile(r"(?<!\$)\$\(([\w.-]+)\)")  # a reference to one, which a kubelet fills in
 _WORD = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
     rf"(?:(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(?::[0-9]+)?/)?(?:{_WORD}/)*(?P<name>{_WORD})"
@@ -21,6 +23,7 @@ def fatal_changes(before: Json, after: Json) -> Iterator[str]:
             yield f"{f'{old} became' if old else 'it adds the image'} {new}, which {flaw}"
     if not _forbidden_roots(before):  # or the pod never started anyway
         yield from (f"{name} has `runAsNonRoot` and the user 0" for name in sorted(_forbidden_roots(after)))
+    yield from sorted(set(_dangling(after)) - set(_dangling(before)))
 
 
 def doubtful_images(before: Json, after: Json) -> Iterator[str]:
@@ -64,6 +67,20 @@ def _keeps_tag(old: re.Match[str], new: re.Match[str]) -> bool:
     if old["tag"] in (None, "latest"):
         return True
     return bool(re.search(rf"(^|[_-]){re.escape(old['tag'])}($|[._-])", new["tag"] or ""))
+
+
+def _dangling(pod: Json) -> Iterator[str]:
+    """Names that a kubelet looks up within one container, and the API server does not."""
+    for container in containers_of(pod):
+        name, ports = container.get("name"), {port.get("name") for port in container.get("ports") or []}
+        for probe, action in itertools.product(("startupProbe", "readinessProbe"), ("httpGet", "tcpSocket")):
+            port = dig(container, probe, action, "port")
+            if isinstance(port, str) and not port.isdigit() and port not in ports:
+                yield f"{name} has no port {port}, which its {probe} names"
+        variables = {variable.get("name") for variable in container.get("env") or []}
+        for mount in [] if container.get("envFrom") else container.get("volumeMounts") or []:
+            for variable in set(VARIABLE.findall(mount.get("subPathExpr") or "")) - variables:
+                yield f"{name} has no variable {variable}, which a subPathExpr names"
 
 
 def _forbidden_roots(pod: Json) -> set[str]:

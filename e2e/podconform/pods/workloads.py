@@ -31,6 +31,12 @@ def pod_spec_of(obj: Json) -> Json:
     return dict(dig(dig(obj, "spec", "jobTemplate", default=obj), "spec", "template", "spec", default={}))
 
 
+def has_claims(workload: Json) -> bool:
+    volumes = pod_spec_of(workload).get("volumes") or []
+    claimed = any(volume.keys() & {"persistentVolumeClaim", "ephemeral"} for volume in volumes)
+    return claimed or bool(dig(workload, "spec", "volumeClaimTemplates"))
+
+
 def containers_of(pod: Json) -> list[Json]:
     """In the order in which the kubelet starts them."""
     return [spec for key in ("initContainers", "containers") for spec in dig(pod, "spec", key, default=[])]

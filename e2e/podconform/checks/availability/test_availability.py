@@ -1,6 +1,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pytest
 import trustme
@@ -33,13 +34,16 @@ from podconform import (
 )
 from podconform.checks.availability.bad_requests import DirectCaller, bad_requests
 from podconform.common.errors import NotRun, NotRunCause
+from podconform.common.objects import is_ready, labels_of
+from podconform.common.selectors import NAME_LABEL
+from podconform.deploy.sandbox import relabel
 from podconform.deploy.tls.cert_manager import Renewal, has_cert_manager
 from podconform.deploy.tls.certificates import backends_of
 from podconform.deploy.tls.rotation import Pair, rotations_of
 from podconform.engine.load import burst
 from podconform.kube.api import Api, Denial, FailedCall
 from podconform.kube.workloads import Restarts, wait_until_evictable
-from podconform.review.hooks import fails_closed, selects
+from podconform.review.hooks import ca_bundle_of, fails_closed, selects
 from podconform.target import placeholders
 from podconform.target.survey import expect_shown, uses_cert_manager
 
@@ -183,6 +187,63 @@ def test_survives_bad_requests(
 def test_burst(admission: Admission, findings: Findings) -> None:
     """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
     burst(admission, pods=1000, concurrency=50, findings=findings)
+
+
+@requires(Trait.WEBHOOK)
+def test_every_replica_serves(environment: Environment, admission: Admission, findings: Findings) -> None:
+    """With a lone pod scaled to two, the `caBundle` MUST verify each replica, and every pod MUST be mutated."""
+    release, cluster = admission.release, environment.cluster
+    if not release.workloads():
+        raise Unsupported("the target has only bare pods, which cannot be scaled")
+
+    def verified() -> int:
+        ready = [(w, each) for w in release.webhooks() for each in backends_of(cluster, w) if is_ready(each.pod)]
+        for webhook, backend in ready:
+            try:
+                backend.served(cluster, ca_bundle_of(webhook))
+            except OSError as error:
+                raise AssertionError(f"{webhook['name']} cannot call {name_of(backend.pod)}: {error}") from None
+        return len({name_of(backend.pod) for _, backend in ready})
+
+    with Outages(cluster, release).scaled_to_two() as trouble:
+        replicas = eventually("each replica to be trusted", verified, timeout=Timeout.CONTROLLER, in_a_row=2)
+        admission.await_webhook()
+        burst(admission, pods=60, concurrency=20, findings=findings)
+
+    if trouble:
+        findings.warn(f"it cannot have a second replica: {trouble}")
+    elif replicas < 2:
+        raise Unsupported("its one pod is a DaemonSet's, which cannot be scaled")
+
+
+@requires(Trait.WEBHOOK)
+def test_own_namespace_labelled(
+    environment: Environment, admission: Admission, examples: Examples, findings: Findings
+) -> None:
+    """Under `Fail`, its own pods SHOULD NOT need the webhook once its namespace is labelled as any other."""
+    api, release, target = environment.api, admission.release, environment.target
+    closed = [w["name"] for w in release.webhooks() if fails_closed(w) or Variant.FAIL_CLOSED in target.variants]
+    opt_ins = [{k: v for k, v in group.namespace_labels.items() if k != NAME_LABEL} for group in target.all_triggers]
+    if not closed or not any(opt_ins):
+        raise Unsupported("no label makes a namespace opt in" if closed else "no webhook for pods has `Fail`")
+    admission.mutate(examples.pod("plain"))
+    workloads, own = Outages(environment.cluster, release).webhook_workloads, api.get("Namespace", release.namespace)
+
+    for labels in filter(None, opt_ins):
+        relabel(api, own, labels_of(own) | labels)
+        try:
+            for workload in workloads:
+                before = admission.count()
+                with suppress(ApiError):
+                    pod = with_overlay(examples.pod("plain") | workload["spec"]["template"], {})
+                    api.create(pod, release.namespace, dry_run=True)
+                if called := [name for name in closed if (admission.count() - before).by_name[name]]:
+                    findings.warn(
+                        f"In a namespace labelled {labels}, a pod of {title_of(workload)} needs {called[0]}, so under"
+                        " `Fail` it could never come back. Rule its pods or its namespace out in a selector."
+                    )
+        finally:
+            relabel(api, api.get("Namespace", release.namespace), labels_of(own))
 
 
 @requires(Trait.WEBHOOK)

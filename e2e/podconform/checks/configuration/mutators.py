@@ -29,7 +29,7 @@ def untested_mutators(environment: Environment, subject: Subject) -> list[str]:
         with environment.using(triggers):
             sandbox = environment.new_sandbox()
         for part in (*triggers.mutated, *triggers.untouched, *(triggers.unseen if triggers.made_for else ())):
-            pod = with_overlay(environment.examples.pod("plain"), part)
+            pod = sandbox.with_real_owners(with_overlay(environment.examples.pod("plain"), part))
             pod = merge_values(unschedulable(pod, target.owns), {"metadata": {"namespace": sandbox.namespace}})
             for name, webhook in list(left.items()):
                 if any(_is_changed_by(name, request, bypass) for request in _requests(webhook, sandbox, pod)):

@@ -6,6 +6,7 @@ from podconform import (
     Release,
     Sandbox,
     Target,
+    TimedOut,
     Trait,
     Unsupported,
     Variant,
@@ -26,12 +27,15 @@ from podconform.checks.upgrade.comparison import (
     trusted_cas,
 )
 from podconform.checks.upgrade.earlier_charts import EarlierChart
+from podconform.checks.upgrade.registration import beyond_helm, expect_registered_as, make_outdated
+from podconform.deploy.cleanup import remove
+from podconform.kube.workloads import pods_of
 
 pytestmark = requires(Trait.INSTALLED)
 
 
 def test_same_values_keep_the_ca(admission: Admission, release: Release, findings: Findings) -> None:
-    """An upgrade with the same values MUST keep the webhook's CA, and MUST miss no pod."""
+    """An upgrade with the same values MUST keep the webhook's CA and rules, and MUST miss no pod."""
     before = trusted_cas(release)
 
     with release.disturbed(), steady_load(admission, findings) as load:
@@ -42,6 +46,28 @@ def test_same_values_keep_the_ca(admission: Admission, release: Release, finding
             assert after == before, f"the upgrade changed the caBundle from {before} to {after}"
             if load.has_enough:
                 break
+
+    expect_registered_as(admission.environment.fresh_registration, release)
+
+
+@requires(Trait.WEBHOOK)
+def test_registration_is_renewed(environment: Environment, release: Release, findings: Findings) -> None:
+    """A configuration that Helm does not update SHOULD lose an earlier version's rules in an upgrade."""
+    if not (configurations := beyond_helm(release)):
+        raise Unsupported("Helm itself updates each configuration")
+    findings.note("The earlier version is simulated: its configuration has one more rule.")
+    for configuration in configurations:
+        make_outdated(release, configuration)
+
+    release.upgrade()
+    for workload in release.workloads():  # as a new image would
+        remove(release.api, pods_of(release.api, workload), wait=False)
+    release.wait_until_ready()
+
+    try:
+        expect_registered_as(environment.fresh_registration, release)
+    except TimedOut as error:
+        findings.warn(f"an upgrade keeps the old rules: {error}")
 
 
 @requires(Trait.CHART)
@@ -142,6 +168,7 @@ def test_from_earlier_charts(
             earlier.upgrade(release)
 
             Admission(environment, release, sandbox).mutate(examples.pod("plain"))
+            expect_registered_as(environment.fresh_registration, release)
             new_mounts = mounts_of(rendered(release))
             expect_mounts(release, present=new_mounts, absent=old_mounts - new_mounts)
             note_kept(release, findings)

@@ -27,6 +27,17 @@ def new_network_admins(before: Json, after: Json) -> list[str]:
     return sorted(_network_admins(after) - _network_admins(before))
 
 
+def powerless_containers(before: Json, after: Json) -> list[str]:
+    """Added ones that ask for a capability and inherit a user other than root, who keeps none across an exec."""
+    own, user = {c["name"] for c in containers_of(before)}, dig(after, "spec", "securityContext", "runAsUser")
+    contexts = {c["name"]: c.get("securityContext", {}) for c in containers_of(after) if user and c["name"] not in own}
+    return [
+        name
+        for name, context in contexts.items()
+        if "runAsUser" not in context and {*dig(context, "capabilities", "add", default=[])} - {"NET_BIND_SERVICE"}
+    ]
+
+
 def lower_qos_class(before: Json, after: Json) -> list[str]:
     old, new = (dig(pod, "status", "qosClass") for pod in (before, after))
     return [f"{old} became {new}"] if old == "Guaranteed" != new else []

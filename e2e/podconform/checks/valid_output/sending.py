@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from podconform import (
-    CONTROL_MANAGER,
     Admission,
     AdmissionResult,
     ApiError,
@@ -31,20 +30,21 @@ from podconform.checks.valid_output.values import (
 from podconform.checks.valid_output.variants import (
     BOUNDARIES,
     EVERY_KIND_OF_CONTAINER,
+    FULLER,
     Variants,
     vary,
     with_names,
     without_settings,
 )
+from podconform.checks.valid_output.wholeness import loose_ends, shortfall
 from podconform.common.text import abridged, reasons_under
 from podconform.engine.senders import Sender
 from podconform.engine.sweep import FieldSweep
-from podconform.engine.trial import Trial, is_about_the_pod, trial
+from podconform.engine.trial import Trial, trial
 from podconform.pods.changes import Change
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.generation.pods import batches, build_pod
 from podconform.pods.starting import fatal_changes
-from podconform.pods.workloads import WORKLOADS
 
 Sent = Trials[AdmissionResult]
 
@@ -55,6 +55,7 @@ class Variations:
     def __init__(self, admission: Admission, findings: Findings) -> None:
         self.admission, self.webhook, self._findings = admission, admission.webhook, findings
         self.bases = admission.triggered()
+        self._gaps: dict[str, str] = {}
 
     def send(self, variants: Variants) -> Sent:
         """Where a trigger's own settings make a variant invalid, it is sent again without them."""
@@ -73,7 +74,7 @@ class Variations:
 
     def send_derived(self, derive: Callable[[Json, list[Change]], Mapping[str, Json]]) -> Sent:
         """Sends what `derive` makes of each trigger and its changes, and of the same with more containers."""
-        fuller = self.send({"with every kind of container": EVERY_KIND_OF_CONTAINER})
+        fuller = self.send({FULLER: EVERY_KIND_OF_CONTAINER})
         pods: dict[tuple[str, str], Json] = {}
         # Of two pods for one trigger and one change, the smaller is sent.
         for result in (*(result for _, result in fuller.admitted), *self.bases):
@@ -81,6 +82,24 @@ class Variations:
         trials = self.admission.trial((f"a pod {words}", pod) for (words, _), pod in pods.items())
         trials += [each for each in fuller if each.fate == Fate.UNANSWERED]
         return trials
+
+    def send_beside(self, origin: AdmissionResult, pods: Variants) -> Sent:
+        """Sends whole pods, and remembers what each lacks of what `origin` got. `warn_of_gaps` tells."""
+        trials = self.admission.trial((f"a pod {words}", pod) for words, pod in pods.items())
+        known = loose_ends(origin.control, origin.stored)
+        for name, result in trials.admitted:
+            flaws = [flaw for flaw in loose_ends(result.control, result.stored) if flaw not in known]
+            self.note_gaps(name, [*flaws, *shortfall(origin, result)])
+        return trials
+
+    def note_gaps(self, pod: str, gaps: Iterable[str]) -> None:
+        """Each is told once, with the first pod that has it."""
+        for gap in gaps:
+            self._gaps.setdefault(gap, pod)
+
+    def warn_of_gaps(self) -> None:
+        gaps = {pod: [gap for gap in self._gaps if self._gaps[gap] == pod] for pod in self._gaps.values()}
+        self.warn(f"{self.webhook} leaves its work half done:", {pod: abridged(found) for pod, found in gaps.items()})
 
     def expect_admitted(self, trials: Sent) -> None:
         self._conclude(trials, None)
@@ -141,19 +160,6 @@ def longest_account(admission: Admission) -> str:
     metadata = {key: dig(found, "metadata", key) for key in ("labels", "annotations")}
     metadata["name"] = dns_name("account", LONGEST_SUBDOMAIN)
     return name_of(admission.sandbox.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
-
-
-def owners(admission: Admission, kind: str) -> list[Json]:
-    """A reference to a workload with no pods, as a webhook may look a pod's owner up. Empty if it is refused."""
-    (workload,) = (each for each in WORKLOADS if each.kind == kind)
-    try:
-        owner = admission.sandbox.create(workload.object_for(admission.plain({})), manager=CONTROL_MANAGER)
-    except ApiError as error:
-        if not is_about_the_pod(error):
-            raise
-        return []
-    identity = {"apiVersion": workload.api_version, "kind": kind, "name": name_of(owner)}
-    return [identity | {"uid": owner["metadata"]["uid"], "controller": True}]
 
 
 @precondition()

@@ -1,12 +1,31 @@
 import json
+import re
+from dataclasses import replace
+from itertools import islice
 
-from podconform import Admission, Findings, Unsupported
-from podconform.checks.valid_output import variants
+from podconform import (
+    Admission,
+    AdmissionResult,
+    Examples,
+    Fate,
+    Findings,
+    TimedOut,
+    Timeout,
+    Trait,
+    Trials,
+    Unsupported,
+    dig,
+    eventually,
+    expect,
+    requires,
+)
+from podconform.checks.valid_output import derived, variants
 from podconform.checks.valid_output.meaning import (
     added_containers,
     changed_variables,
     lower_qos_class,
     new_network_admins,
+    powerless_containers,
     wider_terms,
 )
 from podconform.checks.valid_output.sending import (
@@ -14,10 +33,11 @@ from podconform.checks.valid_output.sending import (
     enforce_quota,
     enforce_restricted,
     found_in,
-    owners,
     send_boundary_values,
 )
+from podconform.checks.valid_output.wholeness import loose_ends, named_objects, unlike
 from podconform.common.text import abridged, reasons_under
+from podconform.engine.trial import Trial
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
@@ -30,8 +50,8 @@ def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
     """Every kind of valid pod MUST be admitted intact and able to start, or be denied on purpose."""
     kinds = (
         variants.KINDS
-        | variants.job_pods(owners(admission, "Job"))
-        | variants.daemon_pods(owners(admission, "DaemonSet"))
+        | variants.job_pods(admission.owners("Job"))
+        | variants.daemon_pods(admission.owners("DaemonSet"))
     )
     pods = Variations(admission, findings)
 
@@ -57,6 +77,96 @@ def test_boundary_values(admission: Admission, findings: Findings) -> None:
     pods.expect_admitted(trials)
     garbled = [change for _, result in trials.admitted for change in result.damage if change.kind == Kind.CHANGED]
     expect_no_damage(garbled, explain_damage(pods.webhook, garbled))
+
+
+def test_fields_taken_away(admission: Admission, findings: Findings) -> None:
+    """A trigger that lacks any one field, or has one of a container's alone, MUST be admitted or denied on purpose."""
+    pods, trials = Variations(admission, findings), Trials[AdmissionResult]()
+
+    for base in pods.bases:
+        trials += pods.send_beside(base, derived.without_each_field(base.sent))
+    trials += pods.send_beside(
+        pods.bases[0], derived.with_each_field_alone(admission.sender.fields, pods.bases[0].sent)
+    )
+
+    pods.warn_of_gaps()
+    pods.expect_admitted(Trials(map(_as_policy_if_a_setting, trials)))
+
+
+def _as_policy_if_a_setting(sent: Trial[AdmissionResult]) -> Trial[AdmissionResult]:
+    """A webhook may well insist on an annotation of its own, and most libraries deny with 400."""
+    lacks_a_setting = sent.fate == Fate.UNEXPLAINED and sent.name.startswith("a pod without metadata.")
+    return replace(sent, fate=Fate.DENIED) if lacks_a_setting else sent
+
+
+def test_inherited_settings(admission: Admission, findings: Findings) -> None:
+    """Whichever way a pod sets what an added container inherits, it MUST be admitted and able to start."""
+    pods = Variations(admission, findings)
+
+    trials = pods.send(derived.inherited_settings(admission.sender.fields.schema))
+
+    powerless = dict(islice(found_in(trials, powerless_containers).items(), 1))
+    pods.warn("These ask for a capability, and lose it with the user that they inherit; set `runAsUser`:", powerless)
+    pods.expect_admitted(trials)
+
+
+def test_additions_are_whole(admission: Admission, findings: Findings) -> None:
+    """What is added SHOULD be complete, also in a pod with more containers, with no name, or with a part of it."""
+    pods, trials = Variations(admission, findings), Trials[AdmissionResult]()
+
+    for base in pods.bases:
+        pods.note_gaps("the target's own pod", loose_ends(base.control, base.stored))
+        ordinary = {words: variants.vary(base.sent, variant) for words, variant in variants.ORDINARY.items()}
+        trials += (sent := pods.send_beside(base, ordinary))
+        fuller = [result for name, result in sent.admitted if name.endswith(variants.FULLER)]
+        for origin in base, *fuller:
+            trials += pods.send_beside(origin, derived.with_part_of(origin.sent, origin.changes))
+
+    pods.warn_of_gaps()
+    # `kinds-of-pod` and `no-collisions` tell of those that are refused.
+    pods.warn_unless_admitted(Trials(each for each in trials if each.fate in (Fate.ADMITTED, Fate.UNANSWERED)))
+
+
+def test_like_containers(admission: Admission, findings: Findings) -> None:
+    """Containers that differ only in their names SHOULD get the same, unless the webhook owns only certain ones."""
+    pods = Variations(admission, findings)
+    of_all = [pointer for pointer in admission.sender.owns if not re.match(r"/spec/containers/\d", pointer)]
+    unnamed = [base.sent for base in pods.bases if not derived.names_a_container(base.sent)]
+    if not unnamed:
+        raise Unsupported("each trigger names the container that it is about")
+
+    trials = admission.trial(("a pod with three like containers", derived.with_like_containers(pod)) for pod in unnamed)
+
+    pods.warn_unless_admitted(trials)
+    uneven = {
+        name: abridged(found)
+        for name, result in trials.admitted
+        if (found := list(unlike([c for c in result.changes if not unowned([c], of_all)], derived.LIKE)))
+    }
+    pods.warn(f"{pods.webhook} treats them unequally; if it means to, own `/spec/containers/0/...` alone:", uneven)
+
+
+@requires(Trait.INSTALLED)
+def test_named_objects_exist(admission: Admission, examples: Examples, findings: Findings) -> None:
+    """Each Secret, ConfigMap, key and claim that the webhook makes a pod need SHOULD exist in the pod's namespace."""
+    results = admission.mutate(examples.pod("plain"))
+    needed = {each for result in results for each in named_objects(result.stored) - named_objects(result.control)}
+
+    def all_exist() -> None:
+        lacking = []
+        for kind, name, keys in sorted(needed):
+            found = admission.environment.api.find(kind, name, admission.sandbox.namespace) if name else None
+            present = {*dig(found, "data", default={}), *dig(found, "binaryData", default={})}
+            lacking += (
+                [f"the key {k} of {kind} {name}" for k in keys if k not in present] if found else [f"{kind} {name}"]
+            )
+        expect(not lacking, ", ".join(lacking))
+
+    try:
+        eventually("what the pod needs", all_exist, timeout=Timeout.CACHE)
+    except TimedOut as error:
+        findings.warn(f"No kubelet would start the pod: {error}\nIf users make that themselves, put it in `manifests`.")
+    findings.note(f"Objects that {admission.webhook} makes the triggers need: {len(needed)}.")
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
@@ -102,7 +212,7 @@ def test_placement_not_widened(admission: Admission, findings: Findings) -> None
 
 def test_jobs_can_end(admission: Admission, findings: Findings) -> None:
     """A Job's pod SHOULD get no ordinary container, as the Job ends only when all of those do."""
-    of_jobs = variants.job_pods(owners(admission, "Job"))
+    of_jobs = variants.job_pods(admission.owners("Job"))
     pods = Variations(admission, findings)
 
     trials = pods.send(of_jobs)

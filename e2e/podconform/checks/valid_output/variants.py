@@ -84,7 +84,7 @@ def _spec(**fields: object) -> Json:
     return {"spec": fields}
 
 
-def _every(**fields: object) -> Json:
+def in_every_container(**fields: object) -> Json:
     return {_EVERY_CONTAINER: fields}
 
 
@@ -104,8 +104,8 @@ def _required(*terms: Json) -> Json:
 # Either sign of Windows is enough for a webhook to go by.
 WINDOWS = {"for Windows": _spec(os={"name": "windows"}, nodeSelector={"kubernetes.io/os": "windows"})}
 HOST_NETWORK = {"on the host's network": _spec(hostNetwork=True, dnsPolicy="ClusterFirstWithHostNet")}
-WITH_REQUESTS = {"with requests": _every(resources={"requests": _SMALL})}
-WITH_LIMITS = {"with limits": _every(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
+WITH_REQUESTS = {"with requests": in_every_container(resources={"requests": _SMALL})}
+WITH_LIMITS = {"with limits": in_every_container(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
 POD_BUDGET = {"with 1 CPU and 1 GiB for the whole pod": _spec(resources={"requests": _MEDIUM, "limits": _MEDIUM})}
 NODE_AFFINITY = {
     "with one node affinity term": _required({"matchExpressions": [_ZONE]}),
@@ -117,14 +117,15 @@ _NO_PRIVILEGES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["
 _CONFINED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
 # An added container inherits from the pod, and nothing from the other containers.
 RESTRICTED = {
-    "with a securityContext for the pod": _spec(securityContext=_CONFINED) | _every(securityContext=_NO_PRIVILEGES),
-    "with a securityContext for each container": _every(securityContext=_CONFINED | _NO_PRIVILEGES),
+    "with a securityContext for the pod": _spec(securityContext=_CONFINED)
+    | in_every_container(securityContext=_NO_PRIVILEGES),
+    "with a securityContext for each container": in_every_container(securityContext=_CONFINED | _NO_PRIVILEGES),
 }
 
 _USER = {"runAsNonRoot": True, "runAsUser": 1000}
 NON_ROOT = {
     "that must not run as root": _spec(securityContext=_USER),
-    "whose containers must not run as root": _every(securityContext=_USER),
+    "whose containers must not run as root": in_every_container(securityContext=_USER),
     "that runs as root": _spec(securityContext={"runAsUser": 0, "runAsNonRoot": False}),
 }
 
@@ -149,8 +150,10 @@ EVERY_KIND_OF_CONTAINER = _spec(
 )
 
 NAMELESS = "with only a generateName"
+FULLER = "with every kind of container"
+ORDINARY = {NAMELESS: {"metadata": {"generateName": "generated-"}}, FULLER: EVERY_KIND_OF_CONTAINER, **EVERYDAY}
 KINDS = {
-    NAMELESS: {"metadata": {"generateName": "generated-"}},
+    **ORDINARY,
     "bound to a node": _spec(nodeName="podconform-nowhere"),
     "with a scheduling gate": _spec(schedulingGates=[{"name": "example.com/own"}]),
     "with its own scheduler": _spec(schedulerName="own-scheduler"),
@@ -160,25 +163,24 @@ KINDS = {
         affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_SELECTOR]}},
         topologySpreadConstraints=[_SELECTOR | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
     ),
-    "with small limits": _every(resources={"limits": _SMALL}),
-    "with large requests and no limits": _every(resources={"requests": _LARGE}),
+    "with small limits": in_every_container(resources={"limits": _SMALL}),
+    "with large requests and no limits": in_every_container(resources={"requests": _LARGE}),
     # Roomy, as no webhook could add a container with requests to a pod whose budget is spent. Requests that
     # are left out would default to just those of the trigger's containers.
     "with limits for the whole pod": _spec(resources={"requests": _LARGE, "limits": _LARGE}),
     "with no service account token": _spec(automountServiceAccountToken=False),
     # A webhook that has tested for an object may take its fields for granted.
-    "with empty objects": _spec(affinity={}, dnsConfig={}) | _every(securityContext={}, lifecycle={}),
+    "with empty objects": _spec(affinity={}, dnsConfig={}) | in_every_container(securityContext={}, lifecycle={}),
     "with empty objects in others": _spec(affinity={"nodeAffinity": {}, "podAffinity": {}, "podAntiAffinity": {}})
-    | _every(securityContext={"capabilities": {}}),
+    | in_every_container(securityContext={"capabilities": {}}),
     "with several containers": _spec(containers=[{"name": "own"}, {"name": "other"}]),
     "with an init container": _spec(initContainers=[{"name": "own"}]),
     "with a native sidecar": _spec(initContainers=[{"name": "own", "restartPolicy": "Always"}]),
-    "that is privileged": _every(securityContext={"privileged": True}),
+    "that is privileged": in_every_container(securityContext={"privileged": True}),
     "in the host's process namespace": _spec(hostPID=True, hostIPC=True),
     "with a shared process namespace": _spec(shareProcessNamespace=True),
     "in a user namespace": _spec(hostUsers=False),
     "with its own DNS": _spec(dnsPolicy="None", dnsConfig={"nameservers": ["192.0.2.1", "192.0.2.2", "192.0.2.3"]}),
-    **EVERYDAY,
     **WITH_LIMITS,
     **WINDOWS,
     **HOST_NETWORK,

@@ -3,7 +3,6 @@
 import ipaddress
 import json
 import os
-import platform
 import shlex
 import socket
 import sys
@@ -15,10 +14,11 @@ from pathlib import Path
 
 from podconform.cluster.base import Capability, Cluster, ClusterOptions
 from podconform.cluster.embedded.control_plane import CLIENT_PAIR, PRESENTS_CERTIFICATE, ControlPlane
-from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_ADDRESS, NODE_NAME, POD_RANGE
+from podconform.cluster.embedded.layout import EGRESS_SOCKET, NODE_NAME, POD_RANGE
 from podconform.cluster.embedded.node.host_files import loaded_by
 from podconform.cluster.embedded.node.isolated import root_options
 from podconform.cluster.embedded.node.namespace import PodNamespace
+from podconform.cluster.embedded.node.nodes import node_named
 from podconform.cluster.embedded.programs import LEFT_OUT, SCHEDULER, local_commands, reference_to
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, name_of
@@ -30,7 +30,7 @@ from podconform.tools.cache import Damaged, tool, tool_version
 from podconform.tools.commands import run
 
 VARIABLE = "PODCONFORM_POD_SANDBOX"
-_HOW_PODS_RUN = "The node is a stand-in: pods and their preStop hooks run as local processes, with no kubelet or image."
+_HOW_PODS_RUN = "Nodes are stand-ins: pods and their preStop hooks run as local processes, with no kubelet or image."
 _REWRITING = "Pods share this machine's network and files, so their ports and paths are rewritten"
 _HOW_TO_ALLOW = (
     "Namespaces need unprivileged user namespaces: on Ubuntu, run "
@@ -113,7 +113,7 @@ class EmbeddedCluster(Cluster):
         plane.spawn(_STAND_IN, stand_in, os.environ)
         self.tools |= plane.versions()
         plane.complete()
-        self.api.create(_node(self.api.server_version()))
+        self.api.create(node_named(NODE_NAME, self.api.server_version()))
         plane.wait_for_socket(_STAND_IN, EGRESS_SOCKET)
         self._started = True
         return references
@@ -182,21 +182,3 @@ class EmbeddedCluster(Cluster):
 
     def restart_api_server(self) -> None:
         self._plane.restart_api_server()
-
-
-def _node(version: str) -> Json:
-    architecture = "arm64" if platform.machine() == "aarch64" else "amd64"
-    labels = {"kubernetes.io/hostname": NODE_NAME, "kubernetes.io/os": "linux", "kubernetes.io/arch": architecture}
-    room = {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "4Ti", "pods": "10000"}  # nothing is really reserved
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": NODE_NAME, "labels": labels},
-        "status": {
-            "capacity": room,
-            "allocatable": room,
-            "conditions": [{"type": "Ready", "status": "True", "reason": "StandIn"}],
-            "addresses": [{"type": "InternalIP", "address": NODE_ADDRESS}, {"type": "Hostname", "address": NODE_NAME}],
-            "nodeInfo": {"kubeletVersion": version, "operatingSystem": "linux", "architecture": architecture},
-        },
-    }

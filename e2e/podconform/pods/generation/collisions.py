@@ -31,6 +31,16 @@ def pods_with_own_variables(pod: Json, changes: Iterable[Change]) -> dict[str, J
     )
 
 
+def with_entries(pod: Json, additions: Iterable[Change]) -> Json | None:
+    """The pod that has these already. None if one is inside something that the API server adds."""
+    try:
+        for change in additions:
+            pod = _with_entry(pod, change.place.location, change.after)
+    except LookupError:
+        return None
+    return _with_volumes(pod)
+
+
 def _collisions(change: Change, pod: Json) -> Iterator[_Entry]:
     if change.kind not in (Kind.ADDED, Kind.CHANGED):
         return

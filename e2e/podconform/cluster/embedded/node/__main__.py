@@ -1,4 +1,4 @@
-"""The node's watches, and a thread for each pod that is bound to it.
+"""The nodes' watches, and a thread for each pod that is bound to one.
 
 The provider starts it in the control plane's folder, as `node SERVER TIMEOUT_SCALE [BWRAP]`.
 """
@@ -10,9 +10,10 @@ import resource
 import sys
 from pathlib import Path
 
-from podconform.cluster.embedded.layout import NODE_NAME, POD_RANGE, Layout
+from podconform.cluster.embedded.layout import POD_RANGE, Layout
 from podconform.cluster.embedded.node.informer import Informer, in_background
 from podconform.cluster.embedded.node.network import Network
+from podconform.cluster.embedded.node.nodes import Autoscaler, is_ours
 from podconform.cluster.embedded.node.pod import Pod
 from podconform.cluster.embedded.node.sandbox import Host
 from podconform.common.objects import Json
@@ -31,8 +32,9 @@ class Agent:
             "ConfigMap": Informer(api, "ConfigMap", self._on_source),
         }
         services, slices = Informer(api, "Service", self._on_service), Informer(api, "EndpointSlice")
-        self._bound = Informer(api, "Pod", self._on_pod, fields=f"spec.nodeName={NODE_NAME}")
-        self._informers = [*sources.values(), services, slices, self._bound]
+        self._bound = Informer(api, "Pod", self._on_pod, fields="spec.nodeName!=")
+        events = Informer(api, "Event", Autoscaler(api).on_failed_scheduling, fields="reason=FailedScheduling")
+        self._informers = [*sources.values(), services, slices, self._bound, events]
         self._host = Host(api, server, layout, Network(services, slices), sources, bwrap)
         self._addresses = itertools.cycle(ipaddress.IPv4Network(POD_RANGE).hosts())
         self._pods: dict[str, Pod] = {}
@@ -46,7 +48,7 @@ class Agent:
         uid = pod["metadata"]["uid"]
         if uid in self._pods:
             (self._pods.pop(uid) if gone else self._pods[uid]).update(pod, gone)
-        elif not gone:
+        elif not gone and is_ours(pod):
             programs = json.loads(self._host.layout.programs.read_bytes())
             self._pods[uid] = Pod(self._host, pod, programs, str(next(self._addresses)))
             in_background(self._pods[uid].run)
