@@ -27,6 +27,8 @@ def test_every_check_that_applies_passes_unless_it_needs_a_kubelet(out):
     expected = {check.id: "not-run" if "kubelet" in check.needs else "passed" for check in catalogue()}
     # The webhook's rules match nothing but new pods.
     expected |= {check.id: "unsupported" for check in catalogue() if check.group == "other-requests"}
+    # No namespace has to opt in, and Helm itself registers the webhook.
+    expected |= dict.fromkeys(("availability/own-namespace-labelled", "upgrade/registration-is-renewed"), "unsupported")
     assert {check["id"]: check["outcome"] for check in run["checks"]} == expected
     assert [warning for check in run["checks"] for warning in check["warnings"]] == []
 

@@ -88,7 +88,7 @@ def _not_among(values: Json, defaults: Json, at: Keys = ()) -> Iterator[tuple[Ke
         if key not in defaults:
             close = difflib.get_close_matches(key, list(defaults), n=1)
             yield (*at, key), ".".join([*at, *close]) if close else ""
-        elif isinstance(value, dict) and isinstance(defaults[key], dict):
+        elif isinstance(value, dict) and isinstance(defaults[key], dict) and defaults[key]:  # `{}` takes any keys
             yield from _not_among(value, defaults[key], (*at, key))
 
 

@@ -1,4 +1,5 @@
 from podconform.checks.upgrade.comparison import mismatches, mounts_of, mounts_twice
+from podconform.checks.upgrade.registration import departures
 from podconform.deploy.discovery import is_added, is_kept, mentions, unaccounted
 
 BY_HELM = {"meta.helm.sh/release-name": "a"}
@@ -76,3 +77,16 @@ def test_a_volume_that_outlives_its_mounts_is_stale():
 def test_mounts_merged_by_name_are_not_two_paths():
     assert mounts_twice(mounts_of([{"spec": {"template": pod(("a", "/one"), ("a", "/two"))}}]))
     assert not mounts_twice(mounts_of([pod(("a", "/two"), ("b", "/one"))]))
+
+
+def test_a_registration_may_differ_only_in_its_order():
+    fresh = {"a": {"rules": [{"resources": ["pods", "jobs"]}], "timeoutSeconds": 5}, "b": {}}
+
+    assert (
+        list(departures(fresh, fresh | {"a": {"timeoutSeconds": 5, "rules": [{"resources": ["jobs", "pods"]}]}})) == []
+    )
+    assert list(departures(fresh, {"a": fresh["a"] | {"timeoutSeconds": 9}, "c": {}})) == [
+        "a has the timeoutSeconds 9, and not 5",
+        "b is missing",
+        "c is left over",
+    ]

@@ -42,8 +42,8 @@ class Autoscaler:
         self._served: set[str] = set()
 
     def on_failed_scheduling(self, event: Json, gone: bool) -> None:
-        uid = event["involvedObject"].get("uid")
-        if gone or uid in self._served or len(self._served) >= _MOST_ADDED or not _CROWDED.search(event["message"]):
+        uid, why = event["involvedObject"].get("uid"), event.get("message", "")
+        if gone or uid in self._served or len(self._served) >= _MOST_ADDED or not _CROWDED.search(why):
             return
         with suppress(ApiError):
             self._api.create(node_named(f"{NODE_NAME}-{len(self._served) + 2}", self._api.server_version()))
