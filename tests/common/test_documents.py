@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from podconform.common.documents import MAX_BYTES, read_documents
+from podconform.common.documents import MAX_MANIFEST_BYTES, read_documents, read_items
+from podconform.common.input_text import MAX_BYTES
 from podconform.common.errors import CannotTell
 
 YAML = "# a comment\nname: café\nitems:\n  - one\n  - two: 2\n"

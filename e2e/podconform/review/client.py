@@ -17,7 +17,7 @@ from urllib.parse import quote, urlsplit
 
 import psutil
 
-from podconform.common.documents import read_text
+from podconform.common.input_text import read_text
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.common.text import one_line
@@ -284,7 +284,8 @@ def _tls_context(ca: Path | None, verify: bool, client_pair: Sequence[Path]) -> 
             files = " and ".join(map(str, client_pair))
             raise CannotTell(f"cannot read a PEM certificate and its key from {files}: {error.strerror}") from None
     if verify and ca:
-        context.trusted = trust.read_bundle(read_text(ca).encode())
+        # One that was copied out of a YAML file is indented. In a caBundle, the API server would pass over that.
+        context.trusted = trust.read_bundle("\n".join(map(str.strip, read_text(ca).split("\n"))).encode())
         if not context.trusted:
             raise CannotTell(f"{ca} holds no PEM certificate; a caBundle must be decoded from base64 first")
     elif verify:  # only OpenSSL knows where the system's CAs are

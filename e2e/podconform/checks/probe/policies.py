@@ -9,7 +9,8 @@ from podconform.checks.probe.registration import Registration
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.confinement import namespace_named
 from podconform.common.errors import CannotTell, Inconclusive
-from podconform.common.manifests import manifest_files, read_objects
+from podconform.common.manifests import checked_object, manifest_files
+from podconform.common.documents import read_items
 from podconform.common.objects import Json, dig, merge_values, name_of, title_of
 from podconform.deploy.bypass import Bypass
 from podconform.deploy.installer import as_served
@@ -27,7 +28,11 @@ _CONSTRAINTS = {POLICY: "matchConstraints", BINDING: "matchResources"}
 
 def read_policies(paths: Sequence[Path]) -> list[Json]:
     """The policies, their bindings, their parameters, and what those or a pod may need. Other kinds are skipped."""
-    objects = [obj for path in paths for file in manifest_files(path) for obj in read_objects(file)]
+    documents = [each for path in paths for file in manifest_files(path) for each in read_items(file)]
+    objects = []
+    for document in (each for each in documents if dig(each.value, "kind") in POLICY_KINDS):
+        document.expect_one_meaning("spec")
+        objects.append(checked_object(document.value, document))
     policies, files = [obj for obj in objects if obj["kind"] == POLICY], ", ".join(map(str, paths))
     if not policies:
         raise CannotTell(f"{files} holds no {POLICY}")
@@ -42,7 +47,7 @@ def read_policies(paths: Sequence[Path]) -> list[Json]:
         *_NAMED_BY_PODS,
         *(dig(policy, "spec", "paramKind", "kind") for policy in policies),
     ]
-    return [obj for obj in objects if obj["kind"] in kinds]
+    return [checked_object(each.value, each) for each in documents if dig(each.value, "kind", default="") in kinds]
 
 
 class PolicyEnvironment(RegisteredEnvironment):

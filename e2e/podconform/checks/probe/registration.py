@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from podconform.common.documents import Document, Location, read_documents
+from podconform.common.documents import Document, Location, read_items
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig, merge_values
 from podconform.common.selectors import NAME_LABEL, labels_meeting
@@ -111,7 +111,7 @@ EVERY_POD = Registration(
 
 def read_registration(file: Path, url: str) -> Registration:
     """If some of the file's webhooks have the URL's path, the others are left out. Other kinds are skipped."""
-    hooks = [hook for document in read_documents(file) for hook in _hooks_in(document, file)]
+    hooks = [hook for document in read_items(file) for hook in _hooks_in(document)]
     if not hooks:
         raise CannotTell(f"{file} holds no {MUTATING} with a webhook")
     here = [hook for hook in hooks if path_of(hook.entry).rstrip("/") == urlsplit(url).path.rstrip("/")] or hooks
@@ -122,23 +122,20 @@ def read_registration(file: Path, url: str) -> Registration:
     return registration
 
 
-def _hooks_in(document: Document, file: Path) -> list[Hook]:
-    objects: list[tuple[Any, Location]] = [(document.value, ())]
-    if isinstance(items := dig(document.value, "items"), list):
-        objects = [(item, ("items", index)) for index, item in enumerate(items)]
+def _hooks_in(document: Document) -> list[Hook]:
+    obj = document.value
+    if dig(obj, "kind") != MUTATING:
+        return []
+    document.expect_one_meaning("webhooks")
+    if str(obj.get("apiVersion")).endswith("/v1beta1") and isinstance(obj.get("webhooks"), list):
+        obj["webhooks"] = [_BETA_DEFAULTS | hook if isinstance(hook, dict) else hook for hook in obj["webhooks"]]
+    if found := _mismatch(obj, {"webhooks?": [_WEBHOOK]}, ()):
+        raise CannotTell(f"{document.where(*found[0])}: {'.'.join(map(str, found[0]))!r} {found[1]}")
     hooks = []
-    for obj, at in objects:
-        if dig(obj, "kind") != MUTATING:
-            continue
-        if str(obj.get("apiVersion")).endswith("/v1beta1") and isinstance(obj.get("webhooks"), list):
-            obj["webhooks"] = [_BETA_DEFAULTS | hook if isinstance(hook, dict) else hook for hook in obj["webhooks"]]
-        if found := _mismatch(obj, {"webhooks?": [_WEBHOOK]}, at):
-            where = ".".join(map(str, found[0][len(at) :]))
-            raise CannotTell(f"{file}:{document.line_of(found[0])}: {where!r} {found[1]}")
-        for index, entry in enumerate(obj.get("webhooks") or []):
-            if problem := _problem_with(entry):
-                raise CannotTell(f"{file}:{document.line_of((*at, 'webhooks', index))}: {entry['name']} {problem}")
-            hooks.append(Hook(str(dig(obj, "metadata", "name", default="probe")), entry))
+    for index, entry in enumerate(obj.get("webhooks") or []):
+        if problem := _problem_with(entry):
+            raise CannotTell(f"{document.where('webhooks', index)}: {entry['name']} {problem}")
+        hooks.append(Hook(str(dig(obj, "metadata", "name", default="probe")), entry))
     return hooks
 
 
