@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from podconform.common.mutators import POLICY_PREFIX
 from podconform.kube.api import Api
 
@@ -71,6 +69,8 @@ def read_calls(api: Api, operation: str = "CREATE", ignored: Collection[str] = (
 
     A policy's call is one run of one of its mutations, for any operation. `ignored` names those that fail open.
     """
+    from prometheus_client.parser import text_string_to_metric_families  # slow to import, and a probe reads none
+
     page = api.request("GET", "/metrics", accept="text/plain").body.decode()
     # The page has tens of thousands of lines, and the parser is slow.
     wanted = "\n".join(line for line in page.split("\n") if line.startswith(_FAMILIES))

@@ -38,11 +38,14 @@ def _canonical(value: Any, field: Field) -> Any:
         return str(value) if field.type == "quantity" and type(value) in (int, float) else value
     if field.shape == "map":
         return {key: "" if item is None else _canonical(item, field.item) for key, item in value.items()}
-    result = {}
+    result, schema = {}, builtin_schema()
     for key, item in value.items():
-        child = builtin_schema().child(field, key)
-        item = _canonical(item, child)
-        if not _means_absent(item, child) and not (field.type == "ObjectMeta" and key in SERVER_METADATA):
+        child = schema.child(field, key)
+        if field.type == "ObjectMeta" and key in SERVER_METADATA:
+            continue
+        # Most values are plain text, and a probe spends much of its time here.
+        is_text = type(item) is str and item and child.type != "quantity"
+        if is_text or not _means_absent(item := _canonical(item, child), child):
             result[key] = item
     if field.type in ("Volume", "VolumeMount") and _TOKEN_VOLUME.fullmatch(str(result.get("name"))):
         result["name"] = "kube-api-access"
