@@ -8,6 +8,7 @@ from pathlib import Path
 NAMES = (
     "probe_memory",
     "probe_time",
+    "probe_growth",
     "review_cost",
     "running_audit",
     "audit_growth",

@@ -134,8 +134,8 @@ def _parser() -> _Parser:
         return commands.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES, allow_abbrev=False)
 
     def takes_pods(sub: argparse.ArgumentParser) -> None:
-        pods = "pods that trigger the webhook; the generated fields are merged into them"
-        sub.add_argument("--pod", action="append", default=[], type=Path, metavar="FILE", help=pods)
+        pods = "pods or workloads: files, folders, or - for standard input"
+        sub.add_argument("--pod", action="append", nargs="+", default=[], type=named_path, metavar="PATH", help=pods)
         policy = "a denial whose message holds this text is policy, whatever its status code"
         sub.add_argument("--denies", action="append", default=[], type=_words, metavar="TEXT", help=policy)
         sub.add_argument("--out", type=_path, metavar="DIR", help="also write the reports there")

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from podconform.common.documents import MAX_MANIFEST_BYTES, read_documents, read_items
-from podconform.common.input_text import MAX_BYTES
 from podconform.common.errors import CannotTell
+from podconform.common.input_text import MAX_BYTES
 
 YAML = "# a comment\nname: café\nitems:\n  - one\n  - two: 2\n"
 VALUE = {"name": "café", "items": ["one", {"two": 2}]}
@@ -99,6 +99,45 @@ def test_refused_in_one_line(read, content, message):
         read(content)
     assert message in str(error.value)
     assert "\n" not in str(error.value)
+
+
+def items_of(tmp_path, content):
+    (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(read_items(tmp_path / "file"))
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_list_may_be_past_the_limits_of_a_file_if_its_items_are_not(tmp_path, as_json):
+    items = [{"id": number, "text": "é" * 50_000} for number in range(60)]
+    if as_json:
+        text = json.dumps({"items": items, "kind": "List"}, indent="\t", ensure_ascii=False)
+    else:
+        text = "items:\n" + "".join(f"- id: {item['id']}\n  text: {item['text']}\n" for item in items) + "kind: List"
+    assert len(text.encode()) > MAX_BYTES
+    *found, rest = items_of(tmp_path, text)
+    assert ([each.value for each in found], rest.value) == (items, {"kind": "List"})
+    assert found[-1].line_of(["text"]) == (241 if as_json else 121)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        pytest.param(f"items:\n- {{{BOMB.strip().replace(chr(10), ', ')}}}", "limit of 200,000", id="bomb in an item"),
+        pytest.param(f"- &a {'x' * 3_000_000}\n" + "- *a\n" * 99, "in anchors and aliases", id="bomb of items"),
+        pytest.param("{items: [" * 100, "nested deeper", id="deep lists"),
+        pytest.param("kind: Pod\nspec: {}\nkind: Service", "file:3: the key 'kind' appears twice", id="no ---"),
+    ],
+)
+def test_items_that_are_refused(tmp_path, content, message):
+    with pytest.raises(CannotTell, match=message):
+        items_of(tmp_path, content)
+
+
+def test_a_file_of_objects_has_a_limit_too(tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        file.truncate(MAX_MANIFEST_BYTES + 1)
+    with pytest.raises(CannotTell, match="larger than the limit of 64 MiB"):
+        next(read_items(tmp_path / "file"))
 
 
 @pytest.mark.parametrize("name", ["absent", "."])

@@ -51,6 +51,38 @@ def test_templates_take_their_workloads_name_and_namespace(read, workload):
     assert pod == POD | {"metadata": {"labels": {"a": "b"}, "generateName": "web-", "namespace": "shop"}}
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"replicatedJobs": [{"template": {"spec": {"template": TEMPLATE}}}] * 2},
+        {"headGroupSpec": {"template": TEMPLATE}, "workerGroupSpecs": [{"template": TEMPLATE}]},
+        {"leaderWorkerTemplate": {"leaderTemplate": TEMPLATE, "workerTemplate": TEMPLATE}},
+    ],
+    ids=["JobSet", "Ray", "LeaderWorkerSet"],
+)
+def test_a_custom_workloads_templates_are_found_at_any_depth(read, spec):
+    pods = read({"apiVersion": "example.com/v1", "kind": "Any", "metadata": {"name": "a"}, "spec": spec})
+    assert pods == [POD | {"metadata": {"labels": {"a": "b"}, "generateName": "a-"}}] * 2
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"kind": "CustomResourceDefinition", "spec": {"versions": [{"openAPIV3Schema": {"default": TEMPLATE}}]}},
+        {"kind": "Any", "metadata": {"annotations": {"a": TEMPLATE}}, "status": {"last": TEMPLATE}},
+        {"kind": "Prometheus", "spec": SPEC},
+    ],
+)
+def test_what_only_looks_like_a_template_is_skipped(read, other):
+    assert read(other, POD) == [POD]
+
+
+def test_a_stateful_sets_pod_has_its_claims(read):
+    spec = {"template": TEMPLATE, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
+    (pod,) = read({"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec})
+    assert pod["spec"]["volumes"] == [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]
+
+
 def test_a_stored_pod_loses_what_the_server_added(read):
     stored = copy.deepcopy(POD) | {"status": {"phase": "Running"}}
     stored["metadata"] |= {"uid": "1", "resourceVersion": "2", "managedFields": [{}], "creationTimestamp": "2030"}
@@ -76,6 +108,8 @@ def test_a_written_pod_keeps_its_node(read):
         ({"kind": "Pod", "spec": {"containers": [{"image": "a"}]}}, ":4: the container has no name"),
         ({"kind": "Pod", "metadata": {"labels": {"a": True}}}, ":4: 'metadata.labels.a' must be of type string"),
         ({"kind": "Pod", "spec": {"overhead": {"cpu": "n/a"}}}, ":4: 'spec.overhead.cpu' must be a quantity"),
+        ({"kind": "Pod", "spec": {"initcontainers": []}}, ":3: 'spec.initcontainers' .* mean initContainers"),
+        ({"kind": "Job", "spec": {"template": {"metdaata": {}, "spec": SPEC}}}, ":4: 'metdaata' .* mean metadata"),
         ({"kind": "Job", "spec": {"template": {"spec": {"containers": {}}}}}, ":5: 'spec.containers' must be a list"),
     ],
 )

@@ -18,6 +18,7 @@ from podconform.common.versions import DEFAULT_VERSION, select_versions
 from podconform.deploy.cleanup import remove
 from podconform.engine.admission import Admission
 from podconform.engine.result import Findings
+from podconform.pods.given import GivenPods
 from podconform_fixtures.faults.direct import configuration_of, served
 from podconform_fixtures.webhooks.behaviours import OWNS
 from podconform_fixtures.webhooks.correct import TRIGGER
@@ -55,7 +56,7 @@ def behind(plane, tmp_path):
         file.write_text(json.dumps(configuration_of(webhook or {})))
         spec = {"containers": [{"name": "app", "image": "registry.example/app:1", **container}]}
         pods = {"the trigger": {"metadata": {"labels": {TRIGGER: "true"}}, "spec": spec}}
-        endpoint = Endpoint(url, ca, 1, OWNS[behaviour], pods, read_registration(file, url))
+        endpoint = Endpoint(url, ca, 1, OWNS[behaviour], GivenPods(pods), read_registration(file, url))
         environment = ProbeEnvironment(copy.copy(plane), endpoint)
         stack.callback(environment.stop)
         environment.start()

@@ -7,6 +7,7 @@ import trustme
 
 from podconform.checks.probe.runner import Probe
 from podconform.checks.probe.variants import ORDINARY_POD
+from podconform.pods.given import GivenPods
 from podconform.pods.merge import merge_pods
 from podconform.reporting.checklist import checklist
 from podconform.review.client import CallFailed
@@ -19,8 +20,8 @@ from .loopback import running
 TRIGGER_POD = merge_pods(ORDINARY_POD, {"metadata": {"labels": {TRIGGER: "true"}}})
 
 
-def probe_directly(behaviour, owns, pods=(TRIGGER_POD,), denies=()):
-    """The findings and their text."""
+def probe_directly(behaviour, owns, pods=(TRIGGER_POD,), denies=(), validator=None, **facts):
+    """The findings and their text. `facts` are attributes of GivenPods."""
 
     def post(body):
         try:
@@ -28,7 +29,9 @@ def probe_directly(behaviour, owns, pods=(TRIGGER_POD,), denies=()):
         except KeyError:
             raise CallFailed("HTTP 500") from None
 
-    findings = Probe("the webhook", post, owns, denies=denies).run({f"pod {n}": pod for n, pod in enumerate(pods, 1)})
+    named = GivenPods({f"pod {n}": pod for n, pod in enumerate(pods, 1)})
+    vars(named).update(facts)
+    findings = Probe("the webhook", post, owns, denies=denies).run(named, validator)
     return findings, "\n".join(checklist(findings.results("the webhook")))
 
 

@@ -46,6 +46,17 @@ def test_paths_are_relative_to_the_file(project):
     assert target.images["injector"].programs == {"entrypoint": ("python", str(project / "injector.py"))}
 
 
+def test_an_unknown_field_of_a_pod_is_named_even_in_a_base(project):
+    (project / "new.yaml").write_text("spec:\n  containers: [{name: a}]\n  quantumLinks: []")
+    extending(project, "pods: {mutated: [new.yaml, spec: {hostnme: a}]}", name="base.yaml")
+    in_file, inline = extending(project, "", "base.yaml").warnings
+
+    assert "new.yaml:3: 'spec.quantumLinks' is no field" in in_file
+    assert (
+        "base.yaml:3: pods.mutated[1].spec.hostnme is no field of a pod that we know; did you mean hostname?" in inline
+    )
+
+
 def test_field_groups_are_asked_of_a_target_that_claims_nothing(project):
     assert extending(project, "features: []").features == {Feature.IMAGE_VOLUMES, Feature.NATIVE_SIDECARS}
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from podconform.audit.observer import ENOUGH, Observer
-from podconform.audit.pods import marks_of
 from podconform.audit.routes import Route
 from podconform.audit.scenario import Scenario
 from podconform.audit.verdicts import Observation
@@ -19,6 +18,7 @@ from podconform.engine.senders import Detour, admitted_pod, builtin_fields
 from podconform.engine.sweep import FieldSweep
 from podconform.kube.api import ApiError
 from podconform.pods.changes import Change, Kind
+from podconform.pods.choice import marks_of
 from podconform.pods.defaults import with_defaults, with_token
 from podconform.pods.diff import diff_pods
 from podconform.pods.generation.pods import batches

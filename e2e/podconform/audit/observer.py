@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from podconform.audit.damage import LossFinder
-from podconform.audit.pods import BuiltInPlugins, by_webhooks, marks_of
+from podconform.audit.pods import BuiltInPlugins, by_webhooks
 from podconform.audit.scenario import Scenario, TemplateSender, asks_for
 from podconform.audit.verdicts import UNLISTED, Observation, names
 from podconform.common.mutators import Mutator
@@ -21,6 +21,7 @@ from podconform.engine.trial import Fate, Trial, Trials, fate_of, is_about_the_p
 from podconform.kube.api import Api, ApiError, Denial, FailedCall
 from podconform.kube.calls import Calls, read_calls
 from podconform.pods.changes import Change, Kind
+from podconform.pods.choice import marks_of
 from podconform.pods.generation.bisection import Batch, Bisected
 from podconform.review.hooks import Hook, Namespace
 
@@ -37,6 +38,10 @@ _ANYTHING = {
 
 class Skipped(Exception):
     """Why a scenario shows nothing."""
+
+    def __init__(self, reason: str, error: ApiError | None = None) -> None:
+        super().__init__(reason)
+        self.error = error
 
 
 class Observer:
@@ -79,6 +84,14 @@ class Observer:
         except ApiError as error:
             raise self._skipped(scenario, error) from None
 
+    def changes_and_losses(self, scenario: Scenario) -> tuple[list[Change], list[Change]]:
+        """Of its pod alone. Raises Skipped."""
+        try:
+            result = self._send_first(scenario)
+            return self._changes(scenario, result), self.finder.losses(self.sender(scenario), result, scenario.pod)
+        except ApiError as error:
+            raise self._skipped(scenario, error) from None
+
     def observe(self, scenario: Scenario) -> Observation:
         """Raises Skipped."""
         try:
@@ -103,7 +116,7 @@ class Observer:
         self.doubts |= dict.fromkeys(suspects, f"{scenario.title} fails with it in the path: {error}")
         if not is_about_the_pod(error):  # asking again would only take as long again
             self._hanging[frozenset(self._named_in(error)) or self.met(scenario)] = str(error)
-        return Skipped(str(error))
+        return Skipped(str(error), error)
 
     def _has_control(self, scenario: Scenario) -> bool:
         """A workload has none: its kind may refuse what is valid in a pod."""

@@ -85,13 +85,6 @@ def by_webhooks(changes: Iterable[Change]) -> list[Change]:
     return [change for change in changes if not (_BUILT_IN.fullmatch(change.path) or _is_own_toleration(change))]
 
 
-def marks_of(changes: Iterable[Change]) -> frozenset[str]:
-    """What tells one mutator's changes from another's, whatever the pod's own containers are called."""
-    return frozenset(
-        f"{'.'.join(c.field_path)} {c.kind} {dig(c.after, 'name') or dig(c.after, 'key')}" for c in changes
-    )
-
-
 def _restricted(container: Json) -> Json:
     restricted = merge_values(_RESTRICTED_CONTAINER, container)
     if dig(container, "securityContext", "privileged"):

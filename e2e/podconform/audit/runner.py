@@ -17,13 +17,17 @@ from podconform.audit.replay import Replay
 from podconform.audit.routes import Route, Routes
 from podconform.audit.scenario import Scenario, TemplateControl, kinds_for
 from podconform.audit.summary import Summary
-from podconform.audit.verdicts import Observation, is_its_own_change, judge
+from podconform.audit.verdicts import Observation, is_its_own_change, judge, names
 from podconform.audit.workloads import Workloads
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, labels_of
-from podconform.common.text import abridged
+from podconform.common.text import abridged, reasons_under
 from podconform.engine.practices import review_rule, review_webhook
-from podconform.kube.api import Api, ApiError
+from podconform.engine.trial import Fate, fate_of
+from podconform.kube.api import Api, ApiError, Denial, FailedCall
+from podconform.pods.changes import Change
+from podconform.pods.choice import FEW, Choice
+from podconform.pods.given import GivenPods
 from podconform.pods.workloads import Resource
 from podconform.review.hooks import Hook, Namespace, is_mutator, sees_new_pods
 from podconform.review.practices import Rule
@@ -44,7 +48,7 @@ class Options:
     progress: Callable[[str], None]
 
 
-def audit_mutators(api: Api, options: Options, pods: Mapping[str, Json]) -> Summary:
+def audit_mutators(api: Api, options: Options, pods: GivenPods) -> Summary:
     found = Inventory(api, options.namespace)
     replay = Replay(api, found.hooks, found.namespaces, options.progress)
     with closing(replay), closing(Routes(api)) as routes:
@@ -63,6 +67,7 @@ class _Audit:
         served = {hook for group in self._groups for hook in group}
         self._elsewhere = [hook for hook in mutators if options.namespace and hook not in served]
         self._hooks = [hook for hook in mutators if hook not in self._elsewhere]
+        self._denies = options.denies
         self._observer = Observer(api, found.hooks, options.owns, options.denies)
         self._direct = DirectObserver(self._observer, [h for h in self._hooks if options.direct or h.policy], routes)
         self._control_in = cache(self._new_control)
@@ -71,20 +76,75 @@ class _Audit:
         self._observed: list[Scenario] = []
         self._skipped: list[str] = []
         self._doubts, self._notes = list(found.doubts), list(found.notes)
+        self._warnings: list[str] = []
 
-    def run(self, pods: Mapping[str, Json]) -> Summary:
+    def run(self, given: GivenPods) -> Summary:
+        self._notes += given.notes
+        self._warnings += given.warnings
+        pods: Mapping[str, Json] = given if len(given) <= FEW else {}
         for base, pod in {"a plain pod": PLAIN_POD, **pods}.items():
-            for namespace, control in self._places(None):  # as it is, and for any mutator that no listing shows
-                self._visit(self._scenario(base, namespace, control, pod), required=base in pods)
-            for hook in self._hooks:
-                for scenario in self._scenarios(hook, base, pod):
-                    self._visit(scenario, hook, required=base in pods)
+            for scenario, hook in self._ways_in(base, pod):
+                self._visit(scenario, hook, required=base in pods)
+        if len(given) > FEW:
+            pods = self._send_as_they_are(given)
         self._try_workloads()
         for hook in self._wanting():
             self._try_harder(hook, {"a plain pod": PLAIN_POD, **pods})
         if self._skipped and not self._observed:
             raise CannotTell(f"no pod could be put to the test: {self._skipped[0]}")
         return self._summary()
+
+    def _ways_in(self, base: str, pod: Json) -> Iterator[tuple[Scenario, Hook | None]]:
+        for namespace, control in self._places(None):  # as it is, and for any mutator that no listing shows
+            yield self._scenario(base, namespace, control, pod), None
+        for hook in self._hooks:
+            yield from ((scenario, hook) for scenario in self._scenarios(hook, base, pod))
+
+    def _at_home(self, base: str, pod: Json) -> list[Scenario]:
+        """In its own namespace, if we may use that: its ServiceAccount is there, and Pod Security lets it in."""
+        home = self._found.namespaces.get(pod["metadata"].get("namespace", ""))
+        if not home or isinstance(control := self._control_in(home.name), ApiError):
+            return list({self._key(scenario): scenario for scenario, _ in self._ways_in(base, pod)}.values())
+        kinds = dict.fromkeys([None, *(kind for hook in self._hooks for kind in kinds_for(hook))])
+        scenarios = [self._scenario(base, home, control, pod, kind) for kind in kinds]
+        return [scenario for scenario in scenarios if not scenario.workload or self._observer.met(scenario)]
+
+    def _send_as_they_are(self, given: GivenPods) -> dict[str, Json]:
+        """Sweeps and returns only some of many pods. Each loss or crash gets one, whose sweep then reports it."""
+        choice, refused = Choice(given.groups), dict[str, str]()
+        for number, (base, pod) in enumerate(given.items()):
+            if number % 100 == 0:
+                self._progress(f"sending pod {number + 1} of {len(given)} as it is")
+            changes, events, was_sent = list[Change](), set[str](), False
+            for scenario in self._at_home(base, pod):
+                try:
+                    own, lost = self._observer.changes_and_losses(scenario)
+                except Skipped as skipped:
+                    if fate := self._fate_by_a_mutator(skipped.error):
+                        events.add(fate)
+                    else:
+                        refused[base] = str(skipped)
+                    continue
+                changes, was_sent = changes + own, True
+                events |= {f"a loss beside {names(self._observer.met(scenario))}"} if lost else set()
+            if was_sent or events:
+                choice.add(base, pod, changes, events)
+        chosen = {base: given[base] for base in choice.chosen()}
+        for base, pod in chosen.items():
+            for scenario in self._at_home(base, pod):
+                self._visit(scenario, required=base not in refused)
+        self._notes += choice.notes(list(chosen))
+        self._warnings += [reasons_under("Not tested, as the cluster refuses these:", refused)] if refused else []
+        for words in (words for words, group in given.groups.items() if group <= refused.keys()):
+            self._doubts.append(f"The cluster refuses every pod of {words}.")
+        return chosen
+
+    def _fate_by_a_mutator(self, error: ApiError | None) -> str:
+        """Nothing for a refusal that is policy, or is the cluster's."""
+        if not isinstance(error, Denial | FailedCall) or error.webhook not in {hook.name for hook in self._hooks}:
+            return ""
+        fate = fate_of(error, self._denies)
+        return "" if fate == Fate.DENIED else f"{error.webhook} {fate.name}"
 
     def _wanting(self) -> list[Hook]:
         return list(judge(self._hooks, self._observations).unproven)
@@ -254,4 +314,4 @@ class _Audit:
         if not (hooks or self._elsewhere or self._doubts):
             notes.append("No mutating webhook or policy asks for pods or workloads.")
         verdicts = judge(hooks, [*self._observations, Observation("", doubts=self._observer.doubts)])
-        return Summary(verdicts, practice, self._elsewhere, notes, self._doubts, self._observations)
+        return Summary(verdicts, practice, self._elsewhere, notes, self._doubts, self._observations, self._warnings)

@@ -28,6 +28,7 @@ class Summary:
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # why there can be no pass, beside the webhooks' own reasons
     observations: Sequence[Observation] = ()
+    warnings: list[str] = field(default_factory=list)  # about the pods of `--pod`
 
     def results(self) -> list[CheckResult]:
         results = [_damaged(damage) for damage in self.verdicts.damage if damage.candidates]
@@ -73,6 +74,7 @@ class Summary:
             doubts.append("Not every mutator could be tested.")
         unknown = [_damaged(damage).message for damage in self.verdicts.damage if not damage.candidates]
         result = result_of("audit/the cluster", _CLUSTER, "\n".join(unknown), "\n".join(doubts))
+        result.warnings = self.warnings
         result.notes = (doubts if unknown else []) + [one_line(note, 1000) for note in dict.fromkeys(self.notes)]
         return result
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from podconform.common.objects import Json, dig, merge_values, name_of, title_of
+from podconform.common.objects import Json, dig, name_of, title_of
 from podconform.common.redaction import register_object
 from podconform.kube.api import Api, ApiError, pages
+from podconform.pods.templates import with_claims
 from podconform.pods.workloads import WORKLOADS, Resource
 from podconform.review.hooks import Namespace
 
@@ -61,8 +62,4 @@ def _switches(metadata: Mapping[str, object], holder: str) -> set[object]:
 def _pod_of(kind: Resource, obj: Json) -> Json:
     template = kind.pod_in(obj)
     metadata = {key: value for key, value in template["metadata"].items() if key in ("labels", "annotations")}
-    pod = template | {"metadata": metadata}
-    claims = [name_of(claim) for claim in dig(obj, "spec", "volumeClaimTemplates", default=[])]
-    volumes = [volume for volume in pod["spec"].get("volumes", []) if volume["name"] not in claims]
-    volumes += [{"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{name_of(obj)}-0"}} for name in claims]
-    return merge_values(pod, {"spec": {"volumes": volumes}} if claims else {})
+    return with_claims(obj, template | {"metadata": metadata})

@@ -12,7 +12,7 @@ from podconform.common.timeouts import Timeout
 from podconform.common.versions import minor_of
 from podconform.common.waiting import set_timeout_scale
 from podconform.kube.api import Api, ApiError
-from podconform.pods.files import named_pods
+from podconform.pods.given import named_pods
 from podconform.pods.ownership import owned
 from podconform.reporting.checklist import announce, report_of
 from podconform.reporting.terminal import print_text

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from podconform.common.input_text import read_text
 from podconform.common.errors import CannotTell
+from podconform.common.input_text import read_text
 from podconform.common.manifests import KUSTOMIZATIONS, manifest_files
 from podconform.common.objects import Json, dig, leaves, merge_values, nested
 from podconform.common.redaction import redact

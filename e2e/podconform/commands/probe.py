@@ -8,12 +8,12 @@ from dataclasses import replace
 from rich.console import Console
 
 from podconform.checks.probe.endpoint import Endpoint
-from podconform.checks.probe.findings import ProbeFindings
+from podconform.checks.probe.findings import ProbeCheck, ProbeFindings
 from podconform.checks.probe.registration import EVERY_POD, read_registration
 from podconform.checks.probe.validator import Validator
 from podconform.common.errors import CannotTell
 from podconform.common.waiting import set_timeout_scale
-from podconform.pods.files import named_pods
+from podconform.pods.given import named_pods
 from podconform.pods.ownership import owned
 from podconform.reporting.checklist import announce, report_of
 from podconform.reporting.terminal import print_text
@@ -26,6 +26,7 @@ _NOT_TESTED = (
 
 
 def probe(options: Namespace) -> int:
+    _take_url_from_pods(options)
     owns, url = owned(options.allow, options.allow_reorder), options.url
     if options.policy:
         return _probe_policies(options, owns)
@@ -49,13 +50,24 @@ def probe(options: Namespace) -> int:
         endpoint = replace(endpoint, registration=read_registration(options.configuration, url))
     if options.k8s is None:
         findings = endpoint.probed.findings if options.no_validate else _validated(endpoint)
-        findings.notes.append(_NOT_TESTED)
+        findings.notes += [*endpoint.pods.notes, _NOT_TESTED]
+        findings.remarks[ProbeCheck.FIELDS].warnings += endpoint.pods.warnings
         report = report_of("probe", findings.results(url), findings.mutators.values(), url)
         return announce(report, options.out, options.strict)
 
     from podconform.commands.probe_k8s import probe_webhook  # pytest is slow to import
 
     return probe_webhook(endpoint, options)
+
+
+def _take_url_from_pods(options: Namespace) -> None:
+    """In `--pod pod.yaml URL`, the flag takes both words."""
+    for paths in options.pod:
+        for word in [word for word in paths[1:] if "://" in word]:
+            if options.url is not None:
+                raise CannotTell("a probe takes one URL, and --pod takes none")
+            options.url = word
+            paths.remove(word)
 
 
 def _probe_policies(options: Namespace, owns: Sequence[str]) -> int:

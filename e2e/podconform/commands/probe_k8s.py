@@ -20,7 +20,7 @@ from podconform.common.errors import CannotTell
 from podconform.common.timeouts import Timeout
 from podconform.common.versions import DEFAULT_VERSION, POLICIES, select_versions
 from podconform.common.waiting import TimedOut, eventually, set_timeout_scale
-from podconform.pods.files import named_pods
+from podconform.pods.given import named_pods
 from podconform.reporting.terminal import print_text
 
 _WITH_OWN_CHECKS = ["-o", "python_files=test_*.py probe.py"]  # its name keeps that file out of `run`
@@ -115,10 +115,11 @@ def _flags_to_repeat(options: Namespace) -> list[str]:
         "--client-key": [options.client_key],
         "--write-kubeconfig": [options.write_kubeconfig],
         "--configuration": [options.configuration],
-        "--pod": options.pod,
         "--allow": options.allow,
         "--allow-reorder": options.allow_reorder,
         "--denies": options.denies,
     }
     flags = [f"{flag}={value}" for flag, values in given.items() for value in values if value]
+    for paths in options.pod:
+        flags += ["--pod", *paths] if paths[1:] else [f"--pod={paths[0]}"]
     return [options.url, *flags] if options.url else flags

@@ -69,6 +69,10 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar(f"{TAG}str", text, style='"'))
 
 
+class NotYaml(CannotTell):
+    """A file that is not YAML or JSON, or is past a limit."""
+
+
 @dataclass(frozen=True)
 class Document:
     value: Any
@@ -116,7 +120,7 @@ def _documents(path: Path, nodes: Iterator[Node], repeated_keys: bool) -> Iterat
             if (document := _Tree(repeated_keys).document(node, path)).value is not None:
                 yield document
     except Refused as refusal:
-        raise CannotTell(f"{path}:{refusal}") from None
+        raise NotYaml(f"{path}:{refusal}") from None
 
 
 def load_yaml(text: str) -> list[Any]:

@@ -34,10 +34,12 @@ def one_line(text: str, limit: int = 300) -> str:
 
 
 def reasons_under(heading: str, reasons: Mapping[str, str]) -> str:
-    lines = [f"  {one_line(subject)}: {_both_ends(reason)}" for subject, reason in reasons.items()]
-    if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"  and {len(lines) - _MAX_LINES} more"]
-    return "\n".join([heading, *lines])
+    return listed_under(heading, [f"{one_line(subject)}: {_both_ends(reason)}" for subject, reason in reasons.items()])
+
+
+def listed_under(heading: str, lines: Sequence[str]) -> str:
+    more = [f"and {len(lines) - _MAX_LINES} more"] if len(lines) > _MAX_LINES else []
+    return "\n  ".join([heading, *lines[:_MAX_LINES], *more])
 
 
 def _both_ends(reason: str) -> str:

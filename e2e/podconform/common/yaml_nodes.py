@@ -145,7 +145,7 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Node:
         line, before = event.start_mark.line + 1, self._values
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor, line)
+            return self._alias(str(event.anchor), line)
         if event.anchor:
             self._anchors[event.anchor] = None
         if isinstance(event, yaml.ScalarEvent):

@@ -35,7 +35,7 @@ class Testbed:
         self.known: dict[str, str] = {}  # the placeholders' values
         self.sandboxes: list[Sandbox] = []  # those of the check that is running
         self.releases: list[Release] = []
-        self.warnings: list[str] = []  # about the target, and not from one check
+        self.warnings = list(target.warnings)  # about the target, and not from one check
         self.has_only_policies = False  # known once the subject is set up
         self.ledger = Ledger(target.denies)
 

@@ -22,8 +22,10 @@ class Coverage:
         self.all = {path for path, _ in schema.walk()}
         self.sent: set[FieldPath] = set()
 
-    def add(self, pod: Json) -> None:
-        self.sent |= self._schema.paths_in(pod)
+    def add(self, pod: Json) -> set[FieldPath]:
+        """Returns the pod's own paths."""
+        self.sent |= (paths := self._schema.paths_in(pod))
+        return paths
 
     @property
     def missing(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -18,7 +18,7 @@ from podconform.pods.diff import diff_pods
 from podconform.pods.generation.bisection import Batch, Bisected, drop_rejected
 from podconform.pods.generation.pods import batches, build_pod
 from podconform.pods.generation.samples import Sample, without_invented
-from podconform.pods.schema import POD, FieldPath, PodSchema
+from podconform.pods.schema import FieldPath, PodSchema
 
 IsEngaged = Callable[[AdmissionResult], bool]  # whether the webhook did to this pod what the sweep is about
 Refusals = dict[str, list[Batch]]  # by the reason given
@@ -104,7 +104,7 @@ class FieldSweep:
         schema = self._sender.fields.schema
         changes = [change for result in (*filter(None, [self.result([])]), *results) for change in result.changes]
         written = {path for change in changes if change.kind != Kind.REMOVED for path in _fields_in(schema, change)}
-        written |= {_field_path(schema, pointer.split("/")[1:]) for pointer in self._sender.owns}
+        written |= {schema.field_path(pointer.split("/")[1:]) for pointer in self._sender.owns}
         absent: dict[FieldPath, set[str]] = defaultdict(set)
         for path in sorted(written):
             for length in range(2, len(path)):
@@ -219,15 +219,9 @@ def _control(sender: Sender, pod: Json) -> Json | None:
         return None
 
 
-def _field_path(schema: PodSchema, steps: Sequence[str | int]) -> FieldPath:
-    """Without list indexes and map keys."""
-    parents = [POD, *schema.along(steps)]
-    return tuple(str(step) for step, parent in zip(steps, parents, strict=False) if parent.shape == "one")
-
-
 def _fields_in(schema: PodSchema, change: Change) -> Iterator[FieldPath]:
     """Those that a change writes. A new object stands for each of its fields, and a new item for its list."""
     location = change.place.location
     is_item = change.place.entry_depth == len(location)
     for steps, _ in leaves(None if is_item else change.after):
-        yield _field_path(schema, (*location, *steps))
+        yield schema.field_path((*location, *steps))

@@ -1,119 +1,88 @@
-"""The pods in a user's file, however it was saved."""
+"""The pods in a user's file, checked and ready to be created."""
 
-import copy
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from podconform.common.documents import Document, Location, read_documents
+from podconform.common.documents import Document, Location, read_items
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, dig
 from podconform.common.redaction import register_object
-from podconform.pods.schema import SERVER_METADATA, builtin_schema
+from podconform.pods.schema import builtin_schema
+from podconform.pods.spelling import unknown_fields
+from podconform.pods.templates import is_built_in, is_stored, made_by, remove_server_fields, templates_in
+from podconform.pods.workloads import containers_of
 
-_MAX_PODS = 100
-_TEMPLATES = (("spec", "template"), ("spec", "jobTemplate", "spec", "template"), ("template",))
+NO_POD = "no Pod, and no workload with a pod template"
 
 
-def read_pods(path: Path) -> list[Json]:
-    """Each Pod and each workload's template, ready to be created. Objects of other kinds are skipped."""
-    pods = [
-        _checked(pod, path, document, at)
-        for document in read_documents(path)
-        for pod, at in _pods_in(document.value, (), "")
-    ]
+class Found(NamedTuple):
+    title: str  # for messages
+    pod: Json  # empty if it is only a part of one
+    problems: list[str]  # its unknown fields, or why it is only a part
+    was_admitted: bool = False
+
+
+def read_pods(path: Path, warnings: list[str] | None = None) -> list[Json]:
+    """Each Pod and each workload's template. Objects of other kinds are skipped."""
+    pods = []
+    for found in pods_in(path):
+        if not found.pod:
+            raise CannotTell(found.problems[0])
+        register_object(found.pod)  # a webhook or the API server may quote it
+        pods.append(found.pod)
+        if warnings is not None:
+            warnings += found.problems
     if not pods:
-        raise CannotTell(f"{path} holds no Pod, and no workload with a pod template")
+        raise CannotTell(f"{path} holds {NO_POD}")
     return pods
 
 
-def named_pods(paths: list[Path]) -> dict[str, Json]:
-    """The pods of every `--pod` file, by how a message refers to each."""
-    named = {}
-    for path in paths:
-        pods = read_pods(path)
-        for number, pod in enumerate(pods, 1):
-            named[f"pod {number} of {path}" if len(pods) > 1 else f"the pod in {path}"] = pod
-    if len(named) > _MAX_PODS:
-        raise CannotTell(
-            f"--pod gave {len(named)} pods, more than the limit of {_MAX_PODS}; one of each variant is enough"
-        )
-    return named
+def pods_in(path: Path, *, among_others: bool = False) -> Iterator[Found]:
+    """A custom workload's controller may fill its template in, and a file `among_others` may be a Kustomize patch."""
+    for document in read_items(path):
+        for template, at in templates_in(obj := document.value):
+            document.expect_one_meaning(*at)
+            may_be_a_part = among_others or bool(at and not is_built_in(obj))
+            pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}}
+            pod |= {key: template[key] for key in ("metadata", "spec") if template.get(key) is not None}
+            unknown = list(_unknown_fields(template, document, at))
+            if flaw := next(_flaws(pod, needs_images=may_be_a_part), None):
+                problem = f"{document.where(*at, *flaw[0])}: {flaw[1]}"
+                if not may_be_a_part:
+                    raise CannotTell(problem, explanation=unknown)
+                yield Found("", {}, [problem])
+                continue
+            was_admitted = is_stored(pod)
+            remove_server_fields(pod)
+            yield Found(_title(document, at), made_by(obj, pod) if at else pod, unknown, was_admitted)
 
 
-def file_of(name: str) -> str:
-    """For a key of `named_pods`."""
-    return re.sub(r"^(pod \d+ of|the pod in) ", "", name)
+def _title(document: Document, at: Location) -> str:
+    names = (dig(document.value, "metadata", key) for key in ("namespace", "name"))
+    name = "/".join(str(name) for name in names if name)
+    return " ".join(filter(None, (str(document.value.get("kind") or "the pod"), name, f"({document.where(*at)})")))
 
 
-def _pods_in(value: Any, at: Location, implied_kind: str) -> Iterator[tuple[Json, Location]]:
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _pods_in(item, (*at, index), implied_kind)
-    if not isinstance(value, dict):
-        return
-    kind = str(value.get("kind") or implied_kind)
-    if kind.lower() == "pod" or (not kind and dig(value, "spec", "containers") is not None):
-        yield value, at
-    elif kind.endswith("List"):  # the API server's own lists leave out the kind of their items
-        yield from _pods_in(value.get("items"), (*at, "items"), kind.removesuffix("List"))
-    else:
-        for keys in _TEMPLATES:
-            if isinstance(dig(value, *keys, "spec"), dict) and _is_pod_template(kind, dig(value, *keys)):
-                yield _named_after(value, dig(value, *keys)), (*at, *keys)
+def _unknown_fields(template: Json, document: Document, at: Location) -> Iterator[str]:
+    """Raises CannotTell for a sure typo. An API server has dropped those from what it stored."""
+    for field in unknown_fields({key: value for key, value in template.items() if key != "status"}):
+        if len(field.at) == 1 and at and not (field.meant or is_built_in(document.value)):
+            continue  # a custom workload's own key, such as `replicas`
+        where = f"{document.where(*at, *field.at)}: {'.'.join(map(str, field.at))!r}"
+        if field.is_slip and not is_stored(document.value):
+            raise CannotTell(f"{where} {field}")
+        yield f"{where} {field}"
 
 
-def _is_pod_template(kind: str, template: Json) -> bool:
-    """Custom kinds, such as a virtual machine, have templates of other things."""
-    workloads = "CronJob DaemonSet Deployment Job PodTemplate ReplicaSet ReplicationController StatefulSet"
-    return kind in workloads.split() or "containers" in template["spec"]
-
-
-def _named_after(workload: Json, template: Json) -> Json:
-    metadata = template.get("metadata") or {}
-    if not isinstance(metadata, dict):
-        return template
-    inherited = {"generateName": f"{dig(workload, 'metadata', 'name') or 'pod'}-"}
-    if namespace := dig(workload, "metadata", "namespace"):
-        inherited["namespace"] = namespace
-    return template | {"metadata": metadata | inherited}
-
-
-def _checked(source: Json, path: Path, document: Document, at: Location) -> Json:
-    pod: Json = {"apiVersion": "v1", "kind": "Pod", "metadata": {}, "spec": {}}
-    pod = copy.deepcopy(pod | {key: source[key] for key in ("metadata", "spec") if source.get(key) is not None})
-    register_object(pod)  # a webhook or the API server may quote it
+def _flaws(pod: Json, *, needs_images: bool) -> Iterator[tuple[Location, str]]:
+    """Take only the first: each test relies on those before it."""
     for location, problem in builtin_schema().mismatches(pod):
-        where = ".".join(map(str, location))
-        raise CannotTell(f"{path}:{document.line_of((*at, *location))}: {where!r} {problem}")
+        yield location, f"{'.'.join(map(str, location))!r} {problem}"
     if not dig(pod, "spec", "containers"):
-        raise CannotTell(f"{path}:{document.line_of((*at, 'spec'))}: the pod has no containers")
+        yield ("spec",), "the pod has no containers"
     for index, container in enumerate(pod["spec"]["containers"]):
         if not container.get("name"):
-            line = document.line_of((*at, "spec", "containers", index))
-            raise CannotTell(f"{path}:{line}: the container has no name")
-    _remove_server_fields(pod)
-    return pod
-
-
-def _remove_server_fields(pod: Json) -> None:
-    metadata, spec = pod["metadata"], pod["spec"]
-    if "uid" in metadata or "resourceVersion" in metadata:
-        # A stored pod. Its node would make scheduling webhooks leave it alone, and the rest is refused on creation.
-        for key in ("nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers"):
-            spec.pop(key, None)
-        _remove_token_volume(spec)
-        for key in (*SERVER_METADATA, "ownerReferences", "finalizers"):
-            metadata.pop(key, None)
-    metadata.pop("creationTimestamp", None)
-
-
-def _remove_token_volume(spec: Json) -> None:
-    containers = [*spec["containers"], *(spec.get("initContainers") or [])]
-    for holder, key in [(spec, "volumes"), *((container, "volumeMounts") for container in containers)]:
-        kept = [
-            item for item in holder.pop(key, None) or [] if not str(item.get("name")).startswith("kube-api-access-")
-        ]
-        if kept:
-            holder[key] = kept
+            yield ("spec", "containers", index), "the container has no name"
+    if needs_images and not all(container.get("image") for container in containers_of(pod)):
+        yield ("spec",), "a container has no image"

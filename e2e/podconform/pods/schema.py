@@ -59,6 +59,11 @@ class PodSchema:
             fields.append(self.child(fields[-1], step))
         return fields[1:]
 
+    def field_path(self, location: Sequence[str | int]) -> FieldPath:
+        """Without list indexes and map keys."""
+        parents = [POD, *self.along(location)]
+        return tuple(str(step) for step, parent in zip(location, parents, strict=False) if parent.shape == "one")
+
     def walk(self, owners: tuple[str, ...] = ("Pod",), at: FieldPath = ()) -> Iterator[tuple[FieldPath, Field]]:
         """Every field path, parents first."""
         for name, field in self.types.get(owners[-1], {}).items():
@@ -68,13 +73,19 @@ class PodSchema:
 
     def paths_in(self, value: Any, field: Field = POD, at: FieldPath = ()) -> set[FieldPath]:
         """The schema's paths that a pod holds."""
-        if field.shape != "one":
-            items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-            return {path for item in items for path in self.paths_in(item, field.item, at)}
         paths: set[FieldPath] = set()
-        for name, child in self.types.get(field.type, {}).items():
-            if isinstance(value, dict) and value.get(name) is not None:
-                paths |= {(*at, name)} | self.paths_in(value[name], child, (*at, name))
+        left = [(value, field, at)]
+        while left:
+            value, field, at = left.pop()
+            if field.shape != "one":
+                items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+                left += [(item, field.item, at) for item in items]
+            elif isinstance(value, dict) and (known := self.types.get(field.type)):
+                for name, item in value.items():
+                    if item is not None and name in known:
+                        paths.add(path := (*at, name))
+                        if isinstance(item, dict | list):
+                            left.append((item, known[name], path))
         return paths
 
     def mismatches(self, value: Any, field: Field = POD, at: Location = ()) -> Iterator[tuple[Location, str]]:

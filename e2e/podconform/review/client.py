@@ -17,8 +17,8 @@ from urllib.parse import quote, urlsplit
 
 import psutil
 
-from podconform.common.input_text import read_text
 from podconform.common.errors import CannotTell
+from podconform.common.input_text import read_text
 from podconform.common.objects import Json
 from podconform.common.text import one_line
 from podconform.review import trust

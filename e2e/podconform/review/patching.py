@@ -23,6 +23,10 @@ class BadPatch(Exception):
     pass
 
 
+class HugePatch(BadPatch):
+    """One that was past a limit only after much work."""
+
+
 def apply_patch(pod: Json, operations: Any) -> Json:
     if not isinstance(operations, list) or not all(isinstance(operation, dict) for operation in operations):
         raise BadPatch("the patch is not a list of operations")
@@ -36,7 +40,7 @@ def apply_patch(pod: Json, operations: Any) -> Json:
             step = f"{operation.get('op')} {operation.get('path')}"
             raise BadPatch(f"the patch does not apply: {step[:300]}") from None
     if _size(patched.root) - _size(pod) > MAX_ADDED_VALUES:
-        raise BadPatch(f"what the patch adds is past the limit of {MAX_ADDED_VALUES:,} values")
+        raise HugePatch(f"what the patch adds is past the limit of {MAX_ADDED_VALUES:,} values")
     return _decoded(patched.root)
 
 
@@ -93,7 +97,7 @@ class _Document:
         self._copied_values += count_values(text)
         if self._copied_bytes > MAX_PATCH_BYTES or self._copied_values > MAX_VALUES:
             limit = f"{MAX_PATCH_BYTES // 2**20} MiB or {MAX_VALUES:,} keys and values"
-            raise BadPatch(f"what the patch copies is past the limit of {limit}")
+            raise HugePatch(f"what the patch copies is past the limit of {limit}")
         return json.loads(text)
 
 
@@ -120,7 +124,7 @@ def _size(value: Any) -> int:
         ]
         if not level and count <= MAX_VALUES:
             return count
-    raise BadPatch(f"the patched pod is past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels")
+    raise HugePatch(f"the patched pod is past the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels")
 
 
 def _decoded(pod: Json) -> Json:

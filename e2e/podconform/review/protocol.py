@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from podconform.common.objects import Json, dig
 from podconform.pods.decoding import Undecodable, decode, parse
-from podconform.review.patching import MAX_PATCH_BYTES, BadPatch, apply_patch
+from podconform.review.patching import MAX_PATCH_BYTES, BadPatch, HugePatch, apply_patch
 
 REVIEW_VERSIONS = ("v1", "v1beta1")
 
@@ -65,6 +65,7 @@ class Violation:
     """A review that the API server would treat as a failed call."""
 
     reason: str
+    is_huge: bool = False
 
 
 Answer = Admitted | Denied | Unanswered | Violation
@@ -121,7 +122,7 @@ def read_answer(body: bytes, pod: Json, uid: str, version: str = "v1") -> Answer
             return Violation(f'response.patchType is {_quoted(patch_type)}, not "JSONPatch"')
         return Admitted(apply_patch(pod, operations))
     except (Undecodable, BadPatch) as error:
-        return Violation(str(error))
+        return Violation(str(error), isinstance(error, HugePatch))
     except ValueError:
         excerpt = " ".join(body[:120].decode(errors="replace").split())
         return Unanswered(f"the answer is not JSON: {excerpt}" if body else "the answer is empty")

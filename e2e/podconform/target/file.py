@@ -16,6 +16,7 @@ from podconform.common.versions import GATES, Feature
 from podconform.pods.files import read_pods
 from podconform.pods.ownership import parse_pointer, reorder
 from podconform.pods.schema import builtin_schema
+from podconform.pods.spelling import unknown_fields
 from podconform.target import placeholders, waivers
 from podconform.target.model import (
     Build,
@@ -30,7 +31,7 @@ from podconform.target.model import (
     Variant,
 )
 from podconform.target.overrides import Overrides, read_values
-from podconform.target.validation import misspellings, misspelt_step, problems, suggestion
+from podconform.target.validation import misspelt_step, problems, suggestion
 
 _PACKAGE = "package:"
 _SOURCES = ("chart", "kustomize", "files")
@@ -94,6 +95,7 @@ def load_target(path: Path, overrides: Overrides | None = None) -> Target:
         denies=tuple(data.get("denies", [])),
         client_certificate=data.get("clientCertificate", False),
         has_overridden_values=overrides.has_values,
+        warnings=tuple(file.warnings),
         plain=source if isinstance(source, PlainSource) else None,
         namespace=data.get("namespace", ""),
         prerequisites=tuple(
@@ -157,6 +159,7 @@ class _TargetFile:
             raise CannotTell(f"{path} must hold one target, and holds {len(documents)}")
         self._path, self._document = path, documents[0]
         self.files = [path.resolve()]
+        self.warnings: list[str] = []
         own = self._document.value
         for at, problem in problems(own):
             raise self._error(at, problem)
@@ -169,6 +172,7 @@ class _TargetFile:
             base = _TargetFile(base_path, chain)
             inherited = base.data
             self.files += base.files
+            self.warnings += base.warnings
         self.data: Json = merge_values(_still_inherited(inherited, own), self._resolved(merge_values(own)))
         self._check_source(own, self.data)
         self._check_pointers(own)
@@ -309,12 +313,15 @@ class _TargetFile:
 
     def _pods_in(self, entry: str | Json, *at: str | int) -> list[Json]:
         if isinstance(entry, str):
-            return read_pods(self._file(entry, *at))
+            return read_pods(self._file(entry, *at), self.warnings)
         register_object(entry)
         for inside, problem in builtin_schema().mismatches(entry):
             raise self._error((*at, *inside), problem)
-        for inside, meant in misspellings(entry):
-            raise self._error((*at, *inside), f"is not a field of a pod; did you mean {meant}?")
+        for field in unknown_fields(entry):
+            error = self._error((*at, *field.at), str(field))
+            if field.is_slip:
+                raise error
+            self.warnings.append(str(error))
         return [entry]
 
     def _check_pointers(self, own: Json) -> None:

@@ -145,6 +145,7 @@ class Target:
     denies: tuple[str, ...] = ()  # a denial whose message holds one of these is policy
     client_certificate: bool = False  # whether the API server must present one
     has_overridden_values: bool = False  # by the command line, so `files` does not tell them
+    warnings: tuple[str, ...] = ()  # about its pods
 
     @property
     def source(self) -> Source:

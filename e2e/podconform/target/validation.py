@@ -4,12 +4,14 @@ import difflib
 import json
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
-from typing import Any
-
-from jsonschema import Draft202012Validator, ValidationError
+from typing import TYPE_CHECKING, Any
 
 from podconform.common.documents import Location
-from podconform.pods.schema import POD, Field, builtin_schema
+from podconform.pods.schema import POD, builtin_schema
+from podconform.pods.spelling import slip_for
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 _TYPE_NAMES = {"object": "a map", "array": "a list", "string": "text"}
 
@@ -20,35 +22,17 @@ def schema_text() -> str:
 
 def problems(target: Any) -> Iterator[tuple[Location, str]]:
     """Where each problem is, and a phrase that follows the key's name. A misspelt key comes before a missing one."""
+    from jsonschema import Draft202012Validator  # slow to import, and a probe reads no target file
+
     if isinstance(target, dict) and "apiVersion" in target:
         yield ("apiVersion",), "belongs in a Kubernetes object or a Chart.yaml; this is not a target file"
     errors = Draft202012Validator(json.loads(schema_text())).iter_errors(target)
     yield from map(_explain, sorted(errors, key=lambda error: error.validator == "required"))
 
 
-def misspellings(value: Any, field: Field = POD, at: Location = ()) -> Iterator[tuple[Location, str]]:
-    """Where a pod has a slip for a known field, and that field's name."""
-    for step, child in (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    ):
-        if meant := _meant_field(field, step):
-            yield (*at, step), meant
-        yield from misspellings(child, builtin_schema().child(field, step), (*at, step))
-
-
 def misspelt_step(steps: Location) -> str | None:
     """The field that a pointer into a pod has a slip for."""
-    return next(filter(None, map(_meant_field, [POD, *builtin_schema().along(steps)], steps)), None)
-
-
-def _meant_field(parent: Field, step: str | int) -> str | None:
-    """Only case, swapped letters and a plural count as slips: any other unknown field may be a later version's."""
-
-    def letters(name: str) -> list[str]:
-        return sorted(name.lower().removesuffix("s"))
-
-    known = builtin_schema().types.get(parent.type, {}) if parent.shape == "one" else {}
-    return None if step in known else next((name for name in known if letters(name) == letters(str(step))), None)
+    return next(filter(None, map(slip_for, [POD, *builtin_schema().along(steps)], steps)), None)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -57,7 +41,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
 
 
-def _explain(error: ValidationError) -> tuple[Location, str]:
+def _explain(error: "ValidationError") -> tuple[Location, str]:
     at: Location = tuple(error.absolute_path)
     rule: Any = error.validator_value
     schema: Any = error.schema

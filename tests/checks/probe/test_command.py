@@ -7,6 +7,7 @@ import re
 import select
 import socket
 import socketserver
+import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -169,6 +170,7 @@ def test_https_to_a_plain_server(error_of):
         (["http://127.0.0.1/", "--ca=ca.crt"], "--ca needs an https URL"),
         (["https://127.0.0.1/", "--ca=absent.crt"], "cannot read absent.crt"),
         (["https://127.0.0.1/", "--pod=absent.yaml"], "cannot read absent.yaml"),
+        (["https://127.0.0.1/", "--pod", "a.yaml", "https://127.0.0.1/b"], "takes one URL"),
         (["https://127.0.0.1/", "--allow=spec.volumes"], "is not a JSON pointer"),
     ],
 )
@@ -236,6 +238,20 @@ def test_a_pod_file_that_is_never_changed_is_inconclusive(probe, tmp_path):
     with served(BEHAVIOURS["sidecar-injector"], tmp_path) as url:
         code, out, _ = probe(url, *flags, f"--pod={tmp_path / 'a.json'}", f"--pod={tmp_path / 'b.json'}")
     assert (code, f"It changed no pod of {tmp_path / 'b.json'}," in out) == (2, True), out
+
+
+def test_pods_before_the_url_and_an_indented_ca(probe, tmp_path):
+    files = {"a.json": TRIGGER_POD, "left.json": TRIGGER_POD | {"metadata": {"lbls": {}}}, "none.json": {"kind": "A"}}
+    for name, obj in files.items():
+        (tmp_path / name).write_text(json.dumps(obj))
+    flags = [f"--allow={pointer}" for pointer in OWNS["sidecar-injector"]] + [f"--ca={tmp_path / 'ca.crt'}"]
+    with served(BEHAVIOURS["sidecar-injector"], tmp_path) as url:
+        (tmp_path / "ca.crt").write_text(textwrap.indent((tmp_path / "ca.crt").read_text(), "    "))
+        code, out, _ = probe("--pod", *(tmp_path / name for name in files), url, *flags)
+    assert code == 0, out
+    assert f"It did not mutate the pod in {tmp_path / 'left.json'}." in out
+    assert f"No pod was taken from {tmp_path / 'none.json'}." in out
+    assert re.search(r"warned   fields.*\n.*Unknown fields:\n.*'metadata.lbls'.*did you mean labels", out)
 
 
 def test_a_client_certificate_is_asked_for_and_presented(probe, error_of, tmp_path):

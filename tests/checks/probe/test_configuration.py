@@ -39,6 +39,15 @@ def probed(name, registration):
     return Probe(URL, post, OWNS[name], registration).run({}), reviews
 
 
+def test_a_repeated_key_counts_only_in_the_webhooks(tmp_path):
+    file, own = tmp_path / "rendered.yaml", json.dumps(configuration_of({}))
+    file.write_text(f"kind: Service\nmetadata: {{labels: {{a: b, a: c}}}}\n---\n{own}")
+    assert [hook.name for hook in read_registration(file, URL).hooks] == ["fixture.example.com"]
+    file.write_text(own.replace('"failurePolicy"', '"failurePolicy": "Ignore", "failurePolicy"'))
+    with pytest.raises(CannotTell, match="'failurePolicy' appears twice"):
+        read_registration(file, URL)
+
+
 def test_only_selected_pods_are_sent_and_in_its_review_version(read):
     selectors = {
         "objectSelector": {"matchLabels": {TRIGGER: "true"}},

@@ -64,6 +64,13 @@ def test_bad_input_gives_one_line(tmp_path, capsys, objects, flags, words):
     assert (code, error.count("\n"), words in error) == (2, 1, True), error
 
 
+def test_other_objects_may_repeat_a_key_or_have_no_name(tmp_path):
+    file = tmp_path / "rendered.yaml"
+    file.write_text(f"kind: Job\nmetadata: {{generateName: a, labels: {{a: b, a: c}}}}\n---\n{FILE.read_text()}")
+
+    assert read_policies([file]) == read_policies([FILE])
+
+
 def test_init_drafts_a_trigger_for_a_source_with_only_a_policy(capsys):
     assert main(["init", str(FILE)]) == 0
 

@@ -1,9 +1,10 @@
 """The webhook under a probe, as the command line describes it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from podconform.checks.probe.findings import ProbeCheck
@@ -15,6 +16,7 @@ from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.engine.trial import Fate
 from podconform.pods.defaults import with_defaults, with_token
+from podconform.pods.given import GivenPods
 from podconform.review.client import Post, WebhookClient, ask
 from podconform.review.hooks import review_version
 from podconform.review.protocol import Admitted
@@ -26,7 +28,7 @@ class Endpoint:
     ca: Path | None
     timeout_scale: float
     owns: tuple[str, ...]
-    pods: Mapping[str, Json]  # by the words that name them
+    pods: GivenPods
     registration: Registration
     denies: tuple[str, ...] = ()
     validator: Validator | None = None
@@ -47,7 +49,7 @@ class Endpoint:
     def trial_pods(self, post: Post) -> Iterator[Json]:
         """The user's pods, and then what the webhook makes of them and of an ordinary one. Raises CannotTell."""
         yield from self.pods.values()
-        for pod in (self.registration.selected(ORDINARY_POD), *self.pods.values()):
+        for pod in chain([self.registration.selected(ORDINARY_POD)], self.pods.values()):
             pod = with_token(with_defaults(placed(pod, self.registration.namespace)))
             namespace = pod["metadata"]["namespace"]
             hook = self.registration.hook_for(pod, namespace)

@@ -1,6 +1,7 @@
 """What a probe finds in each answer, and the results of its checks."""
 
 import copy
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from podconform.checks.probe.registration import Registration
-from podconform.common.errors import NotRunCause
+from podconform.common.errors import CannotTell, NotRunCause
 from podconform.common.mutators import Mutator
 from podconform.common.objects import Json
 from podconform.common.text import one_line
@@ -26,9 +27,12 @@ from podconform.reporting.checklist import exit_code_of, result_of
 from podconform.reporting.report import CheckResult, Outcome
 from podconform.review.client import Post, ask
 from podconform.review.hooks import Hook, review_version
-from podconform.review.protocol import Unanswered
+from podconform.review.protocol import Admitted, Answer, Unanswered, Violation
 
 _MAX_ITEMS = 12
+_MOST_DAMAGE = 1000  # changes; past that, only those of another field are kept
+_HUGE = 50_000  # bytes that an answer adds to a pod; a large sidecar takes a fifth of that
+_MOST_HUGE = 12  # answers, from a webhook that has failed
 NOT_VALIDATED = "Its output was not validated."
 NEVER_MUTATED = (
     "Never saw a mutation, and some webhooks damage only the pods that they mutate. "
@@ -76,11 +80,17 @@ class ProbeFindings:
     def calls(self) -> Mutator:
         return sum(self.mutators.values(), Mutator(""))
 
+    @property
+    def has_failed(self) -> bool:
+        """Quicker than `exit_code`, and blind to what only `judge` can tell."""
+        return bool(self.damage or self.calls.failed or any(self.failures.values()))
+
     def fail(self, check: ProbeCheck, pod: str, first: str, *rest: str) -> None:
         """One example of each failure is enough."""
         failure = "\n".join([one_line(first, 1000), *rest])
-        if not any(known.endswith(failure) for known in self.failures[check]):
-            self.failures[check].append(f"For {one_line(pod)}, {failure}")
+        known = self.failures[check]
+        if len(known) < _MAX_ITEMS and not any(each.endswith(failure) for each in known):
+            known.append(f"For {one_line(pod)}, {failure}")
 
     def results(self, webhook: str = "It") -> list[CheckResult]:
         remarks = {check: copy.deepcopy(self.remarks[check]) for check in ProbeCheck}
@@ -148,6 +158,7 @@ class ProbeSender(DirectSender):
         self._sent = {hook.name: Coverage(builtin_schema()) for hook in registration.hooks}
         findings.mutators = {name: Mutator(name) for name in (*self._sent, *registration.left_out)}
         self.has_answered, self.dry_run = False, True
+        self._huge_answers = 0
 
     def selects(self, pod: Json) -> bool:
         return bool(self._hook_for(pod, pod["metadata"]["namespace"]))
@@ -157,7 +168,10 @@ class ProbeSender(DirectSender):
         namespace = namespace or pod["metadata"]["namespace"]
         if not (hook := self._hook_for(pod, namespace)):
             return pod
+        if self._huge_answers >= _MOST_HUGE and self._findings.has_failed:
+            raise CannotTell("it has failed already, and its patches make huge pods, which are slow to judge")
         answer = ask(self.post, pod, namespace, review_version(hook.entry), dry_run=self.dry_run)
+        self._huge_answers += _is_huge(answer, pod)
         calls = self._findings.mutators[hook.name]
         self.has_answered |= not isinstance(answer, Unanswered)
         try:
@@ -184,14 +198,21 @@ class ProbeSender(DirectSender):
         stored = self.ask(pod)
         changes = [] if stored is pod else diff_pods(pod, stored)
         if hook := self._hook_for(pod, pod["metadata"]["namespace"]):
-            self._findings.coverage.add(pod)
-            self._sent[hook.name].add(pod)
+            paths = self._findings.coverage.add(pod)
+            self._sent[hook.name].sent |= paths
             self._findings.mutators[hook.name].fields = len(self._sent[hook.name].sent)
-        if changes:
-            self._findings.mutated_coverage.add(pod)
+            if changes:
+                self._findings.mutated_coverage.sent |= paths
         for change in unowned(changes, self.owns):
             # Generated pods repeat a field in many list items; one example of each loss is enough.
-            if not (generated and (change.kind, change.field_path) in self._damaged):
+            is_plenty = generated or len(self._findings.damage) > _MOST_DAMAGE
+            if not (is_plenty and (change.kind, change.field_path) in self._damaged):
                 self._findings.damage.append(change)
             self._damaged.add((change.kind, change.field_path))
         return stored
+
+
+def _is_huge(answer: Answer, pod: Json) -> bool:
+    if isinstance(answer, Admitted):
+        return answer.pod is not pod and len(json.dumps(answer.pod)) - len(json.dumps(pod)) > _HUGE
+    return isinstance(answer, Violation) and answer.is_huge

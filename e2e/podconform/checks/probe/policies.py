@@ -1,6 +1,6 @@
 """The `Environment` of `probe --policy`: policies from files, with their bindings and parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +8,9 @@ from podconform.checks.probe.registered import RegisteredEnvironment, for_any_na
 from podconform.checks.probe.registration import Registration
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.cluster.confinement import namespace_named
+from podconform.common.documents import read_items
 from podconform.common.errors import CannotTell, Inconclusive
 from podconform.common.manifests import checked_object, manifest_files
-from podconform.common.documents import read_items
 from podconform.common.objects import Json, dig, merge_values, name_of, title_of
 from podconform.deploy.bypass import Bypass
 from podconform.deploy.installer import as_served
@@ -20,6 +20,7 @@ from podconform.deploy.subject import Registered
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.set_up import LACKS_AN_OBJECT, expect_owned
 from podconform.kube.api import ApiError, kind_of
+from podconform.pods.given import GivenPods
 from podconform.review.policies import BINDING, POLICY, POLICY_KINDS
 
 _NAMED_BY_PODS = "PriorityClass", "RuntimeClass", "ServiceAccount"
@@ -57,7 +58,7 @@ class PolicyEnvironment(RegisteredEnvironment):
         files: Sequence[Path],
         objects: Sequence[Json],
         owns: Sequence[str],
-        pods: Mapping[str, Json],
+        pods: GivenPods,
     ) -> None:
         super().__init__(cluster, ", ".join(map(str, files)), owns, ())
         self._objects, self._pods = objects, pods

@@ -10,8 +10,9 @@ from podconform.checks.probe.registration import Registration
 from podconform.checks.probe.relay import Relay
 from podconform.cluster.api_server_only import ApiServerOnly
 from podconform.common.errors import CannotTell, Inconclusive, NotRun
-from podconform.common.objects import Json, name_of
+from podconform.common.objects import Json, dig, name_of
 from podconform.common.selectors import NAME_LABEL, labels_meeting
+from podconform.common.text import abridged, one_line, reasons_under
 from podconform.common.versions import GATES
 from podconform.deploy.discovery import is_listed
 from podconform.deploy.environment import Environment
@@ -22,6 +23,13 @@ from podconform.engine.reach import reach_every_mutator
 from podconform.engine.trial import Fate
 from podconform.kube.api import ApiError
 from podconform.kube.calls import read_calls
+from podconform.pods.choice import FEW, Choice
+from podconform.pods.diff import diff_pods
+from podconform.pods.given import GivenPods
+from podconform.pods.ownership import unowned
+from podconform.pods.starting import fatal_changes
+from podconform.pods.workloads import WORKLOADS, Resource
+from podconform.review.hooks import intercepts
 from podconform.target.model import Chart, Target
 
 _NAME_STAND_IN = "podconform.io/namespace-name"
@@ -95,8 +103,9 @@ class RegisteredEnvironment(Environment):
 
     def create_named_objects(self, pods: Iterable[Json]) -> None:
         """If one cannot be made, a refusal says so."""
-        specs = [pod.get("spec") or {} for pod in pods]
-        objects = {(obj["kind"], name_of(obj)): obj for spec in reversed(specs) for obj in objects_named_by(spec)}
+        objects: dict[tuple[str, str], Json] = {}
+        for obj in (obj for pod in pods for obj in objects_named_by(pod.get("spec") or {})):
+            objects.setdefault((obj["kind"], name_of(obj)), obj)
         objects = {key: obj for key, obj in objects.items() if not is_listed(obj, self.target.manifests, "")}
         accounts = [obj for obj in objects.values() if obj["kind"] == "ServiceAccount"]
         self.target = replace(self.target, manifests=(*self.target.manifests, *accounts))  # for each namespace
@@ -105,15 +114,17 @@ class RegisteredEnvironment(Environment):
                 with suppress(ApiError):
                     self.api.create(obj)
         if objects:
-            self.simulates(f"These were made up to fit the pods: {', '.join(map(' '.join, objects))}.")
+            self.simulates(f"These were made up to fit the pods: {abridged(list(map(' '.join, objects)), 12)}.")
 
-    def find_triggers(self, pods: Mapping[str, Json]) -> None:
+    def find_triggers(self, pods: GivenPods) -> None:
         """Once the subject is registered. It was up from the start, so no failed call is excused."""
         labels = {_stand_in(key): value for key, value in self.registration.namespace_labels.items()}
         if _NAME_STAND_IN in labels:
             self.simulates("Its namespaceSelector asks for a name, so a label on our namespaces stands for that.")
         self.target, before = replace(self.target, namespace_labels=labels), read_calls(self.api, "")
-        self._sort_pods(pods)
+        self.warnings += pods.warnings
+        self._report(pods.notes)
+        self._sort_pods(pods if len(pods) <= FEW else self._send_as_they_are(pods))
         if self.target.mutated_pods:
             reach_every_mutator(self, self.registered)
         self.clear_sandboxes()
@@ -125,6 +136,47 @@ class RegisteredEnvironment(Environment):
     def own_triggers(self) -> Iterable[Json]:
         """Pods to try if it mutates none of the user's."""
         return ()
+
+    def _send_as_they_are(self, given: GivenPods) -> dict[str, Json]:
+        """Returns those of many pods for the checks to use. Each way to go wrong gets one, on which a check fails."""
+        choice, left_out, accounts = Choice(given.groups), dict[str, str](), dict[str, set[str]]()
+        admission = Admission(self, self.registered, self.new_sandbox())
+        kind = None if self.registration.pod_hooks else self._workload_kind()
+        for name, part in given.items():
+            pod = admission.plain(part)
+            accounts[name] = {dig(part, "spec", "serviceAccountName")}
+            (sent, *_) = admission.trial([(name, kind.object_for(pod) if kind else pod)])
+            if self.lost_calls:
+                raise CannotTell(self.lost_calls[-1])
+            if sent.fate in (Fate.LEFT_OUT, Fate.DENIED):
+                left_out[name] = sent.reason
+            elif result := sent.result:
+                before, after = (kind.pod_in(obj) if kind else obj for obj in (result.control, result.stored))
+                changes = diff_pods(before, after)
+                harms = {"damaged": unowned(changes, result.owns), "cannot start": any(fatal_changes(before, after))}
+                choice.add(name, part, changes, [harm for harm, is_done in harms.items() if is_done])
+                accounts[name].add(dig(after, "spec", "serviceAccountName"))
+            else:
+                choice.add(name, part, [], [sent.fate.name])
+        chosen = choice.chosen()
+        self._report(choice.notes(chosen))
+        if left_out:
+            heading = "Not tested, as these are invalid even with no webhook, or denied on purpose:"
+            self.warnings.append(reasons_under(heading, left_out))
+        # Each check makes every account anew.
+        spare = set().union(*accounts.values()).difference(*(accounts[name] for name in chosen))
+        needed = [obj for obj in self.target.manifests if obj["kind"] != "ServiceAccount" or name_of(obj) not in spare]
+        self.target = replace(self.target, manifests=tuple(needed))
+        return {name: given[name] for name in chosen}
+
+    def _workload_kind(self) -> Resource:
+        entry = self.registration.leading_hooks[0].entry
+        return next(kind for kind in WORKLOADS if intercepts(entry, "CREATE", kind.group, kind.plural, namespaced=True))
+
+    def _report(self, notes: Sequence[str]) -> None:
+        for note in map(one_line, notes):
+            self.cluster.options.progress(note)
+            self.simulates(note)
 
     def _sort_pods(self, given: Mapping[str, Json]) -> None:
         """Into those that the webhook mutates, leaves and never sees. With no trigger among them, ours are tried."""

@@ -1,7 +1,10 @@
 """Runs a probe: which pods go to the webhook, and what follows from each answer."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from podconform.checks.probe.findings import ProbeCheck, ProbeFindings, ProbeSender
 from podconform.checks.probe.registration import EVERY_POD, Registration
@@ -9,17 +12,18 @@ from podconform.checks.probe.validator import Validator
 from podconform.checks.probe.variants import NAMELESS, ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json, merge_values
-from podconform.common.text import one_line
+from podconform.common.text import abridged, one_line, reasons_under
 from podconform.engine.fields import Coverage
 from podconform.engine.repetition import Repetition
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import Detour
 from podconform.engine.sweep import FieldSweep
-from podconform.engine.trial import Fate, Trial, judge, trial
+from podconform.engine.trial import Fate, Trial, Trials, judge, trial
 from podconform.kube.api import ApiError, Denial, FailedCall
 from podconform.pods.changes import Change, describe
-from podconform.pods.files import file_of
+from podconform.pods.choice import FEW, Choice
 from podconform.pods.generation.bisection import Batch
+from podconform.pods.given import GivenPods
 from podconform.pods.schema import builtin_schema
 from podconform.pods.starting import fatal_changes
 from podconform.pods.variation import Variation
@@ -49,13 +53,14 @@ class Probe:
         self._sender = ProbeSender(post, owns, denies, registration, self.findings)
         self._variation = Variation()
         self._mutated: dict[str, AdmissionResult] = {}  # the starting pods and their variants
+        self._validated = Trials[Json]()  # of the pods that were sent as they are, with no results
         self._bases: dict[str, Json] = {}  # the starting pods that it mutates
         self.triggers: dict[str, Json] = {}  # pods of our own that it mutates, sought if it mutates none of the user's
 
     def run(self, pods: Mapping[str, Json], validator: Validator | None = None) -> ProbeFindings:
         """Raises CannotTell unless something already failed."""
         try:
-            self._try_all(pods)
+            self._try_all(pods if isinstance(pods, GivenPods) else GivenPods(pods), validator)
             if validator:
                 self._check_validity(validator)
         except CannotTell as error:
@@ -64,39 +69,82 @@ class Probe:
             self.findings.doubts.append(f"Stopped early: {error}")
         return self.findings
 
-    def _try_all(self, given: Mapping[str, Json]) -> None:
+    def _try_all(self, given: GivenPods, validator: Validator | None) -> None:
         sender, notes, namespace = self._sender, self.findings.notes, self._registration.namespace
-        pods = {name: placed(pod, namespace) for name, pod in given.items()}
         repetition = Repetition(Detour(sender, sender.control, lambda pod: sender.ask(sender.control(pod))))
-        repetition.begin(list(pods.values())[:_MOST_REPEATED])
+        written = (placed(given[name], namespace) for name in given if name not in given.admitted)
+        repetition.begin(list(islice(written, _MOST_REPEATED)))
+        swept = list(given) if len(given) <= FEW else self._send_as_they_are(given, validator)
+        pods = {name: placed(given[name], namespace) for name in swept}
         pods[_ORDINARY] = self._registration.selected(placed(ORDINARY_POD, namespace))
         if not (selected := self._selected(pods)):
             raise CannotTell("--configuration selects none of the pods; give one that it selects with --pod")
         notes += [f"Its configuration keeps {name} from it." for name in pods if name not in selected]
-        changed = self._try_each(selected, "")
+        changed = self._try_each(selected, "", given.admitted)
         if not sender.has_answered:
             reason = self.findings.rejected[0].reason.removeprefix("the call failed: ")
             raise CannotTell(f"{self._url} gave no AdmissionReview: {one_line(reason)}")
         self._repeat(repetition, {name: pod for name, pod in self._bases.items() if name != _ORDINARY} or self._bases)
         sender.dry_run = False
-        changed |= (for_real := self._try_each(self._selected(pods), _FOR_REAL))
+        changed |= (for_real := self._try_each(self._selected(pods), _FOR_REAL, given.admitted))
         for name, again in self._send({name + _FOR_REAL: pods[name] for name in for_real}).items():
             if not again.changes:
                 self.findings.fail(ProbeCheck.REPEATABILITY, name, "it skips a pod that is made again under its name")
         sender.dry_run = True
-        notes += [f"It did not mutate {name}." for name in given if name not in changed]
-        for file in sorted(set(map(file_of, given)) - set(map(file_of, changed))):
-            self.findings.doubts.append(f"It changed no pod of {file}, so nothing shows what it does to such a pod.")
+        notes += [f"It did not mutate {name}." for name in swept if name not in changed]
+        for words, names in given.groups.items():
+            if changed.isdisjoint(names):
+                doubt = f"It changed no pod of {words}, so nothing shows what it does to such a pod."
+                self.findings.doubts.append(doubt)
+
+    def _send_as_they_are(self, given: GivenPods, validator: Validator | None) -> list[str]:
+        """Judges the answer for each of many pods, and keeps none. Returns the names of those to sweep."""
+        choice, findings, invalid = Choice(given.groups), self.findings, dict[str, str]()
+        listed: dict[str, list[str]] = defaultdict(list)  # names, by what happened to them
+        for name, written in given.items():
+            pod, results = placed(written, self._registration.namespace), dict[str, AdmissionResult]()
+            if not self._selected({name: pod}):
+                listed["Its configuration keeps these from it"].append(name)
+                continue
+            for how in _FOR_REAL, "":
+                self._sender.dry_run = not how
+                results |= self._send(self._selected({name + how: pod}))
+            changes = [change for result in results.values() for change in result.changes]
+            if validator and self._mutated:
+                trials = self._validate_answers(validator)
+                self._validated += [replace(each, result=None) for each in trials if each.fate != Fate.LEFT_OUT]
+                for reason in trials.reasons(Fate.LEFT_OUT).values():
+                    invalid[name] = reason
+            self._mutated.clear()
+            if any(result.damage for result in results.values()):
+                listed["It damaged these"].append(name)
+            if results and not changes:
+                listed["It left these alone"].append(name)
+            if results and name not in invalid and (changes or name not in given.admitted):
+                choice.add(name, pod, changes)
+            else:
+                choice.pass_over(name)
+        chosen = choice.chosen()
+        findings.notes += choice.notes(chosen)
+        findings.notes += [f"{what} ({len(names)}): {abridged(names)}." for what, names in listed.items()]
+        if invalid:
+            heading = "Not validated, as the API server refuses these even with no webhook:"
+            findings.remarks[ProbeCheck.VALIDITY].warn(reasons_under(heading, invalid))
+        return chosen
 
     def _selected(self, pods: Mapping[str, Json]) -> dict[str, Json]:
         return {name: pod for name, pod in pods.items() if self._sender.selects(self._sender.control(pod))}
 
-    def _try_each(self, pods: Mapping[str, Json], how: str) -> set[str]:
+    def _try_each(self, pods: Mapping[str, Json], how: str, admitted: set[str]) -> set[str]:
         """Returns the names of those that it mutates. `how` follows each name in a message."""
         results = self._send({name + how: pod for name, pod in pods.items()})
         self._bases |= {name: result.sent for name, result in results.items() if result.changes}
         for name, result in results.items():
-            self._try(name, result, seek_trigger=not self._bases)
+            # It may be mutated already. A variant that loses the mark of that would rightly get a second sidecar.
+            if not result.changes and name.removesuffix(how) in admitted:
+                self.findings.notes.append(f"Only sent as it is: {name.removesuffix(how)}.")
+            else:
+                self._try(name, result, seek_trigger=not self._bases)
         if self.triggers and not self._bases:
             name, pod = next(iter(self.triggers.items()))
             self.findings.notes.append(f"It mutates {name}, so that served as the trigger; --pod gives others.")
@@ -204,15 +252,18 @@ class Probe:
 
         return self._variation.beyond_chance(first.stored, other, ask_again)
 
+    def _validate_answers(self, validator: Validator) -> Trials[Json]:
+        def case(result: AdmissionResult) -> Callable[[], Json]:
+            validator.validated(result.control)
+            return partial(validator.validated, result.stored)
+
+        return trial(self._sender, [(name, partial(case, result)) for name, result in self._mutated.items()])
+
     def _check_validity(self, validator: Validator) -> None:
         """The answers so far, and then those for all the fields that this API server takes in a new pod."""
         sender, findings, valid = self._sender, self.findings, validator.validated
-
-        def case(result: AdmissionResult) -> Callable[[], Json]:
-            valid(result.control)
-            return partial(valid, result.stored)
-
-        trials = trial(sender, [(name, partial(case, result)) for name, result in self._mutated.items()])
+        trials = self._validate_answers(validator)
+        trials += self._validated
         left_out = trials.reasons(Fate.LEFT_OUT)
         for name, pod in list(self._bases.items())[:_MOST_REPEATED]:
             if name in left_out:
@@ -232,7 +283,7 @@ class Probe:
                     for each in swept.trials(partial(self._with, name))
                     if not isinstance(each.error, Denial | FailedCall)
                 ]
-        findings.validated = len(trials.admitted)
+        findings.validated = sum(each.fate == Fate.ADMITTED for each in trials)
         findings.notes.append(f"An API server found {findings.validated} of its answers valid.")
         if failure := judge(trials, findings.remarks[ProbeCheck.VALIDITY], self._url):
             findings.failures[ProbeCheck.VALIDITY].append(failure)
