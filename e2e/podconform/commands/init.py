@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,11 @@ from podconform.target.survey import (
 from podconform.tools.helm import Helm, HelmError
 
 _MOST_REQUIRED_VALUES = 10
+# The key of a value that may switch a state on, what it is and must become, and what shows the state.
+_SWITCHES = {
+    Variant.FAIL_CLOSED: ("failurepolicy$", "Ignore", "Fail", fails_closed),
+    Variant.CERT_MANAGER: ("cert-?manager", False, True, uses_cert_manager),
+}
 
 
 def init(references: Sequence[str], overrides: Overrides, chart_version: str = "") -> int:
@@ -98,7 +104,7 @@ def _of_chart(reference: str, overrides: Overrides, version: str) -> Draft:
     features = features_in(objects)
     if not shared_objects(objects, render(chart, "another")):
         features[Feature.MULTIPLE_RELEASES] = "its objects are named after the release"
-    variants = _fail_closed(chart, name, defaults, objects) | _as_shipped(objects)
+    variants = _switchable(chart, name, defaults, objects) | _as_shipped(objects)
     return Draft(name, {key: value for key, value in keys.items() if value}, objects, defaults, features, variants)
 
 
@@ -155,10 +161,13 @@ def _as_shipped(objects: Sequence[Json]) -> Json:
     return {str(variant): {} for variant, holds in states.items() if holds}
 
 
-def _fail_closed(chart: Chart, name: str, defaults: Json, objects: Sequence[Json]) -> Json:
-    for at, value in leaves(merge_values(defaults, chart.values)) if not fails_closed(objects) else ():
-        if value == "Ignore" and str(at[-1]).lower().endswith("failurepolicy"):
-            values = nested(at, "Fail")
-            if fails_closed(render(replace(chart, values=merge_values(chart.values, values)), name)):
-                return {str(Variant.FAIL_CLOSED): values}
-    return {}
+def _switchable(chart: Chart, name: str, defaults: Json, objects: Sequence[Json]) -> Json:
+    """The states that one value brings about, as a render shows."""
+    variants: Json = {}
+    for variant, (key, old, new, holds) in _SWITCHES.items():
+        for at, value in leaves(merge_values(defaults, chart.values)) if not holds(objects) else ():
+            if value == old and variant not in variants and re.search(key, ".".join(map(str, at)), re.IGNORECASE):
+                with suppress(CannotTell):
+                    if holds(render(replace(chart, values=merge_values(chart.values, nested(at, new))), name)):
+                        variants[str(variant)] = nested(at, new)
+    return variants

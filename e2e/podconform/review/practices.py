@@ -13,6 +13,7 @@ from cryptography import x509
 
 from podconform.common import selectors
 from podconform.common.objects import Json, dig, title_of
+from podconform.common.text import abridged
 from podconform.review.hooks import fails_closed, intercepts, own_conditions, sees_new_pods
 from podconform.review.trust import read_bundle
 
@@ -88,7 +89,7 @@ def of_settings(webhook: Json) -> Iterator[Finding]:
         advice = f"timeoutSeconds is {seconds}, and a request waits that long when the webhook hangs"
         yield Finding(Rule.TIMEOUT, Level.ADVICE, f"{advice}; use {LONGEST_TIMEOUT} or less")
     if webhook.get("matchPolicy") == "Exact":
-        advice = "matchPolicy is Exact, so a request in another API version passes it by; use Equivalent"
+        advice = "matchPolicy is Exact, so an API version that no rule names would pass it by; use Equivalent"
         yield Finding(Rule.MATCH_POLICY, Level.ADVICE, advice)
     if (effects := webhook.get("sideEffects")) == "NoneOnDryRun":
         advice = "sideEffects is NoneOnDryRun, and what it changes stays when a later step refuses the request"
@@ -96,7 +97,7 @@ def of_settings(webhook: Json) -> Iterator[Finding]:
     elif effects != "None":
         yield Finding(Rule.SIDE_EFFECTS, Level.MUST, f"sideEffects is {effects}, which fails every dry run; use None")
     if webhook.get("reinvocationPolicy") != "IfNeeded":
-        advice = "reinvocationPolicy is Never, so it misses what later webhooks add; use IfNeeded"
+        advice = "reinvocationPolicy is Never, so it misses what later webhooks add; once idempotent, use IfNeeded"
         yield Finding(Rule.REINVOCATION_POLICY, Level.ADVICE, advice)
     if fails_closed(webhook):
         advice = "failurePolicy is Fail, so requests are refused while it is down; use Ignore and validate the result"
@@ -182,7 +183,7 @@ def of_lifetime(what: str, certificate: x509.Certificate, now: datetime) -> Iter
     elif now > end:
         yield Finding(Rule.CA_BUNDLE, Level.MUST, f"{what} expired on {end:%Y-%m-%d %H:%M} UTC")
     elif end - now < EXPIRY_NOTICE:
-        yield Finding(Rule.CA_BUNDLE, Level.ADVICE, f"{what} expires on {end:%Y-%m-%d %H:%M} UTC; renew it")
+        yield Finding(Rule.CA_BUNDLE, Level.ADVICE, f"{what} expires on {end:%Y-%m-%d %H:%M} UTC; does it get renewed?")
 
 
 def _selects(webhook: Json, selector: str, labels: Labels) -> bool:
@@ -250,8 +251,11 @@ def _is_broad(rule: Json, *, cluster_wide: bool) -> bool:
 
 
 def _deed(rule: Json) -> str:
-    verbs, _, resources, names = _parts(rule)
-    what = ", ".join(sorted(names)) or ("every resource" if "*" in resources else ", ".join(sorted(resources)))
+    verbs, groups, resources, names = _parts(rule)
+    every = (
+        "every resource" if "*" in groups else f"every resource of {abridged([g or 'core' for g in sorted(groups)])}"
+    )
+    what = ", ".join(sorted(names)) or (every if "*" in resources else ", ".join(sorted(resources)))
     if "*" in verbs:
         return f"do anything to {what}"
     return f"{', '.join(sorted(verbs - _READ)) or 'read'} {what}"

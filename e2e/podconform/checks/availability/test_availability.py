@@ -131,7 +131,7 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
     """An unseen pod, by default one with no labels, MUST NOT reach the webhook, so that no outage can touch it."""
     home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
     if not target.unseen_pods and any(selects(webhook, home, {}) for webhook in admission.release.for_new_pods()):
-        raise Unsupported("the webhook's selectors match even a pod with no labels, and `pods.unseen` names no other")
+        raise Unsupported("a webhook's selectors match even a pod with no labels, and `pods.unseen` names no other")
     admission.mutate(examples.pod("plain"))
 
     for part in target.unseen_pods or ({},):
@@ -304,6 +304,7 @@ def test_no_deadlock_when_failing_closed(environment: Environment, target: Targe
             )
             if Variant.FAIL_CLOSED in target.variants:
                 assert refusal, "the fail-closed variant is not closed: it admits a plain pod with no webhook pod"
+        for trigger in (part for group in target.all_triggers for part in group.mutated):
             for title, namespace, pod in needed:
                 refusal = refusal_of(environment.api, with_overlay(pod, without_account(trigger)), namespace)
                 assert not refusal, f"with no webhook pod, {title} is refused if it is like `pods.mutated`: {refusal}"

@@ -58,6 +58,7 @@ class SelfManaged:
     def renew(self, *, ca: bool) -> None:
         """Take its certificate away, or its CA too. It must end with one that the caBundle verifies."""
         self._begin()
+        trusted = self._trusted()
         if self._held:
             with allure.step("Take the certificate from its Secret"):
                 self._clear(self._held, everything=ca)
@@ -67,6 +68,8 @@ class SelfManaged:
         else:
             self._replace_pods()
         self._wait_until_verified()
+        if ca and self._trusted() == trusted:
+            self._findings.warn("no new CA was tried: the webhook kept its own, which is not beside its certificate")
         Bypass(self._release)  # it may have written its whole configuration anew
         self._admission.await_webhook()
 
@@ -86,6 +89,9 @@ class SelfManaged:
                     held.write(self._api, good)
                 self._wait_until_verified()
                 consistently(self._expect_verified, seconds=scaled(1))
+
+    def _trusted(self) -> list[bytes]:
+        return [ca_bundle_of(webhook) for webhook in self._rotation.webhooks()]
 
     def _begin(self) -> None:
         self._findings.note("The webhook makes its own certificate, so it is judged on whether pods stay mutated.")
@@ -129,7 +135,8 @@ class SelfManaged:
         return False
 
     def _replace_pods(self) -> None:
-        self._findings.warn("the webhook was seen to make a certificate only when it starts, so its pods were replaced")
+        why = "fills its Secret only when it starts" if self._held else "has no Secret by which to make it renew"
+        self._findings.warn(f"the webhook {why}, so its pods were replaced")
         with allure.step("Replace the webhook's pods"):
             if self._held and self._api.find("Secret", *self._held.place):
                 self._clear(self._held, everything=True)

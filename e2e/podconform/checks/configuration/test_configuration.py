@@ -1,6 +1,7 @@
 """Holds the webhooks to the good-practice rules: a MUST fails the check, and advice only warns."""
 
 import ssl
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import partial
@@ -34,6 +35,7 @@ from podconform.checks.configuration.forbidden import forbidden_errors, pod_for_
 from podconform.checks.configuration.mutators import untested_mutators
 from podconform.cluster.base import Cluster
 from podconform.common.objects import is_ready
+from podconform.common.text import abridged
 from podconform.deploy.subject import Subject
 from podconform.deploy.tls.certificates import Backend, backends_of
 from podconform.engine.conditions import Witness, witness_in
@@ -107,8 +109,11 @@ class Configuration:
 
     def _judge(self, findings: Iterable[tuple[Json, Finding]]) -> None:
         lines: dict[Level, list[str]] = {level: [] for level in Level}
+        names: dict[Finding, list[str]] = defaultdict(list)
         for webhook, finding in findings:
-            lines[finding.level].append(f"{webhook['name']}: {finding.message}")
+            names[finding].append(webhook["name"])
+        for finding, named in names.items():
+            lines[finding.level].append(f"{abridged(named)}: {finding.message}")
         for advice in lines[Level.ADVICE]:
             self._findings.warn(advice)
         expect(not lines[Level.MUST], "\n".join(lines[Level.MUST]))

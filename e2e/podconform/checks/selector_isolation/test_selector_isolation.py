@@ -124,7 +124,7 @@ def test_exclusions_never_reach_the_webhook(
 ) -> None:
     """A pod with an excluded label, or in an excluded namespace, MUST NOT reach the webhook."""
     if not (exclusions := environment.target.exclusions or exclusions_of(admission)):
-        raise Unsupported("no label that the webhook's selectors rule out keeps the target's pod from it")
+        raise Unsupported("but for namespaces' names, its selectors rule out no label that keeps the trigger from it")
     admission.mutate(examples.pod("plain"))
 
     denials = []
@@ -132,7 +132,7 @@ def test_exclusions_never_reach_the_webhook(
         try:
             sandbox = environment.new_sandbox(exclusion.namespace_labels)
         except Denial as denial:  # a release may guard its own opt-out label
-            denials.append(f"Not tested, as no namespace may have {dict(exclusion.namespace_labels)}: {denial}")
+            denials.append(f"Not tested, as ours may not have {dict(exclusion.namespace_labels)}: {denial}")
             findings.note(denials[-1])
             continue
         elsewhere = Admission(environment, admission.release, sandbox)

@@ -84,7 +84,7 @@ def with_part_of(pod: Json, changes: Sequence[Change]) -> Variants:
         by_parent[change.path.rpartition("[")[0]].append(change)
     parts = {change.path: [change] for entries in by_parent.values() for change in entries}
     parts |= {f"all that it adds to {parent}": entries for parent, entries in by_parent.items() if entries[1:]}
-    pods = {f"that has {words} already": with_entries(pod, part) for words, part in parts.items()}
+    pods = {f"that has {words} already": with_entries(pod, part, changes) for words, part in parts.items()}
     return {words: partial for words, partial in pods.items() if partial}
 
 

@@ -168,7 +168,7 @@ KINDS = {
     # Roomy, as no webhook could add a container with requests to a pod whose budget is spent. Requests that
     # are left out would default to just those of the trigger's containers.
     "with limits for the whole pod": _spec(resources={"requests": _LARGE, "limits": _LARGE}),
-    "with no service account token": _spec(automountServiceAccountToken=False),
+    "that mounts no account's credentials": _spec(automountServiceAccountToken=False),
     # A webhook that has tested for an object may take its fields for granted.
     "with empty objects": _spec(affinity={}, dnsConfig={}) | in_every_container(securityContext={}, lifecycle={}),
     "with empty objects in others": _spec(affinity={"nodeAffinity": {}, "podAffinity": {}, "podAntiAffinity": {}})

@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,9 +18,9 @@ _FIRST_CONTAINER = ("spec", "containers", 0)
 _Entry = tuple[str, Location, Any]  # its description, where it goes, and its value
 
 
-def colliding_pods(pod: Json, changes: Iterable[Change]) -> dict[str, Json]:
+def colliding_pods(pod: Json, changes: Sequence[Change]) -> dict[str, Json]:
     """For each addition: a pod with the very same, and pods with an entry of their own under its name, path or port."""
-    return _holding(pod, (entry for change in changes for entry in _collisions(change, pod)))
+    return _holding(pod, (entry for change in changes for entry in _collisions(change, pod)), changes)
 
 
 def pods_with_own_variables(pod: Json, changes: Iterable[Change]) -> dict[str, Json]:
@@ -31,14 +31,14 @@ def pods_with_own_variables(pod: Json, changes: Iterable[Change]) -> dict[str, J
     )
 
 
-def with_entries(pod: Json, additions: Iterable[Change]) -> Json | None:
-    """The pod that has these already. None if one is inside something that the API server adds."""
+def with_entries(pod: Json, additions: Iterable[Change], changes: Sequence[Change]) -> Json | None:
+    """The pod that has these of all `changes` already. None if one is inside something that the API server adds."""
     try:
         for change in additions:
             pod = _with_entry(pod, change.place.location, change.after)
     except LookupError:
         return None
-    return _with_volumes(pod)
+    return _with_volumes(pod, changes)
 
 
 def _collisions(change: Change, pod: Json) -> Iterator[_Entry]:
@@ -91,11 +91,11 @@ def _type_of(change: Change) -> str:
     return field.type if field.shape == "one" else ""
 
 
-def _holding(pod: Json, entries: Iterable[_Entry]) -> dict[str, Json]:
+def _holding(pod: Json, entries: Iterable[_Entry], changes: Sequence[Change] = ()) -> dict[str, Json]:
     pods = {}
     for description, location, value in entries:
         with suppress(LookupError):  # it is inside something that the API server adds, such as the token's volume
-            pods[f"with {description}"] = _with_volumes(_with_entry(pod, location, value))
+            pods[f"with {description}"] = _with_volumes(_with_entry(pod, location, value), changes)
     return pods
 
 
@@ -113,10 +113,11 @@ def _with_entry(pod: Json, location: Location, value: Any) -> Json:
     return pod
 
 
-def _with_volumes(pod: Json) -> Json:
-    """A mount is valid only beside a volume of its name."""
+def _with_volumes(pod: Json, changes: Sequence[Change]) -> Json:
+    """A mount is valid only beside a volume of its name: the webhook's own, if it adds one."""
+    added = {c.after["name"]: c.after for c in changes if c.kind == Kind.ADDED and _type_of(c) == "Volume"}
     mounted = {mount["name"] for container in containers_of(pod) for mount in container.get("volumeMounts") or []}
     volumes = pod["spec"].get("volumes") or []
     if missing := sorted(mounted - {volume["name"] for volume in volumes}):
-        pod["spec"]["volumes"] = volumes + [{"name": name, "emptyDir": {}} for name in missing]
+        pod["spec"]["volumes"] = volumes + [added.get(name, {"name": name, "emptyDir": {}}) for name in missing]
     return pod
