@@ -10,6 +10,7 @@ from podconform.common import free_text
 # A shell's background job ignores SIGINT, and so would every process that a test then sends Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("GITHUB_ACTIONS", None)  # or each failure that a test stages would become an annotation
+os.environ["PODCONFORM_DIFF_KEY"] = "the key of the tests, and no secret"  # or one would be kept in the home folder
 
 # macOS gives a shell 256 open files, and some tests hold more connections.
 _soft, _hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -48,9 +48,11 @@ def probe(options: Namespace) -> int:
     if options.configuration:
         endpoint = replace(endpoint, registration=read_registration(options.configuration, url))
     if options.k8s is None:
+        endpoint = replace(endpoint, records=bool(options.out))
         findings = endpoint.probed.findings if options.no_validate else _validated(endpoint)
         findings.notes.append(_NOT_TESTED)
         report = report_of("probe", findings.results(url), findings.mutators.values(), url)
+        report.runs[0].mutations = findings.mutations
         return announce(report, options.out, options.strict)
 
     from podconform.commands.probe_k8s import probe_webhook  # pytest is slow to import

@@ -16,6 +16,7 @@ Steps = tuple[str | int, ...]
 
 # The gate compares these fields of a report, so a user's text that happens to be the same must not alter them.
 _IDENTITIES = {"id", "group", "requirement", "target", "version", "kubernetes", "provider", "tools"}
+_IDENTITIES |= {"mutations"}  # `diff` compares them. They were masked by the process that knew the webhook's own names
 _NAMING_FIELD = re.compile(r"(?:name|namespace|image|reference|kind)|\w+(?:Name|Policy|Path)")
 
 # Names, once they are in lower case with `_` between their words.
@@ -199,13 +200,19 @@ def _register_credentials(data: Any) -> None:
 
 
 def _register_settings(text: str) -> None:
+    for secret in credentials_in(text):
+        register_secret(secret)
+
+
+def credentials_in(text: str) -> Iterator[str]:
+    """The value of each setting in the text that is named like a credential."""
     for match in _SETTING.finditer(text):
         value = match[3] or match[4] or match[5]
         # Not another flag, a file or a reference to a variable.
         if is_credential(match[1] or match[2]) and not value.startswith(("-", "/", "$")):
-            register_secret(value)
+            yield value
     if login := _GO_DSN.match(text):
-        register_secret(login[1])
+        yield login[1]
 
 
 def _words(name: object) -> str:

@@ -31,7 +31,7 @@ def collect_evidence(cluster: Cluster, releases: Sequence[Release], namespaces: 
     }
     try:
         for namespace in homes:
-            _register_secrets(api, namespace)
+            register_secrets(api, namespace)
             for pod in api.list("Pod", namespace)[:_MOST_OBJECTS]:
                 register_object(pod)
                 for container in [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]:
@@ -46,7 +46,7 @@ def last_words(cluster: Cluster, pod: Json, container: str) -> list[str]:
     """The end of a log, after the error that a stack trace or a usage text would push out of it."""
 
     def read() -> str:
-        _register_secrets(cluster.api, pod["metadata"]["namespace"])
+        register_secrets(cluster.api, pod["metadata"]["namespace"])
         register_object(pod)
         return _log_tail(cluster, pod, container)
 
@@ -67,7 +67,7 @@ def _attempt(read: Callable[[], str]) -> str:
         return f"could not be read: {error}"
 
 
-def _register_secrets(api: Api, namespace: str) -> None:
+def register_secrets(api: Api, namespace: str) -> None:
     """A webhook may log its own Secret, so every value in one is masked in all that we write."""
     for secret in api.list("Secret", namespace, fields="type!=helm.sh/release.v1"):
         register_object(secret | {"kind": "Secret"})

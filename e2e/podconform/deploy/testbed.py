@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from podconform.cluster.base import Capability, Cluster
 from podconform.cluster.confinement import confined
 from podconform.common.errors import CannotTell
+from podconform.common.mutations import Mutations
 from podconform.common.objects import Json
 from podconform.common.selectors import NAME_LABEL
 from podconform.deploy.evidence import collect_evidence
@@ -38,6 +39,7 @@ class Testbed:
         self.warnings: list[str] = []  # about the target, and not from one check
         self.has_only_policies = False  # known once the subject is set up
         self.ledger = Ledger(target.denies)
+        self.mutations: Mutations | None = None  # from set-up until they are sent to the report
 
     def start_cluster(self, images: Mapping[str, Image]) -> None:
         self._learn(self.cluster.start({"podconform-workload": _WORKLOAD, **images}))

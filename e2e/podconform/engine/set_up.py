@@ -28,6 +28,7 @@ from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.reach import reach_every_mutator
+from podconform.engine.recording import record_triggers
 from podconform.engine.result import AdmissionResult
 from podconform.engine.trial import Fate, fate_of
 from podconform.kube.api import CONTROL_MANAGER, ApiError, Denial, FailedCall
@@ -295,6 +296,7 @@ def set_up(environment: Environment) -> None:
             with environment.using(triggers):
                 environment.warnings += try_triggers(environment, release)
         reach_every_mutator(environment, release)
+        record_triggers(environment, release)
         environment.has_only_policies = not release.webhook_hooks()
     except CannotTell as error:
         raise CannotTell(str(error), error.details or as_text(environment.evidence())) from None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import json
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -102,6 +103,8 @@ def pytest_runtest_makereport(
             "warnings": redacted(environment.warnings),
             "ledgers": {environment.run_id: list(map(dataclasses.asdict, environment.ledger.mutators.values()))},
         }
+        if environment.mutations:  # only once, as it may be megabytes. As text, since xdist carries no enums
+            facts["mutations"], environment.mutations = json.dumps(dataclasses.asdict(environment.mutations)), None
 
     if error or call.when == "call":
         result = _result_of(item, error, in_check=call.when == "call")

@@ -1,6 +1,7 @@
 """Gathers every version's outcomes into one report, in the controlling process."""
 
 import io
+import json
 import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from podconform.plugin.plan import Plan
 from podconform.reporting.files import write_reports
 from podconform.reporting.identity import identify
 from podconform.reporting.report import CheckResult, Outcome, Report, Run
+from podconform.reporting.stored import read_mutations
 from podconform.reporting.terminal import print_summary
 from podconform.reporting.verdict import exit_code, was_lost
 
@@ -79,6 +81,8 @@ class Recorder:
         run.simulated = list(dict.fromkeys([*run.simulated, *facts.get("simulated", [])]))
         run.warnings = list(dict.fromkeys([*run.warnings, *facts.get("warnings", [])]))
         run.error = run.error or facts.get("error", "")
+        if "mutations" in facts:
+            run.mutations = run.mutations or read_mutations(json.loads(facts.pop("mutations")))
         self._ledgers[facts["version"]] |= facts.get("ledgers", {})
         if data := getattr(report, RESULT, None):
             cause = data["cause"] and NotRunCause(data["cause"])

@@ -13,7 +13,7 @@ from podconform.pods.changes import Change, Kind, Place
 from podconform.pods.diff import diff_pods
 
 _MOST_ASKS = 64  # Go walks a map of two keys in the same order seven times in eight
-_TIME = re.compile(
+TIME = re.compile(
     r"\d{10,19}(\.\d+)?|\d{4}-?\d\d-?\d\d([T _-]?\d\d[:.-]?\d\d([:.-]?\d\d)?(\.\d+)?)?|\d\d:\d\d(:\d\d)?(\.\d+)?"
 )
 
@@ -116,7 +116,7 @@ def _is_time(change: Change) -> bool:
     """A clock may tick only once a minute, so asking again would not show it."""
     if change.kind != Kind.CHANGED or not isinstance(change.before, str) or not isinstance(change.after, str):
         return False
-    return _TIME.sub("", change.before) == _TIME.sub("", change.after)
+    return TIME.sub("", change.before) == TIME.sub("", change.after)
 
 
 def _words(text: str) -> list[str]:

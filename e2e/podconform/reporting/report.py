@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from podconform.common.errors import NotRunCause
+from podconform.common.mutations import Mutations
 from podconform.common.mutators import Mutator
 from podconform.common.versions import minor_of
 
@@ -76,6 +77,7 @@ class Run:
     error: str = ""  # why set-up failed
     warnings: list[str] = field(default_factory=list)  # about the target file, and not from one check
     mutators: list[Mutator] = field(default_factory=list)  # the ledger
+    mutations: Mutations | None = None  # None if they were not recorded
 
     @property
     def version(self) -> str:

@@ -1,4 +1,4 @@
-"""Reads the reports of earlier runs, for the gate and for `run --last-failed`."""
+"""Reads the reports of earlier runs, for the gate, for `diff` and for `run --last-failed`."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from podconform.common.errors import CannotTell, NotRunCause
+from podconform.common.mutations import Answer, Line, Mutation, Mutations
 from podconform.common.mutators import Mutator
 from podconform.common.objects import Json, dig
 from podconform.common.versions import minor_of
@@ -141,7 +142,27 @@ def _run(entry: Any) -> Run:
     run = Run(kubernetes, _value(entry, "provider", str), real_nodes=real_nodes, error=error, warnings=_warnings(entry))
     for line in _value(entry, "mutators", list, []):
         run.mutators.append(Mutator(_value(line, "name", str), failed=_value(line, "failed", int, 0)))
+    if entry.get("mutations") is not None:
+        run.mutations = read_mutations(_value(entry, "mutations", dict))
     return run
+
+
+def read_mutations(entry: Json) -> Mutations:
+    """Every key is needed: a lost one must not read as a pod that was left alone."""
+    pods = [_mutation(pod) for pod in _value(entry, "pods", list)]
+    return Mutations(
+        _value(entry, "key", str), _value(entry, "direct", bool), pods, _value(entry, "pods_left_out", int)
+    )
+
+
+def _mutation(entry: Any) -> Mutation:
+    texts = {key: _value(entry, key, str) for key in ("name", "pod", "pod_digest", "namespace", "digest")}
+    answer = next((known for known in Answer if known == entry.get("answer")), Answer.UNKNOWN)
+    lines = [
+        Line(*(_value(line, key, str) for key in ("path", "before", "after", "digest")))
+        for line in _value(entry, "lines", list)
+    ]
+    return Mutation(answer=answer, lines=lines, lines_left_out=_value(entry, "lines_left_out", int), **texts)
 
 
 def _fill_checks(run: Run, entries: list[Any]) -> None:

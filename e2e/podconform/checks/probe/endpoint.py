@@ -31,6 +31,7 @@ class Endpoint:
     denies: tuple[str, ...] = ()
     validator: Validator | None = None
     client_pair: tuple[Path, ...] = ()
+    records: bool = False  # whether a report is to show what it does to the pods
 
     def client(self, *, limit_memory: bool = True) -> WebhookClient:
         seconds = self.registration.timeout_seconds
@@ -62,6 +63,9 @@ class Endpoint:
         with contextlib.closing(self.client()) as client:
             probe = Probe(self.url, client.post, self.owns, self.registration, self.denies)
             probe.run(self.pods, self.validator)
+            if self.records:
+                with contextlib.suppress(CannotTell):  # what it found so far still stands
+                    probe.findings.mutations = probe.record(self.pods)
         if names := ", ".join(self.registration.left_out):
             advice = f"Not tested, as they are served at another path: {names}. Probe those too."
             probe.findings.remarks[ProbeCheck.FIELDS].warn(advice)

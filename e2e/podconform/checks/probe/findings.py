@@ -9,6 +9,7 @@ from typing import Any
 
 from podconform.checks.probe.registration import Registration
 from podconform.common.errors import NotRunCause
+from podconform.common.mutations import Mutations
 from podconform.common.mutators import Mutator
 from podconform.common.objects import Json
 from podconform.common.text import one_line
@@ -62,6 +63,7 @@ class ProbeFindings:
     coverage: Coverage  # of the pods that it admitted
     mutated_coverage: Coverage
     mutators: dict[str, Mutator] = field(default_factory=dict)
+    mutations: Mutations | None = None
     failed_call: str = ""  # why the first one did
     validated: int | None = None  # answers; None if no API server was asked
     invented: set[FieldPath] = field(default_factory=set)

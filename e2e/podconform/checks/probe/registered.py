@@ -19,6 +19,7 @@ from podconform.deploy.release import Release
 from podconform.deploy.subject import Registered, Subject
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.reach import reach_every_mutator
+from podconform.engine.recording import record_triggers
 from podconform.engine.trial import Fate
 from podconform.kube.api import ApiError
 from podconform.kube.calls import read_calls
@@ -116,6 +117,7 @@ class RegisteredEnvironment(Environment):
         self._sort_pods(pods)
         if self.target.mutated_pods:
             reach_every_mutator(self, self.registered)
+        record_triggers(self, self.registered, pods)
         self.clear_sandboxes()
         self.ledger.enrol(self.registered.entries())
         after = read_calls(self.api, "")

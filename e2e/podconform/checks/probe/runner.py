@@ -8,9 +8,11 @@ from podconform.checks.probe.registration import EVERY_POD, Registration
 from podconform.checks.probe.validator import Validator
 from podconform.checks.probe.variants import NAMELESS, ORDINARY_POD, placed, variants_of, without_namespace
 from podconform.common.errors import CannotTell
+from podconform.common.mutations import Mutations
 from podconform.common.objects import Json, merge_values
 from podconform.common.text import one_line
 from podconform.engine.fields import Coverage
+from podconform.engine.recording import Recording
 from podconform.engine.repetition import Repetition
 from podconform.engine.result import AdmissionResult
 from podconform.engine.senders import Detour
@@ -63,6 +65,14 @@ class Probe:
                 raise
             self.findings.doubts.append(f"Stopped early: {error}")
         return self.findings
+
+    def record(self, pods: Mapping[str, Json]) -> Mutations:
+        """After `run`, so that these calls change nothing that it finds in a webhook with a memory."""
+        recording = Recording(direct=True)
+        self._sender.dry_run = not self._bases or not all(_FOR_REAL in name for name in self._bases)
+        asking = Detour(self._sender, self._sender.control, lambda pod: self._sender.ask(self._sender.control(pod)))
+        recording.add(pods or self._bases, asking, lambda pod: placed(pod, self._registration.namespace))
+        return recording.mutations
 
     def _try_all(self, given: Mapping[str, Json]) -> None:
         sender, notes, namespace = self._sender, self.findings.notes, self._registration.namespace
