@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from podconform.common.mutations import Answer, Line, Mutation, Mutations
 from podconform.reporting.checklist import announce
 from podconform.reporting.files import render_html
 from podconform.reporting.github import render_markdown
@@ -77,12 +78,25 @@ def test_a_report_with_no_run_says_so(render):
 def test_every_headline_counts_what_warned_or_did_not_run(capsys):
     shown = report(run(check("a/1"), check("a/2", warnings=["slow"]), check("b/1", "not-run", "needs-kubelet")))
 
-    assert "<h1>Conformant (1 warned, 1 not run)</h1>" in render_html(shown)
+    assert "<h1>Passed in part (1 warned, 1 not run)</h1>" in render_html(shown)
+    assert '<header class="incomplete">' in render_html(shown)
+    assert '<header class="conformant">' in render_html(report(run(check())))
     assert '"state warned">1/2<' in render_html(shown)
     assert render_markdown(shown).startswith("## `example`: conformant (1 warned, 1 not run)\n")
     assert announce(shown, None) == 0
     assert capsys.readouterr().out.endswith("Verdict: passed (1 warned, 1 not run).\n")
     assert (announce(shown, None, strict=True), announce(report(run(check())), None, strict=True)) == (1, 0)
+
+
+def test_the_page_shows_like_changes_once_and_counts_what_it_leaves_out():
+    values = ["same"] * 9 + [f"value {number}" for number in range(60)]
+    lines = [Line("spec.containers[app].image", "old", value) for value in values]
+    pods = [Mutation(f"pod {n}", "", "", "", Answer.ADMITTED, [line]) for n, line in enumerate(lines)]
+
+    text = Page(render_html(report(run(check(), mutations=Mutations("", pods=pods, pods_left_out=100))))).text
+
+    assert text.count("+ image same") == 1
+    assert "pod 0, pod 1 and 7 more" in text and "- image old" in text and "left out here: 111." in text
 
 
 def test_summary_fits_in_a_github_job_summary():

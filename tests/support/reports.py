@@ -1,6 +1,7 @@
 """Small reports for the tests of the verdict, the gate and the report files."""
 
 from podconform.common.errors import NotRunCause
+from podconform.common.mutations import Answer, Line, Mutation, Mutations
 from podconform.common.mutators import Mutator
 from podconform.reporting.report import CheckResult, Outcome, Report, Run, TargetIdentity
 
@@ -27,8 +28,15 @@ def report_saying(text):
         check("a/not-run", "not-run", "provider", **said),
         CheckResult(text, text, Outcome.FAILED),
     ]
+    pod = Mutation(text, text, text, text, Answer.ADMITTED, [Line(text, text, text, text)])
     runs = [
-        run(*checks, simulated=[text], tools={text: text}, mutators=[Mutator(text)]),
+        run(
+            *checks,
+            simulated=[text],
+            tools={text: text},
+            mutators=[Mutator(text)],
+            mutations=Mutations(text, pods=[pod]),
+        ),
         run(kubernetes=text, provider=text, error=text),
     ]
     return Report(TargetIdentity(text, text, text), text, runs)

@@ -14,10 +14,9 @@ from podconform.reporting.github import annotate
 from podconform.reporting.identity import commit_named, head, identify
 from podconform.reporting.report import TargetIdentity
 from podconform.reporting.stored import read_reports
-from podconform.reporting.terminal import print_text
+from podconform.reporting.terminal import EXIT_STYLES, print_text
 from podconform.reporting.verdict import gaps_of
 
-_STYLES = ("bold green", "bold red", "bold yellow")  # by exit code
 _LEVELS = {"FAILED": "error", "REFUSED": "error", "warned": "warning", "waived": "notice"}
 
 
@@ -65,7 +64,7 @@ def gate(
             print_text(console, f"{word:8}" + redact(line).replace("\n", "\n        | "), style)
             if word in _LEVELS:
                 annotate(console, _LEVELS[word], f"podconform gate: {word.lower()}", line)
-    print_text(console, f"{_conclusion(decision)}{gaps_of(decision.checks)}.", _STYLES[decision.exit_code])
+    print_text(console, f"{_conclusion(decision)}{gaps_of(decision.checks)}.", EXIT_STYLES[decision.exit_code])
     return decision.exit_code
 
 

@@ -16,9 +16,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from podconform.common.errors import CannotTell
 from podconform.common.objects import Json
 from podconform.common.redaction import redacted
-from podconform.common.text import printable
+from podconform.common.text import abridged, printable
 from podconform.reporting import overview
 from podconform.reporting.github import render_markdown
+from podconform.reporting.mutation_view import changes_shown
 from podconform.reporting.overview import diff_side, reason, waiver_of
 from podconform.reporting.report import REPORT_FILE, SCHEMA, CheckResult, Outcome, Report, Run
 from podconform.reporting.stale import ALLURE_FOLDER, expect_no_foreign_file, is_foreign, remove_reports
@@ -51,10 +52,14 @@ def render_html(report: Report) -> str:
         sections.pop(title, None)
     if notes := overview.remarks(report, lambda run: (f"{c.id}: {note}" for c in run.checks for note in c.notes)):
         sections["Notes"] = notes
+    changes, pods_left_out = changes_shown(report)
     page = environment.get_template("report.html").render(
         report=report,
         verdict=verdict(report),
         gaps=gaps_of(report.results),
+        changes=changes,
+        pods_left_out=pods_left_out,
+        abridged=abridged,
         grid=_grid(report),
         problems=problems,
         sections=sections,

@@ -9,11 +9,12 @@ from podconform.common.text import printable, without_commands
 from podconform.reporting import overview
 from podconform.reporting.overview import diff_side
 from podconform.reporting.report import Report
-from podconform.reporting.verdict import Verdict, verdict
+from podconform.reporting.verdict import Verdict, gaps_of, verdict
 
 _STYLES = {"passed": "green", "partial": "green", "failed": "bold red", "error": "bold yellow"}
 _STYLES |= {"warned": "yellow", "waived": "yellow"}
 _VERDICT_STYLES = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
+EXIT_STYLES = ("bold green", "bold red", "bold yellow")  # by exit code
 _DIFF_STYLES = {"removed": "red", "added": "green"}
 
 
@@ -29,7 +30,8 @@ def print_summary(report: Report, console: Console) -> None:
     result = verdict(report)
     print_text(console, f"\n{overview.judged(report)}", "dim")
     headline = f"{report.target.name}: {result} ({overview.totals(report)})"
-    print_text(console, headline, f"bold {_VERDICT_STYLES.get(result, 'green')}")
+    colour = _VERDICT_STYLES.get(result, "yellow" if gaps_of(report.results) else "green")
+    print_text(console, headline, f"bold {colour}")
     for caveat in overview.caveats(report):
         print_text(console, caveat, indent=2)
 
