@@ -17,6 +17,9 @@ inputs:
   artifact:
     description: The reports are uploaded under this name, with the target, the provider and the versions added. Empty means no upload.
     default: podconform
+  baseline:
+    description: An earlier conformance.json, or its folder, outside `out`. The job's summary then shows the diff.
+    default: ""
 
 runs:
   using: composite
@@ -71,6 +74,17 @@ runs:
       run: if [ -f "$OUT/summary.md" ]; then cat -- "$OUT/summary.md" >> "$GITHUB_STEP_SUMMARY"; fi
       shell: bash
       env:
+        OUT: ${{ inputs.out }}
+    # A difference may be meant, so it does not fail the job.
+    - name: Compare with the baseline
+      id: diff
+      if: always() && steps.run.outcome != 'skipped' && inputs.baseline != ''
+      run: |
+        found="$("$RUNNER_TEMP/podconform-venv/bin/podconform" diff --markdown -- "$BASELINE" "$OUT")" || true
+        printf '\n%s\n' "${found:-## Cannot compare with the baseline. The log says why.}" >> "$GITHUB_STEP_SUMMARY"
+      shell: bash
+      env:
+        BASELINE: ${{ inputs.baseline }}
         OUT: ${{ inputs.out }}
     - if: always() && steps.run.outcome != 'skipped' && inputs.artifact != ''
       uses: actions/upload-artifact@v7

@@ -202,6 +202,16 @@ def test_the_action_passes_inputs_as_text_and_keeps_the_exit_code(venv):
     assert "name a target file" in execute("bash", "-ec", script, TARGET="", **inputs).stderr
 
 
+def test_the_action_puts_the_diff_in_the_summary_and_goes_on(venv, tmp_path):
+    [script] = [step["run"] for step in ACTIONS[ROOT / "action.yml"]["runs"]["steps"] if step.get("id") == "diff"]
+    inputs = {"RUNNER_TEMP": str(venv.parent), "OUT": "reports", "GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+
+    result = execute("bash", "-ec", script, BASELINE=ODD_TEXT, CODE="1", **inputs)
+
+    assert result.returncode == 0
+    assert (tmp_path / "summary").read_text().splitlines() == ["", "diff", "--markdown", "--", ODD_TEXT, "reports"]
+
+
 def test_the_actions_artifact_is_named_after_the_target(tmp_path):
     *steps, upload = ACTIONS[ROOT / "action.yml"]["runs"]["steps"]
     [script] = [step["run"] for step in steps if step.get("id") == "name"]

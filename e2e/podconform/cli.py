@@ -60,7 +60,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
         register_values(" ".join(arguments))  # the error quotes them
         register_helm_values(re.findall(r"(?:^|[ =,])\w[^ =]*=(\S+)", " ".join(arguments)))
-        if not {"gate", "init"}.intersection(arguments[:1]):  # they write no reports
+        if not {"gate", "diff", "init"}.intersection(arguments[:1]):  # they write no reports
             remove_reports_named_in(arguments, DEFAULT_OUT if "run" in arguments else None)
         raise
     if getattr(options, "last_failed", False):
@@ -89,6 +89,10 @@ def _refuse(cause: str, explanation: Sequence[str] = ()) -> int:
 
 
 def _dispatch(options: argparse.Namespace) -> int:
+    if options.command in ("run", "probe"):
+        from podconform.common.digests import given_key
+
+        given_key()  # a bad one shows before a cluster is made
     match options.command:
         case "run":
             from podconform.commands.run import run
@@ -108,6 +112,10 @@ def _dispatch(options: argparse.Namespace) -> int:
             return gate(
                 options.paths, options.require, options.allow_embedded, wanted_identity(options), options.strict
             )
+        case "diff":
+            from podconform.commands.diff import diff
+
+            return diff(options.old, options.new, options.markdown)
         case "init":
             from podconform.commands.init import init
             from podconform.target.overrides import Overrides
@@ -130,8 +138,8 @@ def _parser() -> _Parser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES, allow_abbrev=False)
+    def command(name: str, purpose: str, epilog: str = _EXIT_CODES) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, epilog=epilog, allow_abbrev=False)
 
     def takes_pods(sub: argparse.ArgumentParser) -> None:
         pods = "pods that trigger the webhook; the generated fields are merged into them"
@@ -210,6 +218,12 @@ def _parser() -> _Parser:
     gate.add_argument("--target", type=named_path, metavar="FILE", help=of_target)
     for flag in ("--values", "--set", "--set-string", "--checks"):
         gate.add_argument(*_SPELLINGS.get(flag, [flag]), **RUN_OPTIONS[flag]).help = "as the runs had it"
+
+    codes = "Exit codes: 0 the pods come out the same and no check got worse, 1 if not, 2 could not tell."
+    diff = command("diff", "compare two reports' pods and outcomes", codes)
+    diff.add_argument("old", type=_path, metavar="OLD", help="a conformance.json, or its folder")
+    diff.add_argument("new", type=_path, metavar="NEW", help="another")
+    diff.add_argument("--markdown", action="store_true", help="for a pull request")
 
     for judging in run, probe, audit, gate:
         judging.add_argument("--strict", action="store_true", help="exit with 1 if there is any warning")

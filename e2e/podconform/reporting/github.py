@@ -20,29 +20,31 @@ _LONGEST_MESSAGE = 4000  # GitHub cuts a longer one
 
 
 def render_markdown(report: Report) -> str:
-    blocks = [f"## {_inline(report.target.name)}: {verdict(report)}{gaps_of(report.results)}"]
-    blocks += [f"{overview.totals(report).capitalize()}.", _inline(overview.judged(report))]
-    blocks += [f"**Incomplete:** {_inline(caveat)}" for caveat in overview.caveats(report)]
+    blocks = [f"## {inline(report.target.name)}: {verdict(report)}{gaps_of(report.results)}"]
+    blocks += [f"{overview.totals(report).capitalize()}.", inline(overview.judged(report))]
+    blocks += [f"**Incomplete:** {inline(caveat)}" for caveat in overview.caveats(report)]
     if report.results:
         blocks += [_table(report), overview.LEGEND]
-    blocks += [f"### Error {_inline(run.label)}\n\n{_fenced(run.error)}" for run in report.runs if run.error]
+    blocks += [f"### Error {inline(run.label)}\n\n{_shortly_fenced(run.error)}" for run in report.runs if run.error]
     failures = [
-        f"### Failed {_inline(f'{check.id} [{run.label}]')}\n\n{_fenced(check.message or check.requirement)}"
-        + (f"\n\nAgain: {_inline(check.again)}" if check.again else "")
+        f"### Failed {inline(f'{check.id} [{run.label}]')}\n\n{_shortly_fenced(check.message or check.requirement)}"
+        + (f"\n\nAgain: {inline(check.again)}" if check.again else "")
         for run, check in overview.failures(report)
     ]
     blocks += _first(failures)
     for title, remarks in overview.sections(report).items():
-        items = [_fenced(str(remark)) if title == "Waived" else f"- {_inline(str(remark))}" for remark in remarks]
+        items = [
+            _shortly_fenced(str(remark)) if title == "Waived" else f"- {inline(str(remark))}" for remark in remarks
+        ]
         blocks += [f"### {title}", "\n".join(_first(items))]
     return "\n\n".join(blocks) + "\n"
 
 
 def _table(report: Report) -> str:
-    rows = [["Group", *(_inline(run.label) for run in report.runs)], ["---"] * (1 + len(report.runs))]
+    rows = [["Group", *(inline(run.label) for run in report.runs)], ["---"] * (1 + len(report.runs))]
     for group in overview.groups(report):
         cells = (overview.cell(run, group) for run in report.runs)
-        rows.append([_inline(group), *(_MARKS.get(cell.state, "") + cell.text for cell in cells)])
+        rows.append([inline(group), *(_MARKS.get(cell.state, "") + cell.text for cell in cells)])
     return "\n".join("| " + " | ".join(text.replace("|", r"\|") for text in row) + " |" for row in rows)
 
 
@@ -51,17 +53,20 @@ def _first(items: list[str]) -> list[str]:
     return items[:_MOST_ITEMS] + ([f"- {rest} more in `report.html`"] if rest > 0 else [])
 
 
-def _inline(text: str) -> str:
+def inline(text: str) -> str:
     """A code span, since escaping alone does not stop GitHub from making links, mentions and emoji."""
     text = " ".join(_shortened(text).split())
     ticks = _ticks_around(text, 1)
     return f"{ticks} {text} {ticks}" if "`" in text or not text else f"`{text}`"
 
 
-def _fenced(text: str) -> str:
-    text = _shortened(text).rstrip()
+def _shortly_fenced(text: str) -> str:
+    return fenced(_shortened(text).rstrip())
+
+
+def fenced(text: str, language: str = "text") -> str:
     fence = _ticks_around(text, 3)
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def _shortened(text: str) -> str:
