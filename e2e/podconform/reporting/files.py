@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -50,7 +51,7 @@ def render_html(report: Report) -> str:
     sections = overview.sections(report)
     for title in ("Inconclusive", "Waived"):  # they are among the problems, with their evidence
         sections.pop(title, None)
-    if notes := overview.remarks(report, lambda run: (f"{c.id}: {note}" for c in run.checks for note in c.notes)):
+    if notes := overview.remarks(report, _notes):
         sections["Notes"] = notes
     changes, pods_left_out = changes_shown(report)
     page = environment.get_template("report.html").render(
@@ -67,8 +68,23 @@ def render_html(report: Report) -> str:
         overview=overview,
         was_lost=was_lost,
         diff_side=diff_side,
+        blocks_of=_blocks_of,
     )
     return printable(page)
+
+
+def _notes(run: Run) -> Iterator[str]:
+    """One that several checks share is said once."""
+    checks: dict[str, list[str]] = {}
+    for check in run.checks:
+        for note in check.notes:
+            checks.setdefault(note, []).append(check.id)
+    return (f"{abridged(ids, 1)}: {note}" for note, ids in checks.items())
+
+
+def _blocks_of(message: str) -> list[list[str]]:
+    """Its words and its diffs, in turn."""
+    return [list(lines) for _, lines in groupby(message.splitlines(), lambda line: bool(diff_side(line)))]
 
 
 def _grid(report: Report) -> dict[str, dict[str, _Row]]:
