@@ -51,6 +51,13 @@ def test_every_form_of_the_report_has_the_ledger(out):
         assert f"{line['answered']} calls answered" in (out / name).read_text()
 
 
+def test_the_report_shows_the_change_and_is_the_same_as_itself(out):
+    done = podconform("diff", str(out), str(out))
+
+    assert done.returncode == 0, done.stdout
+    assert "+ schedulerName" in (out / "report.html").read_text()
+
+
 def test_junit_and_allure_have_one_case_for_each_check(out):
     cases = ElementTree.parse(out / "junit.xml").findall(".//testcase")
     results = [json.loads(path.read_text()) for path in out.glob("allure-results/*-result.json")]

@@ -60,6 +60,15 @@ def test_pods_with_one_difference_are_shown_once(diff):
     assert "  @@ web 0, web 1 and 7 more\n  - spec.schedulerName: a\n  + spec.schedulerName: b\n\nDifferent." in text
 
 
+def test_a_difference_in_a_hidden_value_is_named(diff):
+    old, new = setting("[redacted]"), setting("[redacted]")
+    new.pods[0].lines = [Line("spec.schedulerName", "", "[redacted]", "another digest")]
+
+    code, text = diff([ran(mutations=old)], [ran(mutations=new)])
+
+    assert (code, "! spec.schedulerName differs in a hidden part" in text) == (1, True)
+
+
 def test_a_long_value_is_shown_where_it_differs(diff):
     _, text = diff([ran(mutations=setting("x " * 500 + "old"))], [ran(mutations=setting("x " * 500 + "new"))])
 

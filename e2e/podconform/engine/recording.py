@@ -73,7 +73,7 @@ class Recording:
         answers = {_ANSWERS.get(each.fate, Answer.UNKNOWN) for each in sent}
         answer = Answer.UNKNOWN if len(answers) > 1 else answers.pop()
         own_name = (pod["metadata"].get("name") or pod["metadata"]["generateName"]).rstrip("-")
-        title = redact(name if own_name in name or own_name == STAND_IN_NAME else f"{name}, {own_name}")
+        title = redact(name if own_name in name or own_name == STAND_IN_NAME else f"{own_name} ({name})")
         mutation = Mutation(title, public_digest(pod), keyed_digest(self._key, content_of(pod)), namespace, answer)
         if answer != Answer.ADMITTED:
             return mutation

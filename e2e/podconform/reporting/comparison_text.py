@@ -79,12 +79,14 @@ def _lines_of(difference: Difference) -> Iterator[str]:
         by_path.setdefault(line.path, []).append((mark, line))
     for path, marked in by_path.items():
         values = [_value(line) for _, line in marked]
+        if [mark for mark, _ in marked] == ["-", "+"] and values[0] == values[1]:
+            yield f"! {path} differs in a hidden part: {values[0]}"
+            continue
         same = len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*values, strict=False))))
         is_long = len(values) > 1 and len(path) + max(map(len, values)) > _LONGEST_LINE * 2 // 3
-        is_hidden = len(set(values)) < len(values)
         for (mark, _), value in zip(marked, values, strict=True):
-            shown = f"...{value[same - _CONTEXT :]}" if is_long and same > _CONTEXT and not is_hidden else value
-            yield f"{mark} {path}: {'(a hidden part differs) ' if is_hidden and mark == '+' else ''}{shown}"
+            shown = f"...{value[same - _CONTEXT :]}" if is_long and same > _CONTEXT else value
+            yield f"{mark} {path}: {shown}"
 
 
 def _value(line: Line) -> str:
