@@ -23,6 +23,7 @@ _FORMATS = ("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%H%M%S")
 _SHORTEST_STEM = 4
 # A shorter word is more likely a count or a choice. The second is for base64, whose punctuation is random too.
 _WORDS = (re.compile(r"([A-Za-z0-9]{4,})"), re.compile(r"([\w+/-]{16,})"))
+_RANDOM_RUN = re.compile(r"\[random\](?:[_+/-]\[random\])+")  # so that both ways give one mask for a UUID
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
 
 
@@ -108,7 +109,8 @@ def _without_random(texts: Sequence[str]) -> str:
         columns = list(zip(*parts, strict=True))
         differing = {words for words in columns if len(set(words)) > 1}
         if all(all(map(pattern.fullmatch, words)) and _is_new(words, parts) for words in differing):
-            return "".join(_stem(words) + RANDOM if words in differing else words[0] for words in columns)
+            masked = "".join(_stem(words) + RANDOM if words in differing else words[0] for words in columns)
+            return _RANDOM_RUN.sub(RANDOM, masked)
     return ""
 
 
