@@ -83,4 +83,4 @@ def test_a_correct_policy_passes_once_its_changes_are_allowed(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     (line,) = json.loads((tmp_path / "conformance.json").read_text())["runs"][0]["mutators"]
     assert (line["name"], line["failed"], line["changed"] > 0) == ("policy/tolerate", 0, True)
-    assert "example.com/dedicated" in (tmp_path / "report.html").read_text()
+    assert "+ tolerations[" in (tmp_path / "report.html").read_text()
