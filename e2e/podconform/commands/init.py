@@ -168,6 +168,7 @@ def _switchable(chart: Chart, name: str, defaults: Json, objects: Sequence[Json]
         for at, value in leaves(merge_values(defaults, chart.values)) if not holds(objects) else ():
             if value == old and variant not in variants and re.search(key, ".".join(map(str, at)), re.IGNORECASE):
                 with suppress(CannotTell):
-                    if holds(render(replace(chart, values=merge_values(chart.values, nested(at, new))), name)):
+                    switched = replace(chart, values=merge_values(chart.values, nested(at, new)))
+                    if holds(render(switched, name, "default", "--api-versions=cert-manager.io/v1")):
                         variants[str(variant)] = nested(at, new)
     return variants

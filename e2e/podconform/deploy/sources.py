@@ -90,12 +90,12 @@ def _namespace_of(obj: Json) -> str | None:
     return str(namespace) if (namespace := dig(obj, "metadata", "namespace")) else None
 
 
-def render(source: Source, name: str = "release", namespace: str = "default") -> list[Json]:
-    """Every object, with a chart's CRDs and hooks but not its tests. Only a chart uses `name` and `namespace`."""
+def render(source: Source, name: str = "release", namespace: str = "default", *more: str) -> list[Json]:
+    """Every object, with a chart's CRDs and hooks but not its tests. Only a chart uses the rest; `more` are flags."""
     if isinstance(source, Chart):
         flags = "--include-crds", "--skip-tests", f"--kube-version={DEFAULT_VERSION}.0"
         try:
-            return Helm(Path(os.devnull)).template(name, namespace, source, *flags)
+            return Helm(Path(os.devnull)).template(name, namespace, source, *flags, *more)
         except HelmError as error:
             raise CannotTell(str(error)) from None
     if source.kustomize:

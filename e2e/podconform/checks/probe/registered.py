@@ -20,6 +20,7 @@ from podconform.deploy.release import Release
 from podconform.deploy.subject import Registered, Subject
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.reach import reach_every_mutator
+from podconform.engine.recording import record_triggers
 from podconform.engine.trial import Fate
 from podconform.kube.api import ApiError
 from podconform.kube.calls import read_calls
@@ -127,6 +128,7 @@ class RegisteredEnvironment(Environment):
         self._sort_pods(pods if len(pods) <= FEW else self._send_as_they_are(pods))
         if self.target.mutated_pods:
             reach_every_mutator(self, self.registered)
+        record_triggers(self, self.registered, pods)
         self.clear_sandboxes()
         self.ledger.enrol(self.registered.entries())
         after = read_calls(self.api, "")
