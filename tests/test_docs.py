@@ -20,7 +20,7 @@ from podconform_fixtures.faults.cases import TARGETS, load_cases
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
-PUBLIC = ROOT / "docs/public-webhooks.md"  # its target files need those projects' checkouts
+PUBLIC = ROOT / "docs/public-webhooks.md"
 CHANGELOG = ROOT / "CHANGELOG.md"
 PAGES = [README, ROOT / "CONTRIBUTING.md", CHANGELOG, *sorted((ROOT / "docs").glob("*.md"))]
 TOKENS = {page: MarkdownIt().enable("table").parse(page.read_text()) for page in PAGES}
@@ -58,8 +58,8 @@ def commands(page, program):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def examples(wanted, pages=PAGES):
-    found = [(page, text) for page in pages for text in blocks(page, "yaml") if wanted(yaml.safe_load(text))]
+def examples(wanted):
+    found = [(page, text) for page in PAGES for text in blocks(page, "yaml") if wanted(yaml.safe_load(text))]
     assert found
     return [pytest.param(text, id=f"{page.stem}-{text.partition(':')[0]}") for page, text in found]
 
@@ -126,7 +126,7 @@ def is_target(data):
     return data.keys() & SCHEMA["properties"].keys()
 
 
-@pytest.mark.parametrize("text", examples(is_target, [page for page in PAGES if page != PUBLIC]))
+@pytest.mark.parametrize("text", examples(is_target))
 def test_a_target_file_loads(project, text):
     """A fragment is taken as a change to the tutorial's target."""
     whole = text if "name" in yaml.safe_load(text) else f"name: example\nextends: target.yaml\n{text}"
@@ -135,9 +135,10 @@ def test_a_target_file_loads(project, text):
     assert load_target(project / "example.yaml").name == yaml.safe_load(whole)["name"]
 
 
-@pytest.mark.parametrize("text", examples(is_target, [PUBLIC]))
-def test_a_public_webhooks_target_file_fits_the_schema(text):
-    jsonschema.validate(yaml.safe_load(text.replace("REGISTRY", "registry.example")), SCHEMA)
+@pytest.mark.parametrize("file", sorted(ROOT.glob("examples/*/target.yaml")), ids=lambda file: file.parent.name)
+def test_a_public_webhooks_target_file_fits_the_schema_and_is_linked(file):
+    jsonschema.validate(yaml.safe_load(file.read_text().replace("REGISTRY", "registry.example")), SCHEMA)
+    assert f"../{file.relative_to(ROOT)}" in links(PUBLIC)
 
 
 @pytest.mark.parametrize("text", examples(lambda data: any("summary" in str(entry) for entry in data.values())))

@@ -106,13 +106,18 @@ def test_a_chart_with_a_required_value(init):
     Path("chart/templates/fixed.yaml").write_text(
         "{apiVersion: v1, kind: Secret, metadata: {name: '{{ .Release.Name }}', namespace: mesh} }"
     )
+    Path("chart/templates/certificate.yaml").write_text(
+        '{{ if and .Values.certManager (.Capabilities.APIVersions.Has "cert-manager.io/v1/Certificate") }}'
+        "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: a} }{{ end }}"
+    )
+    Path("chart/values.yaml").write_text(Path("chart/values.yaml").read_text() + "certManager: false")
     Path("mine.yaml").write_text("timeoutSeconds: 3")
 
     _, target = init("chart", "-f", "mine.yaml", "--set", "replicas=3")
 
     assert target.chart.values == {"timeoutSeconds": 3, "replicas": 3, "tenant": "fill-me-in"}
     assert target.namespace == "mesh"
-    assert target.variants == {"fail-closed": {"failurePolicy": "Fail"}}
+    assert target.variants == {"fail-closed": {"failurePolicy": "Fail"}, "cert-manager": {"certManager": True}}
     assert {"disruption-budgets", "multiple-releases"} <= target.features
     assert [exclusion.namespace_labels for exclusion in target.exclusions] == [{"example.com/injection": "disabled"}]
     assert "did you mean chart?" in init(".")

@@ -34,6 +34,7 @@ from podconform.target.survey import (
 from podconform.tools.helm import Helm, HelmError
 
 _MOST_REQUIRED_VALUES = 10
+_SERVED = ",".join(f"cert-manager.io/v1{kind}" for kind in ("", "/Certificate", "/Issuer", "/ClusterIssuer"))
 # The key of a value that may switch a state on, what it is and must become, and what shows the state.
 _SWITCHES = {
     Variant.FAIL_CLOSED: ("failurepolicy$", "Ignore", "Fail", fails_closed),
@@ -169,6 +170,6 @@ def _switchable(chart: Chart, name: str, defaults: Json, objects: Sequence[Json]
             if value == old and variant not in variants and re.search(key, ".".join(map(str, at)), re.IGNORECASE):
                 with suppress(CannotTell):
                     switched = replace(chart, values=merge_values(chart.values, nested(at, new)))
-                    if holds(render(switched, name, "default", "--api-versions=cert-manager.io/v1")):
+                    if holds(render(switched, name, "default", f"--api-versions={_SERVED}")):
                         variants[str(variant)] = nested(at, new)
     return variants
