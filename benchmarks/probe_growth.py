@@ -27,7 +27,7 @@ def _probe(count: int, folder: Path) -> tuple[float, float]:
     with served("sidecar-injector", ca) as url:
         began = time.monotonic()
         allowed = [f"--allow={pointer}" for pointer in INJECTOR_OWNS]
-        peak, code = peak_of("probe", url, "--no-validate", f"--ca={ca}", f"--pod={file}", *allowed)
+        peak, code = peak_of("probe", url, f"--out={folder / 'reports'}", f"--ca={ca}", f"--pod={file}", *allowed)
         seconds = time.monotonic() - began
     if code:
         sys.exit(f"the probe exited with {code}, so its time means nothing")

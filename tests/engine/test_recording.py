@@ -55,11 +55,29 @@ def numbered(count):
         adding(args=lambda _: [f"--id={uuid.uuid4()}"]),
         adding(name=lambda _: f"agent-{secrets.token_hex(4)}", args=["run"]),
         adding(args=lambda pod: [f"--peer=web.{pod['metadata']['namespace']}.svc"]),
-        adding(args=lambda pod: [encoded(f"namespace: {pod['metadata']['namespace']}")]),
     ],
 )
 def test_chance_is_no_difference(code_for, webhook):
     assert code_for(webhook, webhook) == 0
+
+
+def test_base64_with_the_namespace_in_it_is_compared_and_never_shown(code_for):
+    webhook = adding(args=lambda pod: [encoded(f"{pod['metadata']['namespace']}:Troubador-horse")])
+
+    assert shown(recorded(webhook))["args"] == '["[redacted]"]'
+    assert code_for(webhook, webhook) == (0 if code_for.has_key else 2)
+
+
+def test_words_that_take_turns_are_not_random(code_for):
+    old, new = itertools.cycle(["alpha", "bravo", "delta"]), itertools.cycle(["test", "stage", "wrong"])
+
+    assert code_for(adding(args=lambda _: [f"{next(old)}.corp"]), adding(args=lambda _: [f"{next(new)}.corp"])) == 2
+
+
+def test_a_credential_after_its_name_and_a_colon_is_hidden():
+    lines = shown(recorded(adding(args=["-H", "X-Api-Key: zk81-qpw0-aa7b", "level: debug"])))
+
+    assert lines["args"] == '["-H", "X-Api-Key: [redacted]", "level: debug"]'
 
 
 @pytest.mark.parametrize(
@@ -68,6 +86,8 @@ def test_chance_is_no_difference(code_for, webhook):
         (adding(args=["--user=1000680000"]), adding(args=["--user=1000690000"])),
         (adding(args=["--since=2024-01-02T03:04:05Z"]), adding(args=["--since=2024-01-03T03:04:05Z"])),
         (adding(image=f"agent:{int(time.time())}"), adding(image=f"agent:{int(time.time()) + 1}")),
+        (adding(args=lambda _: [datetime.now(UTC).isoformat()]), adding(args=lambda _: [str(time.time_ns())])),
+        (adding(args=lambda _: [f"dev{secrets.token_hex(8)}"]), adding(args=lambda _: [f"prx{secrets.token_hex(8)}"])),
         (adding(args=["a", "b"]), adding(args=["b", "a"])),
         (adding(args=lambda _: [f"left {uuid.uuid4()}"]), adding(args=lambda _: [f"right {uuid.uuid4()}"])),
         (adding(name=lambda _: f"proxy{secrets.token_hex(4)}"), adding(name=lambda _: f"agent{secrets.token_hex(4)}")),

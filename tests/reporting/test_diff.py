@@ -81,6 +81,8 @@ def test_a_long_value_is_shown_where_it_differs(diff):
         (check(), check(outcome="failed"), 1),
         (check(), check(outcome="failed", waived="later"), 1),
         (check(), check(warnings=["slow"]), 1),
+        (check(warnings=["slow"]), check(warnings=["slow\nand late"]), 1),
+        (check(), check(outcome="unsupported"), 2),
         (check(outcome="unsupported"), check(outcome="failed"), 1),
         (check(), check(outcome="not-run", cause="inconclusive"), 2),
         (check(), check(outcome="not-run", cause="interrupted"), 2),

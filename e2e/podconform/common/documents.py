@@ -36,6 +36,7 @@ MAX_MANIFEST_BYTES = 64 * 2**20
 
 Location = tuple[str | int, ...]  # the keys and indexes that lead to one value
 _TYPES: dict[str, tuple[type, ...]] = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
+_OTHER_TAGS = ("binary", "omap", "pairs", "set", "timestamp")
 _TAGS = {TAG + kind for kind in ("map", "seq", "str", "plain", "timestamp", *_TYPES)}
 
 
@@ -151,7 +152,9 @@ class _Tree:
         self._lines[at] = marker.line
         check_depth(marker.line, len(at))
         if node.tag not in _TAGS:
-            raise Refused(node.line, f"the YAML tag {node.tag.replace(TAG, '!!')!r} is not supported")
+            # Any other may be a password that starts with `!` and lacks its quotes.
+            tag = repr(node.tag.replace(TAG, "!!")) if node.tag.removeprefix(TAG) in _OTHER_TAGS else "on this line"
+            raise Refused(node.line, f"the YAML tag {tag} is not supported")
         if isinstance(node.value, tuple):
             entries = self._entries(node, at, len(at))
             return {name: self._value(value, (*at, name), key) for name, (key, value) in entries.items()}

@@ -126,13 +126,14 @@ class Release(Subject):
         return self._configurations("MutatingWebhookConfiguration")
 
     def registration(self) -> Json:
-        """Each webhook's entry, as another release of the same chart would have it."""
-        entries = {
-            hook.name: merge_values(
-                hook.entry, {"matchConditions": own_conditions(hook.entry), "clientConfig": {"caBundle": None}}
-            )
-            for hook in self.webhook_hooks()
-        }
+        """Each webhook's and policy's entry, as another release of the same chart would have it."""
+        entries: Json = {}
+        for hook in self.hooks():
+            name = hook.name
+            while name in entries:  # one name may be in several configurations
+                name += " (again)"
+            neutral = {"matchConditions": own_conditions(hook.entry), "clientConfig": {"caBundle": None}}
+            entries[name] = merge_values(hook.entry, neutral)
         return dict(json.loads(json.dumps(entries).replace(self.namespace, "NAMESPACE")))
 
     def policies(self) -> list[Json]:

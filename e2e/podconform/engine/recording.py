@@ -24,6 +24,7 @@ from podconform.kube.api import ApiError
 from podconform.pods.chance import Chance
 from podconform.pods.disclosure import Disclosure
 from podconform.pods.flat import Row, changed_rows
+from podconform.pods.given import GivenPods
 from podconform.pods.identity import STAND_IN_NAME, content_of, public_digest, whole_pod
 from podconform.target.model import Chart, Triggers
 
@@ -34,8 +35,7 @@ _MOST_PODS = 2500
 _MOST_BYTES = 3 * 2**20  # of lines
 _LARGEST_TEMPLATE = 2**20
 _INDENT = 100  # bytes around each line in the report
-_ANSWERS = {Fate.ADMITTED: Answer.ADMITTED, Fate.REFUSED: Answer.REFUSED}
-_ANSWERS |= {Fate.DENIED: Answer.DENIED, Fate.UNEXPLAINED: Answer.DENIED}
+_ANSWERS = {Fate.ADMITTED: Answer.ADMITTED, Fate.REFUSED: Answer.REFUSED, Fate.DENIED: Answer.DENIED}
 
 Sent = list[Trial[AdmissionResult]]  # each time for one pod
 
@@ -57,6 +57,7 @@ class Recording:
         """`place` puts a pod in its namespace. `namespace` stands for that in the report, if its name will not do."""
         self.mutations.pods_left_out += len(triggers)
         names = list(triggers)[: _MOST_PODS - len(self.mutations.pods)]
+        stored = triggers.admitted if isinstance(triggers, GivenPods) else set()
         for first in range(0, len(names), _AT_ONCE):
             pods = {name: whole_pod(triggers[name]) for name in names[first : first + _AT_ONCE]}
             placed, start = {name: place(pod) for name, pod in pods.items()}, time.time()
@@ -64,8 +65,11 @@ class Recording:
             chance = Chance(random_names or {}, start)
             for name, pod in pods.items():
                 where = placed[name]["metadata"]["namespace"] if namespace is None else namespace
-                self.mutations.pods.append(self._mutation(name, pod, where, answers[name], chance))
-                self.mutations.pods_left_out -= 1
+                mutation = self._mutation(name, pod, where, answers[name], chance)
+                # A webhook leaves a pod that it has mutated before, whatever it would do to a new one.
+                if name not in stored or mutation.is_changed or mutation.answer != Answer.ADMITTED:
+                    self.mutations.pods.append(mutation)
+                    self.mutations.pods_left_out -= 1
             if all(sent[-1].fate == Fate.UNANSWERED for sent in answers.values()):
                 break  # each of the rest might wait for a time-out
 

@@ -18,9 +18,10 @@ from podconform.pods.flat import Row
 from podconform.pods.variation import TIME
 
 RANDOM = "[random]"
+DECODED = "[base64] "  # such a text is for comparing, and never shown
 _SKEW = 90  # seconds by which the webhook's clock may be off, or round down
 _FORMATS = ("%Y%m%d%H%M%S", "%Y%m%d%H%M", "%H%M%S")
-_SHORTEST_STEM = 4
+_TELLING_LETTERS = 4
 # A shorter word is more likely a count or a choice. The second is for base64, whose punctuation is random too.
 _WORDS = (re.compile(r"([A-Za-z0-9]{4,})"), re.compile(r"([\w+/-]{16,})"))
 _RANDOM_RUN = re.compile(r"\[random\](?:[_+/-]\[random\])+")  # so that both ways give one mask for a UUID
@@ -63,7 +64,7 @@ class Chance:
             with suppress(ValueError):
                 plain = base64.b64decode(text).decode()
                 if any(name in plain for name in self._names):
-                    text = f"[base64] {plain}"
+                    text = DECODED + plain
         for name, mask in self._names.items():
             if name in text:
                 text = re.sub(rf"{re.escape(name)}(?!\d)", mask, text)
@@ -73,7 +74,8 @@ class Chance:
         """Only the present counts: a user id or a release's date looks like a time too."""
         digits = re.sub(r"\D", "", match[0])
         readings = {digits[:6]} if match[0][2] == ":" else {digits[:14], digits[:10]}
-        return "[time]" if readings & self._now else match[0]
+        mask = f"[time in {len(digits)} digits]" if match[0].isdecimal() else "[time]"
+        return mask if readings & self._now else match[0]
 
 
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -120,13 +122,14 @@ def _is_new(words: Sequence[str], parts: Sequence[Sequence[str]]) -> bool:
     stays = [len(set(letters)) == 1 for letters in zip(*words, strict=False)][start:]
     has_moved = all(words[0] in others for others in parts)
     counts = all(map(str.isdecimal, words)) and len({word[:-2] for word in words}) < len(words)
-    if has_moved or counts or len(set(words)) < len(words):
+    are_words = all(word.isalpha() and word.islower() and {*word} & {*"aeiou"} for word in words)  # it takes turns
+    if has_moved or counts or are_words or len(set(words)) < len(words):
         return False
-    return sum(stays) < max(_SHORTEST_STEM, len(stays) / 4)
+    return sum(stays) < max(_TELLING_LETTERS, len(stays) / 4)
 
 
 def _stem(words: Sequence[str]) -> str:
     """The `agent` of `agentx7k2p`."""
     same = takewhile(lambda letters: len(set(letters)) == 1 and not letters[0].isdigit(), zip(*words, strict=False))
     stem = "".join(letters[0] for letters in same)
-    return stem if len(stem) >= _SHORTEST_STEM else ""
+    return stem if len(stem) >= 2 else ""

@@ -1,8 +1,10 @@
 """How much of a changed field a report may show: what the webhook wrote, unless it is a secret or the user's text."""
 
+import base64
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from podconform.common.documents import Location
@@ -10,11 +12,13 @@ from podconform.common.free_text import is_free, is_public, register_name, split
 from podconform.common.mutations import CUT, VARIES, Line
 from podconform.common.objects import Json
 from podconform.common.redaction import MASK, credentials_in, is_credential, masked, redact, register_names
-from podconform.pods.chance import each_text
+from podconform.pods.chance import DECODED, each_text
 from podconform.pods.flat import Row, fields_of
 
 _LONGEST = 2000
-_SHORTEST_QUOTE = 4
+_SHORTEST_QUOTE, _LONG_QUOTE = 4, 8  # a long one is known in any case
+_TOKEN = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
+_NAMED = re.compile(r"""(?<![\w-])([\w-]++)["']?:[ \t]*+["']?(?![/$])([^\s"',}]{4,})""")  # in a header, YAML or JSON
 _ENTRY = re.compile(r"\[([^][]+)\](\.value)?$")
 _FLAG = re.compile(r"--?([\w.-]+)(=|$)")
 _LONG_FLAG = re.compile(r"--[A-Za-z][\w.-]*=")
@@ -64,9 +68,13 @@ class Disclosure:
 
         def safe(text: str) -> str:
             flag, rest = split_flag(text)
+            if text.startswith(DECODED):
+                return MASK
             if rest and (rest in secrets or rest in self._private):
                 return flag + MASK
-            for secret in sorted({*secrets, *credentials_in(text)}.difference(_SWITCHES), key=len, reverse=True):
+            found = {*secrets, *credentials_in(text), *filter(self._encodes_a_quote, _TOKEN.findall(text))}
+            found |= {match[2] for match in _NAMED.finditer(text) if is_credential(match[1])}
+            for secret in sorted(found.difference(_SWITCHES), key=len, reverse=True):
                 text = text.replace(secret, MASK)
             text = self._redacted(self._without_quotes(text))
             return _OPAQUE.sub(MASK, text) if is_free(row.location, text) else text
@@ -86,8 +94,15 @@ class Disclosure:
 
     def _without_quotes(self, text: str) -> str:
         for quote in self._quotes:
-            text = text.replace(quote, MASK)
+            if quote.lower() in text.lower():
+                text = re.sub(re.escape(quote), MASK, text, flags=re.IGNORECASE if len(quote) >= _LONG_QUOTE else 0)
         return text
+
+    def _encodes_a_quote(self, token: str) -> bool:
+        with suppress(ValueError):
+            plain = base64.b64decode(token).decode()
+            return self._without_quotes(plain) != plain
+        return False
 
 
 def _is_credential_at(path: str, location: Location, value: Any) -> bool:

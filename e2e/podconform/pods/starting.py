@@ -23,7 +23,8 @@ def fatal_changes(before: Json, after: Json) -> Iterator[str]:
             yield f"{f'{old} became' if old else 'it adds the image'} {new}, which {flaw}"
     if not _forbidden_roots(before):  # or the pod never started anyway
         yield from (f"{name} has `runAsNonRoot` and the user 0" for name in sorted(_forbidden_roots(after)))
-    yield from sorted(set(_dangling(after)) - set(_dangling(before)))
+    if not any(_dangling(before)):
+        yield from sorted(_dangling(after))
 
 
 def doubtful_images(before: Json, after: Json) -> Iterator[str]:

@@ -61,7 +61,7 @@ def compare(old: Sequence[Run], new: Sequence[Run]) -> Comparison:
                 found.doubts.append(f"{side} [{run.label}] records no pods, so only outcomes are compared. {why}.")
     for one, other in pairs:
         where = f" [{' to '.join(dict.fromkeys([one.version, other.version]))}]" if pairs[1:] else ""
-        _compare_checks(one.checks, other.checks, where, found)
+        _compare_checks(one, other, where, found)
         if one.mutations and other.mutations:
             _compare_pods(one.mutations, other.mutations, where, found)
         else:
@@ -70,16 +70,22 @@ def compare(old: Sequence[Run], new: Sequence[Run]) -> Comparison:
     return found
 
 
-def _compare_checks(old: Sequence[CheckResult], new: Sequence[CheckResult], where: str, found: Comparison) -> None:
-    before, after = _gravest(old), _gravest(new)
+def _compare_checks(old: Run, new: Run, where: str, found: Comparison) -> None:
+    before, after = _gravest(old.checks), _gravest(new.checks)
+    # Much that applies to a webhook does not to the policy that replaces it. Its pods must still not be denied.
+    is_one_subject = {each.name for each in old.mutators} == {each.name for each in new.mutators}
     one_sided = []
     for name in before | after:
         was, now = before.get(name), after.get(name)
         ranks = _rank(was), _rank(now)
         step = f"{name}{where}: {_word(was)}, now {_word(now)}"
-        if ranks[0] is not None and ranks[1] is not None:
+        if was and now and ranks[0] is not None and ranks[1] is not None:
             if ranks[0] != ranks[1]:
                 (found.worse if ranks[1] > ranks[0] else found.better).append(step)
+            elif is_one_subject and _warned_lines(now) > _warned_lines(was):
+                found.worse.append(f"{step} of more")
+        elif now and ranks[0] is not None and _is_no_longer_tested(now, is_one_subject and old.version == new.version):
+            found.doubts.append(step)
         elif ranks[1] and was and was.outcome == Outcome.UNSUPPORTED:
             found.worse.append(step)
         elif now and (now.fails_the_run or (was_lost(now) and not (now.inconclusive and was and was.inconclusive))):
@@ -88,6 +94,16 @@ def _compare_checks(old: Sequence[CheckResult], new: Sequence[CheckResult], wher
             one_sided.append(name)
     if one_sided:
         found.notes.append(f"Not compared, as only one report has their outcome{where}: {abridged(one_sided, 5)}.")
+
+
+def _warned_lines(check: CheckResult) -> int:
+    """Their words hold random names."""
+    return sum(len(warning.splitlines()) for warning in check.warnings) if check.outcome == Outcome.PASSED else 0
+
+
+def _is_no_longer_tested(check: CheckResult, should_apply: bool) -> bool:
+    is_expected = should_apply or check.group == "valid-output"
+    return check.inconclusive or (check.outcome == Outcome.UNSUPPORTED and is_expected)
 
 
 def _gravest(checks: Sequence[CheckResult]) -> dict[str, CheckResult]:
@@ -113,7 +129,7 @@ def _compare_pods(old: Mutations, new: Mutations, where: str, found: Comparison)
     for side, mutations in ("OLD", old), ("NEW", new):
         if mutations.pods_left_out:
             found.doubts.append(f"{side}{where} left out {mutations.pods_left_out} of its pods.")
-    if not any(pod.is_changed or pod.answer != Answer.ADMITTED for pod in (*old.pods, *new.pods)):
+    if not any(pod.is_changed for pod in (*old.pods, *new.pods)):
         found.doubts.append(f"Neither report shows a change to any pod{where}.")
     for one, other in _paired(old.pods, new.pods, has_key):
         if one and other:

@@ -90,8 +90,10 @@ def test_a_like_pod_must_get_what_the_trigger_got(variant, gaps):
     assert [gap[: len(words)] for gap, words in zip(found, gaps, strict=True)] == gaps
 
 
-def test_a_random_name_and_a_value_that_the_pod_has_are_no_shortfall():
+def test_a_random_name_a_lost_trigger_and_a_value_of_its_own_are_no_shortfall():
     assert shortfall(result(POD, env(A1="a")), result(NAMELESS, env(A2="a"))) == []
+    with_trigger = laid(POD, VOLUME)
+    assert shortfall(result(with_trigger, env(A="a")), result(POD)) == []
     default = app(workingDir="/default")
     assert shortfall(result(POD, default), result(laid(POD, app(workingDir="/own")))) == []
 
@@ -124,6 +126,9 @@ def test_a_name_that_a_kubelet_cannot_look_up_is_fatal():
 
     assert len(list(fatal_changes(POD, laid(POD, broken)))) == 2
     assert list(fatal_changes(POD, laid(POD, broken, cure))) == []
+    assert (
+        list(fatal_changes(laid(POD, broken), laid(POD, broken, app(startupProbe={"httpGet": {"port": "web"}})))) == []
+    )
 
 
 def test_variants_come_from_the_pod_the_schema_and_the_patch():

@@ -4,13 +4,14 @@ import json
 import uuid
 from dataclasses import dataclass
 
-from podconform import Inconclusive, Json, Timeout, eventually
+from podconform import Inconclusive, Json, Timeout, eventually, name_of
 from podconform.cluster.base import Cluster
 from podconform.common.text import one_line
 from podconform.deploy.tls.certificates import Backend
+from podconform.pods.diff import diff_pods
 from podconform.review.client import CallFailed, ask
 from podconform.review.hooks import path_of, review_version
-from podconform.review.protocol import Admitted, review_of
+from podconform.review.protocol import Admitted, Answer, review_of
 
 # Above any review: an object has at most 3 MiB, and JSON escaping makes it at most six times larger.
 _OVERSIZE = 21 * 2**20
@@ -45,6 +46,7 @@ class DirectCaller:
     def __init__(self, cluster: Cluster, webhook: Json, backend: Backend) -> None:
         self._cluster, self._backend = cluster, backend
         self._path = path_of(webhook)
+        self.pod_name = name_of(backend.pod)
         self.version = review_version(webhook)
 
     def send(self, request: BadRequest) -> str:
@@ -66,6 +68,13 @@ class DirectCaller:
             raise Inconclusive("the webhook answers only the API server")
 
     def why_not_admitted(self, pod: Json, namespace: str) -> str | None:
-        with self._backend.posting(self._cluster, self._path) as post:
-            answer = ask(post, pod, namespace, self.version)
+        answer = self._ask(pod, namespace)
         return None if isinstance(answer, Admitted) else answer.reason
+
+    def mutates(self, pod: Json, namespace: str) -> bool:
+        answer = self._ask(pod, namespace)
+        return isinstance(answer, Admitted) and bool(diff_pods(pod, answer.pod))
+
+    def _ask(self, pod: Json, namespace: str) -> Answer:
+        with self._backend.posting(self._cluster, self._path) as post:
+            return ask(post, pod, namespace, self.version)

@@ -26,6 +26,7 @@ from podconform import (
     Variant,
     dig,
     eventually,
+    expect,
     name_of,
     requires,
     steady_load,
@@ -80,6 +81,13 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
             raise Inconclusive(f"the target's trigger is not valid in {namespace}: {error}") from None
         raise
     return None
+
+
+def webhook_and_its_pod(admission: Admission) -> tuple[Json, Json]:
+    """For a direct call: the first trigger as a webhook gets it, and a webhook that selects it."""
+    pod = admission.control(admission.plain(admission.environment.target.trigger))
+    home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
+    return max(admission.release.webhooks(), key=lambda webhook: selects(webhook, home, pod)), pod
 
 
 def require_a_rollout(workload: Json) -> None:
@@ -168,9 +176,7 @@ def test_survives_bad_requests(
 ) -> None:
     """After a malformed review, a wrong path or an over-size body, the server MUST still serve, with no restart."""
     release, namespace = admission.release, admission.sandbox.namespace
-    pod = admission.control(with_overlay(examples.pod("plain"), environment.target.mutated_pods[0]))
-    home = environment.api.get("Namespace", namespace)
-    webhook = max(release.webhooks(), key=lambda webhook: selects(webhook, home, pod))
+    webhook, pod = webhook_and_its_pod(admission)
     caller = DirectCaller(environment.cluster, webhook, backends_of(environment.cluster, webhook)[0])
     admission.mutate(examples.pod("plain"))
     caller.require_an_answer(pod, namespace)
@@ -205,8 +211,17 @@ def test_every_replica_serves(environment: Environment, admission: Admission, fi
                 raise AssertionError(f"{webhook['name']} cannot call {name_of(backend.pod)}: {error}") from None
         return len({name_of(backend.pod) for _, backend in ready})
 
+    def alike() -> None:
+        """The API server keeps its connections, so a load may never reach a new pod."""
+        callers = [DirectCaller(cluster, hook, each) for each in backends_of(cluster, hook) if is_ready(each.pod)]
+        mutates = {caller.pod_name: caller.mutates(pod, admission.sandbox.namespace) for caller in callers}
+        idle = [name for name, does in mutates.items() if not does]
+        expect(len(idle) in (0, len(mutates)), f"{', '.join(idle)} does not mutate a pod that another replica does")
+
+    hook, pod = webhook_and_its_pod(admission)
     with Outages(cluster, release).scaled_to_two() as trouble:
         replicas = eventually("each replica to be trusted", verified, timeout=Timeout.CONTROLLER, in_a_row=2)
+        eventually("each replica to do as the others", alike, timeout=Timeout.CONTROLLER)
         admission.await_webhook()
         burst(admission, pods=60, concurrency=20, findings=findings)
 

@@ -125,10 +125,14 @@ class RegisteredEnvironment(Environment):
         self.target, before = replace(self.target, namespace_labels=labels), read_calls(self.api, "")
         self.warnings += pods.warnings
         self._report(pods.notes)
-        self._sort_pods(pods if len(pods) <= FEW else self._send_as_they_are(pods))
+        chosen, spare = (pods, set[str]()) if len(pods) <= FEW else self._send_as_they_are(pods)
+        self._sort_pods(chosen)
         if self.target.mutated_pods:
             reach_every_mutator(self, self.registered)
         record_triggers(self, self.registered, pods)
+        # Each check makes every account anew.
+        needed = [obj for obj in self.target.manifests if obj["kind"] != "ServiceAccount" or name_of(obj) not in spare]
+        self.target = replace(self.target, manifests=tuple(needed))
         self.clear_sandboxes()
         self.ledger.enrol(self.registered.entries())
         after = read_calls(self.api, "")
@@ -139,8 +143,11 @@ class RegisteredEnvironment(Environment):
         """Pods to try if it mutates none of the user's."""
         return ()
 
-    def _send_as_they_are(self, given: GivenPods) -> dict[str, Json]:
-        """Returns those of many pods for the checks to use. Each way to go wrong gets one, on which a check fails."""
+    def _send_as_they_are(self, given: GivenPods) -> tuple[dict[str, Json], set[str]]:
+        """Returns those of many pods for the checks to use, and the accounts that only the others need.
+
+        Each way to go wrong gets a pod, on which a check fails.
+        """
         choice, left_out, accounts = Choice(given.groups), dict[str, str](), dict[str, set[str]]()
         admission = Admission(self, self.registered, self.new_sandbox())
         kind = None if self.registration.pod_hooks else self._workload_kind()
@@ -165,11 +172,8 @@ class RegisteredEnvironment(Environment):
         if left_out:
             heading = "Not tested, as these are invalid even with no webhook, or denied on purpose:"
             self.warnings.append(reasons_under(heading, left_out))
-        # Each check makes every account anew.
         spare = set().union(*accounts.values()).difference(*(accounts[name] for name in chosen))
-        needed = [obj for obj in self.target.manifests if obj["kind"] != "ServiceAccount" or name_of(obj) not in spare]
-        self.target = replace(self.target, manifests=tuple(needed))
-        return {name: given[name] for name in chosen}
+        return {name: given[name] for name in chosen}, spare
 
     def _workload_kind(self) -> Resource:
         entry = self.registration.leading_hooks[0].entry

@@ -51,7 +51,8 @@ def beyond_helm(release: Release) -> list[Json]:
 def make_outdated(release: Release, configuration: Json) -> None:
     """With a rule that this version lacks, and with no annotation, as a program may keep a checksum in one."""
     release.mark_dirty()
-    change: list[Json] = [{"op": "add", "path": "/webhooks/0/rules/-", "value": _EARLIER_RULE}]
+    rules = [*configuration["webhooks"][0].get("rules", []), _EARLIER_RULE]
+    change: list[Json] = [{"op": "add", "path": "/webhooks/0/rules", "value": rules}]
     kept = {k: v for k, v in dig(configuration, "metadata", "annotations", default={}).items() if _is_for_a_tool(k)}
     change.append({"op": "add", "path": "/metadata/annotations", "value": kept})
     release.api.patch(configuration, change, style="json")

@@ -10,6 +10,7 @@ from podconform import (
     Trait,
     Unsupported,
     Variant,
+    precondition,
     requires,
     steady_load,
     title_of,
@@ -29,7 +30,6 @@ from podconform.checks.upgrade.comparison import (
 from podconform.checks.upgrade.earlier_charts import EarlierChart
 from podconform.checks.upgrade.registration import beyond_helm, expect_registered_as, make_outdated
 from podconform.deploy.cleanup import remove
-from podconform.kube.workloads import pods_of
 
 pytestmark = requires(Trait.INSTALLED)
 
@@ -55,14 +55,16 @@ def test_registration_is_renewed(environment: Environment, release: Release, fin
     """A configuration that Helm does not update SHOULD lose an earlier version's rules in an upgrade."""
     if not (configurations := beyond_helm(release)):
         raise Unsupported("Helm itself updates each configuration")
+    if release.bare_pods():
+        raise Unsupported("the target has bare pods, which nothing would start again")
     findings.note("The earlier version is simulated: its configuration has one more rule.")
     for configuration in configurations:
         make_outdated(release, configuration)
 
-    release.upgrade()
-    for workload in release.workloads():  # as a new image would
-        remove(release.api, pods_of(release.api, workload), wait=False)
-    release.wait_until_ready()
+    with precondition():
+        release.upgrade()
+        remove(release.api, release.pods(), wait=False)  # as a new image would replace them
+        release.wait_until_ready()
 
     try:
         expect_registered_as(environment.fresh_registration, release)

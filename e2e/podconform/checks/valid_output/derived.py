@@ -4,7 +4,7 @@ import copy
 import itertools
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,19 +20,20 @@ from podconform.pods.schema import POD, Field, PodSchema, builtin_schema
 
 LIKE = ("like-one", "like-two", "like-three")
 
-_MOST_TAKEN = 80
+_MOST_ALIKE = 4
 _DEPTH = 4  # a container's fields, and theirs
 _VALUES: dict[str, tuple[Any, ...]] = {"boolean": (True, False), "integer": (0, 1000)}
 _IDENTITY = (("metadata", "name"), ("metadata", "namespace"))
 
 
 def without_each_field(pod: Json) -> Variants:
-    """Nearest the top first. The API server refuses those that lack what a pod must have."""
-    pods = {}
-    places = sorted(_places({key: pod[key] for key in ("metadata", "spec")}, POD, (), ""), key=lambda at: len(at[0]))
-    for location, path in [at for at in places if at[0][1:] and at[0] not in _IDENTITY][:_MOST_TAKEN]:
-        lesser = pods[f"without {path}"] = copy.deepcopy(pod)
-        del value_at(lesser, location[:-1])[location[-1]]
+    """Of many like entries only the first few go. The API server refuses a pod that lacks what it must have."""
+    pods, seen = {}, Counter[tuple[str | int, ...]]()
+    for location, path in _places({key: pod[key] for key in ("metadata", "spec")}, POD, (), ""):
+        seen[kind := tuple(step for step in location if isinstance(step, str))] += 1
+        if location[1:] and location not in _IDENTITY and seen[kind] <= _MOST_ALIKE:
+            lesser = pods[f"without {path}"] = copy.deepcopy(pod)
+            del value_at(lesser, location[:-1])[location[-1]]
     return pods
 
 

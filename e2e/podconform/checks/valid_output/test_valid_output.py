@@ -138,6 +138,8 @@ def test_like_containers(admission: Admission, findings: Findings) -> None:
     trials = admission.trial(("a pod with three like containers", derived.with_like_containers(pod)) for pod in unnamed)
 
     pods.warn_unless_admitted(trials)
+    if trials.admitted and not any(result.changes for _, result in trials.admitted):
+        raise Unsupported(f"{pods.webhook} goes by the name, ports or probes of the trigger's container")
     uneven = {
         name: abridged(found)
         for name, result in trials.admitted

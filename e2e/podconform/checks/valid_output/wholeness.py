@@ -75,10 +75,12 @@ def _filled_too_late(before: Json, after: Json) -> Iterator[str]:
 
 
 def shortfall(trigger: AdmissionResult, variant: AdmissionResult) -> list[str]:
-    """What the trigger got, and a pod that differs only in its containers or its name did not."""
+    """What the trigger got, and a pod that only has more in its containers, or no name, did not."""
     own = diff_pods(trigger.control, variant.control)
     if not all(change.field_path[:2] in _BESIDE_THE_POINT or _is_addition(change, trigger) for change in own):
         return []
+    if any(change.kind == Kind.REMOVED and change.path != "metadata.name" for change in own):
+        return []  # that may be what it goes by, or copies
     due = [change for change in trigger.changes if not any(_settles(other, change) for other in own)]
     if not variant.changes:
         # To find a part of its own work is a fair reason to leave a pod.
