@@ -14,7 +14,7 @@ from podconform.pods.diff import diff_pods
 from podconform.pods.generation.bisection import Batch
 from podconform.pods.generation.crowd import pod_with_shared_keys
 from podconform.pods.ownership import unowned
-from podconform.pods.workloads import OTHER_RESOURCES, WORKLOADS, Resource
+from podconform.pods.workloads import OTHER_RESOURCES, WORKLOAD_KINDS, WORKLOADS, Resource
 
 _LABEL = {"metadata": {"labels": {"podconform.io/sample": "changed"}}}
 _RESTART = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "2030-01-02T03:04:05Z"}}}
@@ -73,6 +73,11 @@ class ObjectRequests:
             expect(self._mutated, f"{self._requests.sender.webhook} changed no workload that should trigger it")
         if self._shortfalls:
             raise Inconclusive(self._shortfalls[0])
+
+    def kinds_never_seen(self) -> list[str]:
+        """Of the workloads that people write."""
+        usual = [kind for kind in WORKLOADS if kind.kind in (*WORKLOAD_KINDS, "Job")]
+        return [kind.kind for kind in usual if not self._matches("CREATE", kind)]
 
     def delete(self) -> None:
         resources = [resource for resource in (*WORKLOADS, *OTHER_RESOURCES) if self._matches("DELETE", resource)]

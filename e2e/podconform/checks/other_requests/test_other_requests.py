@@ -50,6 +50,8 @@ def test_workload_templates(environment: Environment, subject: Subject, findings
 
     requests.conclude("new or updated workload")
     objects.expect_enough()
+    if not subject.for_new_pods() and (missed := objects.kinds_never_seen()):
+        findings.warn(f"its rules match no new pod, so it misses bare pods, and those of a {', '.join(missed)}")
 
 
 def test_other_objects(environment: Environment, subject: Subject, findings: Findings) -> None:

@@ -16,8 +16,9 @@ from podconform.engine.sweep import value_at
 from podconform.pods.changes import Change, Kind
 from podconform.pods.generation.collisions import with_entries
 from podconform.pods.generation.pods import build_pod
-from podconform.pods.schema import POD, Field, PodSchema, builtin_schema
+from podconform.pods.schema import POD, Field, FieldPath, PodSchema, builtin_schema
 
+ALL = "all that it adds to"
 LIKE = ("like-one", "like-two", "like-three")
 
 _MOST_ALIKE = 4
@@ -79,18 +80,23 @@ def inherited_settings(schema: PodSchema) -> Variants:
 
 
 def with_part_of(pod: Json, changes: Sequence[Change]) -> Variants:
-    """With each entry that the webhook adds to a list or a map, and with all that it adds to that one."""
+    """With each entry that the webhook adds to a list or a map, and with all that it adds to that field."""
     by_parent: dict[str, list[Change]] = defaultdict(list)
     for change in filter(is_new_entry, changes):
-        by_parent[change.path.rpartition("[")[0]].append(change)
+        by_parent[".".join(list_of(change))].append(change)
     parts = {change.path: [change] for entries in by_parent.values() for change in entries}
-    parts |= {f"all that it adds to {parent}": entries for parent, entries in by_parent.items() if entries[1:]}
+    parts |= {f"{ALL} {parent}": entries for parent, entries in by_parent.items() if entries[1:]}
     pods = {f"that has {words} already": with_entries(pod, part, changes) for words, part in parts.items()}
     return {words: partial for words, partial in pods.items() if partial}
 
 
 def is_new_entry(change: Change) -> bool:
     return change.kind == Kind.ADDED and change.place.entry_depth == len(change.place.location)
+
+
+def list_of(entry: Change) -> FieldPath:
+    """Or the map that it is in."""
+    return entry.field_path if isinstance(entry.place.location[-1], int) else entry.field_path[:-1]
 
 
 def with_like_containers(pod: Json) -> Json:

@@ -86,11 +86,16 @@ class Variations:
     def send_beside(self, origin: AdmissionResult, pods: Variants) -> Sent:
         """Sends whole pods, and remembers what each lacks of what `origin` got. `warn_of_gaps` tells."""
         trials = self.admission.trial((f"a pod {words}", pod) for words, pod in pods.items())
-        known = loose_ends(origin.control, origin.stored)
+        self.note_loose_ends(trials)
         for name, result in trials.admitted:
-            flaws = [flaw for flaw in loose_ends(result.control, result.stored) if flaw not in known]
-            self.note_gaps(name, [*flaws, *shortfall(origin, result)])
+            self.note_gaps(name, shortfall(origin, result))
         return trials
+
+    def note_loose_ends(self, trials: Sent) -> None:
+        """Only those that no trigger has, as `additions-are-whole` tells of these."""
+        known = [flaw for base in self.bases for flaw in loose_ends(base.control, base.stored)]
+        for name, result in trials.admitted:
+            self.note_gaps(name, (flaw for flaw in loose_ends(result.control, result.stored) if flaw not in known))
 
     def note_gaps(self, pod: str, gaps: Iterable[str]) -> None:
         """Each is told once, with the first pod that has it."""

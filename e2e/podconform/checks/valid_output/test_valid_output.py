@@ -45,6 +45,8 @@ from podconform.pods.ownership import unowned
 from podconform.pods.starting import doubtful_images
 from podconform.target.waivers import expect_no_damage
 
+_OTHER_OWNERS = ("ReplicaSet", "StatefulSet")
+
 
 def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
     """Every kind of valid pod MUST be admitted intact and able to start, or be denied on purpose."""
@@ -52,12 +54,15 @@ def test_kinds_of_pod(admission: Admission, findings: Findings) -> None:
         variants.KINDS
         | variants.job_pods(admission.owners("Job"))
         | variants.daemon_pods(admission.owners("DaemonSet"))
+        | {f"of a {kind}": {"metadata": {"ownerReferences": admission.owners(kind)}} for kind in _OTHER_OWNERS}
     )
     pods = Variations(admission, findings)
 
     trials = pods.send(kinds)
+    pods.note_loose_ends(Trials(each for each in trials if each.name.removeprefix("a pod ") not in variants.ORDINARY))
     trials += pods.send_derived(variants.without_parents)
 
+    pods.warn_of_gaps()
     pods.expect_admitted(trials)
     harmed = {
         name: lost for name, result in trials.admitted if (lost := [c for c in result.damage if c.kind != Kind.ADDED])
@@ -123,8 +128,9 @@ def test_additions_are_whole(admission: Admission, findings: Findings) -> None:
             trials += pods.send_beside(origin, derived.with_part_of(origin.sent, origin.changes))
 
     pods.warn_of_gaps()
-    # `kinds-of-pod` and `no-collisions` tell of those that are refused.
-    pods.warn_unless_admitted(Trials(each for each in trials if each.fate in (Fate.ADMITTED, Fate.UNANSWERED)))
+    # `kinds-of-pod` and `no-collisions` send the others too, and tell of those that are refused.
+    told = (each for each in trials if each.fate in (Fate.ADMITTED, Fate.UNANSWERED) or derived.ALL in each.name)
+    pods.warn_unless_admitted(Trials(told))
 
 
 def test_like_containers(admission: Admission, findings: Findings) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from podconform import AdmissionResult, Json, dig
-from podconform.checks.valid_output.derived import is_new_entry
+from podconform.checks.valid_output.derived import is_new_entry, list_of
 from podconform.pods.changes import Change, Kind, changes_to, lacking
 from podconform.pods.diff import diff_pods
 from podconform.pods.schema import POD, Field, FieldPath, builtin_schema
@@ -85,13 +85,13 @@ def shortfall(trigger: AdmissionResult, variant: AdmissionResult) -> list[str]:
     if not variant.changes:
         # To find a part of its own work is a fair reason to leave a pod.
         return ["it is left as it is"] if due == trigger.changes else []
-    got = Counter(_list_of(change) for change in variant.changes if is_new_entry(change))
+    got = Counter(_counted_under(change) for change in variant.changes if is_new_entry(change))
     paths = {change.path for change in variant.changes}
     missing = []
     # By their number, as a name may be random. Those that have their name go first, to leave the right ones over.
     for change in sorted(filter(is_new_entry, due), key=lambda change: change.path not in paths):
-        got[_list_of(change)] -= 1
-        if got[_list_of(change)] < 0:
+        got[_counted_under(change)] -= 1
+        if got[_counted_under(change)] < 0:
             missing.append(f"it lacks {change.path}")
     return [*missing, *_emptied(trigger, variant, due)]
 
@@ -110,9 +110,9 @@ def _settles(own: Change, due: Change) -> bool:
     return own.field_path[:depth] == due.field_path[:depth] and not is_container
 
 
-def _list_of(change: Change) -> FieldPath:
+def _counted_under(change: Change) -> FieldPath:
     """A sidecar may be of either kind."""
-    path = change.field_path if isinstance(change.place.location[-1], int) else change.field_path[:-1]
+    path = list_of(change)
     return ("spec", "containers") if path == ("spec", "initContainers") else path
 
 

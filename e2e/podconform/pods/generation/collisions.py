@@ -2,8 +2,10 @@
 
 import copy
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 from podconform.common.documents import Location
@@ -19,8 +21,19 @@ _Entry = tuple[str, Location, Any]  # its description, where it goes, and its va
 
 
 def colliding_pods(pod: Json, changes: Sequence[Change]) -> dict[str, Json]:
-    """For each addition: a pod with the very same, and pods with an entry of their own under its name, path or port."""
-    return _holding(pod, (entry for change in changes for entry in _collisions(change, pod)), changes)
+    """For each addition: a pod with the very same, and pods with an entry of their own under its name, path or port.
+
+    Then for all additions to one field at once, as a webhook may note whether any container needed it.
+    """
+    pods = _holding(pod, (entry for change in changes for entry in _collisions(change, pod)), changes)
+    by_field: dict[str, list[_Entry]] = defaultdict(list)
+    for change in changes:
+        by_field[".".join(change.field_path)] += list(_collisions(change, pod))[1:2]
+    for field, entries in by_field.items():
+        with suppress(LookupError):
+            crowded = reduce(lambda so_far, entry: _with_entry(so_far, *entry[1:]), entries, pod)
+            pods |= {f"with entries of its own in all {field}": _with_volumes(crowded, changes)} if entries[1:] else {}
+    return pods
 
 
 def pods_with_own_variables(pod: Json, changes: Iterable[Change]) -> dict[str, Json]:
