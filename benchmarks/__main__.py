@@ -18,6 +18,7 @@ NAMES = (
     "extender_memory",
     "admission_rate",
     "time_to_verdict",
+    "time_to_failure",
     "steadiness",
 )
 

@@ -19,7 +19,6 @@ def core_run(out: Path) -> list[str]:
     return ["-m", "podconform", "run", "--provider=embedded", f"--out={out}", "-k", CORE_GROUPS]
 
 
-_FIXTURES = {"fixture-webhook": 0, "certificate-loaded-once": 1}  # with their exit codes
 _SIX = [f"1.{minor}" for minor in range(29, 35)]
 
 
@@ -36,9 +35,6 @@ def measure(folder: Path) -> Iterator[Figure]:
     floor = statistics.median(_floor() for _ in range(3))
     one = _verdict(DEFAULT_VERSION, folder)
     yield Figure("five core groups / a bare control plane", one / floor, 8, f"{one:.1f} s / {floor:.1f} s")
-    correct, broken = (_whole_run(name, code, folder) for name, code in _FIXTURES.items())
-    detail = f"{broken:.1f} s / {correct:.1f} s"
-    yield Figure("a whole run, certificate never reloaded / correct", broken / correct, 2, detail)
     alone, every = _verdict(DEFAULT_VERSION, folder, "--jobs=1"), _verdict(",".join(_SIX), folder)
     yield Figure("six versions / one, on one control plane", every / alone, 4.5, f"{every:.1f} s / {alone:.1f} s")
 
@@ -55,11 +51,6 @@ def _floor() -> float:
 
 def _verdict(versions: str, out: Path, *flags: str) -> float:
     return seconds_to_pass(*core_run(out), f"--k8s={versions}", *flags)
-
-
-def _whole_run(name: str, code: int, out: Path) -> float:
-    target = f"--target=package:podconform_fixtures/targets/{name}.yaml"
-    return seconds_to_pass("-m", "podconform", "run", "--provider=embedded", f"--out={out}", target, code=code)
 
 
 def seconds_to_pass(*arguments: str, code: int = 0) -> float:
