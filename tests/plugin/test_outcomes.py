@@ -98,6 +98,7 @@ def test_NAME(version, pytestconfig):
     cluster = SimpleNamespace(tools={}, simulated=["the node", os.environ["PYTEST_XDIST_WORKER"]])
     environment = SimpleNamespace(kubernetes="v1.34.3", cluster=cluster, warnings=["said by both"])
     environment.run_id, environment.ledger = "run", SimpleNamespace(mutators={})
+    environment.mutations = None
     pytestconfig.stash[ENVIRONMENTS] = {version: environment}
 """
     (tmp_path / "test_upgrade.py").write_text(PRELUDE + lane.replace("NAME", "uninstall"))

@@ -133,8 +133,15 @@ class Release(Subject):
             while name in entries:  # one name may be in several configurations
                 name += " (again)"
             neutral = {"matchConditions": own_conditions(hook.entry), "clientConfig": {"caBundle": None}}
-            entries[name] = merge_values(hook.entry, neutral)
+            entries[name] = merge_values(merge_values(hook.entry, neutral), self._to_the_pods_port(hook.entry))
         return dict(json.loads(json.dumps(entries).replace(self.namespace, "NAMESPACE")))
+
+    def _to_the_pods_port(self, webhook: Json) -> Json:
+        """An upgrade may call the same port of the pods by another of the Service, to end kept connections."""
+        called = dig(webhook, "clientConfig", "service")
+        service = called and self.api.find("Service", called["name"], called["namespace"])
+        ports = [port for port in dig(service, "spec", "ports", default=[]) if port["port"] == called["port"]]
+        return {"clientConfig": {"service": {"port": ports[0]["targetPort"]}}} if ports else {}
 
     def policies(self) -> list[Json]:
         """In a cluster of ours, also those that its programs register."""

@@ -1,5 +1,7 @@
 """The checks, called in this process behind one API server. `make faults` runs the same cases as commands."""
 
+import re
+
 import pytest
 
 from podconform.cluster.base import Capability
@@ -12,7 +14,7 @@ __all__ = ["behind", "plane"]
 
 pytestmark = pytest.mark.cluster
 
-GROUP = [check.id for check in catalogue() if check.group == "valid-output"]
+GROUP = [check.id for check in catalogue() if check.group == "valid-output" and "installed" not in check.needs]
 # The first fault of each check.
 FAULTS = {c.catchers[0]: c for c in reversed(load_cases()) if c.group == "valid-output" and c.catchers}.values()
 
@@ -23,6 +25,8 @@ def test_the_fixed_twin_draws_no_warning_and_every_kind_of_pod_is_valid(behind):
     found = {check: run(environment, check) for check in GROUP}
 
     assert {check: findings.warnings for check, findings in found.items() if findings.warnings} == {}
+    left_out = found.pop("valid-output/fields-taken-away").evidence["pods that were left out"]
+    assert re.findall(r"a pod ([^:]+):", left_out) == [f"without spec.containers[app]{key}" for key in ("", ".image")]
     assert {check: findings.evidence for check, findings in found.items() if findings.evidence} == {}
 
 

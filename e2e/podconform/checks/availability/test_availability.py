@@ -136,7 +136,7 @@ def cert_manager(environment: Environment) -> Iterator[None]:
 
 
 def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admission, examples: Examples) -> None:
-    """An unseen pod, by default one with no labels, MUST NOT reach the webhook, so that no outage can touch it."""
+    """An unseen pod, by default one with no labels, MUST NOT reach the webhook."""
     home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
     if not target.unseen_pods and any(selects(webhook, home, {}) for webhook in admission.release.for_new_pods()):
         raise Unsupported("a webhook's selectors match even a pod with no labels, and `pods.unseen` names no other")
@@ -152,7 +152,7 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
 def test_pods_are_restricted(
     environment: Environment, release: Release, examples: Examples, findings: Findings
 ) -> None:
-    """The chart's pods SHOULD meet the Pod Security level `restricted`, so that any namespace can take them."""
+    """The chart's pods SHOULD meet the Pod Security level `restricted`."""
     sandbox = environment.new_sandbox(WARN_UNLESS_RESTRICTED)
     if not security_violations(sandbox, examples.pod("plain")):
         raise Inconclusive("the cluster's Pod Security admission is off, or exempts us")
@@ -191,7 +191,7 @@ def test_survives_bad_requests(
 
 
 def test_burst(admission: Admission, findings: Findings) -> None:
-    """Of 1,000 pods that are created 50 at a time, every one MUST be mutated."""
+    """Each of 1,000 pods, created 50 at a time, MUST be mutated."""
     burst(admission, pods=1000, concurrency=50, findings=findings)
 
 
@@ -263,13 +263,17 @@ def test_own_namespace_labelled(
 
 @requires(Trait.WEBHOOK)
 def test_rolling_restart(environment: Environment, admission: Admission, findings: Findings) -> None:
-    """A rolling restart of the webhook MUST miss no pod."""
+    """A rolling restart of the webhook MUST miss no pod, and its pods SHOULD have a readiness probe."""
     if not admission.release.workloads():
         assert Feature.HIGH_AVAILABILITY not in environment.target.features, "bare pods are not highly available"
         raise Unsupported("the target has only bare pods, which have no rolling restart")
     outages = Outages(environment.cluster, admission.release)
     for workload in outages.webhook_workloads:
         require_a_rollout(workload)
+        spec = workload["spec"]["template"]["spec"]
+        containers = spec["containers"] + spec.get("initContainers", [])
+        if not any("readinessProbe" in container or "startupProbe" in container for container in containers):
+            findings.warn(f"{title_of(workload)} has no readiness probe, so a new pod gets calls before it listens")
 
     with steady_load(admission, findings):
         outages.restart_webhook()

@@ -47,9 +47,7 @@ class SelfManaged:
         served = eventually("a handshake", lambda: backend.served(cluster), timeout=Timeout.CALL, retry_on=(OSError,))
         held = find_served(release.api.list("Secret", backend.pod["metadata"]["namespace"]), served)
         if held is None:
-            written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
-            is_own = any(_may_write(release, obj) for obj in written)
-            return cls(admission, rotation, findings, None) if is_own else None
+            return cls(admission, rotation, findings, None) if publishes_its_ca(release) else None
         if not _may_write(release, held.secret):
             return None
         own = cls(admission, rotation, findings, held)
@@ -158,6 +156,31 @@ class SelfManaged:
                 backend.served(self._cluster, ca_bundle_of(webhook))
         if self._held and self._serves_the_secret:
             self._rotation.expect_served(self._held.read(self._api))
+
+
+def publishes_its_ca(release: Release) -> bool:
+    """Whether its own pods wrote its caBundle. It no longer shows once the suite has written one."""
+    written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
+    return any(_may_write(release, obj) for obj in written)
+
+
+def warn_unless_it_publishes_a_new_ca(rotation: Rotation, findings: Findings) -> None:
+    """For one that copies the CA from a Secret which something else renews."""
+    new = trustme.CA().cert_pem.bytes()
+
+    def published() -> None:
+        expect(all(new.strip() in ca_bundle_of(webhook) for webhook in rotation.webhooks()), "it has the old one")
+
+    if not rotation.offer(ca_bundle_of(rotation.webhooks()[0]).rstrip() + b"\n" + new):
+        return
+    rotation.hurry_the_kubelet()
+    try:
+        eventually("the new CA", published, timeout=_REACTION_SECONDS)
+    except TimedOut:
+        findings.warn(
+            f"It writes its own caBundle, but a new CA in the Secret {rotation.secret_name} was not there after"
+            f" {scaled(_REACTION_SECONDS):g} s. If it copies the CA only at start, calls fail once that CA is renewed."
+        )
 
 
 def _may_write(release: Release, obj: Json) -> bool:

@@ -1,7 +1,11 @@
 import pytest
 
 from podconform import Admission, Examples, Findings, Trait, requires, steady_load
-from podconform.checks.cert_rotation.self_managed import SelfManaged
+from podconform.checks.cert_rotation.self_managed import (
+    SelfManaged,
+    publishes_its_ca,
+    warn_unless_it_publishes_a_new_ca,
+)
 from podconform.deploy.tls.rotation import Rotation, rotations_of
 
 pytestmark = requires(Trait.INSTALLED, Trait.WEBHOOK)
@@ -10,6 +14,23 @@ pytestmark = requires(Trait.INSTALLED, Trait.WEBHOOK)
 @pytest.fixture
 def rotations(admission: Admission) -> list[Rotation]:
     return rotations_of(admission.environment.cluster, admission.release)
+
+
+def test_new_ca(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
+    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
+    admission.mutate(examples.pod("plain"))
+    publishes = publishes_its_ca(admission.release)  # this check comes first, as any rotation hides that
+
+    for rotation in rotations:
+        if own := SelfManaged.find(admission, rotation, findings):
+            own.renew(ca=True)
+        else:
+            if publishes:
+                warn_unless_it_publishes_a_new_ca(rotation, findings)
+            rotation.rotate_ca()
+
+        admission.mutate(examples.pod("plain"))
+        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
 def test_new_leaf(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
@@ -21,20 +42,6 @@ def test_new_leaf(rotations: list[Rotation], admission: Admission, examples: Exa
             own.renew(ca=False)
         else:
             rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
-
-        admission.mutate(examples.pod("plain"))
-        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
-
-
-def test_new_ca(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
-    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
-    admission.mutate(examples.pod("plain"))
-
-    for rotation in rotations:
-        if own := SelfManaged.find(admission, rotation, findings):
-            own.renew(ca=True)
-        else:
-            rotation.rotate_ca()
 
         admission.mutate(examples.pod("plain"))
         assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"

@@ -17,8 +17,8 @@ from podconform import (
     with_overlay,
 )
 from podconform.common.text import one_line
+from podconform.deploy.logs import logs_of
 from podconform.kube.api import Api
-from podconform.pods.workloads import container_statuses
 from podconform.review.practices import service_account_groups
 
 _REFUSAL = re.compile(r"\bis forbidden\b|\b403\W{1,12}(?:reason\W{1,4})?forbidden\b", re.IGNORECASE)
@@ -116,11 +116,7 @@ def _logged(admission: Admission) -> list[str]:
 
 
 def _logs(admission: Admission) -> dict[str, str]:
-    return {
-        f"{name_of(pod)}, {status['name']}": admission.environment.cluster.logs(pod, status["name"])
-        for pod in admission.release.pods()
-        for status in container_statuses(pod)
-    }
+    return logs_of(admission.environment.cluster, admission.release)
 
 
 def _stands(api: Api, refusal: Refusal) -> bool:

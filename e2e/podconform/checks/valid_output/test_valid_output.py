@@ -6,9 +6,11 @@ from itertools import islice
 from podconform import (
     Admission,
     AdmissionResult,
+    Capability,
     Examples,
     Fate,
     Findings,
+    Inconclusive,
     TimedOut,
     Timeout,
     Trait,
@@ -20,6 +22,7 @@ from podconform import (
     requires,
 )
 from podconform.checks.valid_output import derived, variants
+from podconform.checks.valid_output.crashes import new_crashes
 from podconform.checks.valid_output.meaning import (
     added_containers,
     changed_variables,
@@ -36,7 +39,8 @@ from podconform.checks.valid_output.sending import (
     send_boundary_values,
 )
 from podconform.checks.valid_output.wholeness import loose_ends, named_objects, unlike
-from podconform.common.text import abridged, reasons_under
+from podconform.common.text import abridged, one_line, reasons_under
+from podconform.deploy.logs import logs_of
 from podconform.engine.trial import Trial
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
@@ -156,7 +160,7 @@ def test_like_containers(admission: Admission, findings: Findings) -> None:
 
 @requires(Trait.INSTALLED)
 def test_named_objects_exist(admission: Admission, examples: Examples, findings: Findings) -> None:
-    """Each Secret, ConfigMap, key and claim that the webhook makes a pod need SHOULD exist in the pod's namespace."""
+    """Each Secret, ConfigMap, key and claim that the webhook makes a pod need SHOULD exist."""
     results = admission.mutate(examples.pod("plain"))
     needed = {each for result in results for each in named_objects(result.stored) - named_objects(result.control)}
 
@@ -175,6 +179,23 @@ def test_named_objects_exist(admission: Admission, examples: Examples, findings:
     except TimedOut as error:
         findings.warn(f"No kubelet would start the pod: {error}\nIf users make that themselves, put it in `manifests`.")
     findings.note(f"Objects that {admission.webhook} makes the triggers need: {len(needed)}.")
+
+
+@requires(Trait.INSTALLED, Trait.WEBHOOK)
+def test_no_crash_logged(admission: Admission, findings: Findings) -> None:
+    """Valid pods SHOULD NOT make the webhook log a crash."""
+    before = logs_of(admission.environment.cluster, admission.release)
+    pods = Variations(admission, findings)
+
+    trials = pods.send(variants.KINDS)
+    trials += pods.send_beside(pods.bases[0], derived.without_each_field(pods.bases[0].sent))
+
+    after = logs_of(admission.environment.cluster, admission.release)
+    crashes = {name: one_line(new[0]) for name, log in after.items() if (new := new_crashes(before.get(name, ""), log))}
+    pods.warn(f"{pods.webhook} crashes on a valid pod, and may leave it as it came:", crashes)
+    findings.note(f"Logs were read after {len(trials)} pods.")
+    if not any(after.values()) and Capability.DISPOSABLE not in admission.environment.cluster.capabilities:
+        raise Inconclusive("this cluster shows no log of the release's pods")
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
@@ -281,7 +302,7 @@ def test_qos_class_kept(admission: Admission, findings: Findings) -> None:
 
 
 def test_pod_security(admission: Admission, findings: Findings) -> None:
-    """A pod that meets the Pod Security level `restricted` SHOULD still be admitted where that is enforced."""
+    """A `restricted` pod SHOULD still be admitted where Pod Security enforces that level."""
     pods = Variations(admission, findings)
     enforce_restricted(admission)
 
@@ -289,7 +310,7 @@ def test_pod_security(admission: Admission, findings: Findings) -> None:
 
 
 def test_pod_level_limits(admission: Admission, findings: Findings) -> None:
-    """A pod with modest limits for the whole pod SHOULD still be admitted, as its containers must fit in them."""
+    """A pod with modest pod-level limits SHOULD still be admitted."""
     pods = Variations(admission, findings)
 
     trials = pods.send(variants.POD_BUDGET)

@@ -128,16 +128,22 @@ class Rotation:
         self.trust(ca_bundle_of(self.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
 
     def trust(self, ca_bundle: bytes) -> None:
-        self._release.mark_dirty()
         encoded = base64.b64encode(ca_bundle).decode()
-        self._keep_cert_manager_away()
-        secret = self._api.get("Secret", *self._source.place)
-        if "ca.crt" in secret["data"] and self._source.certificate != "ca.crt":  # a webhook may publish this entry
-            self._api.patch(secret, {"data": {"ca.crt": encoded}})
+        self.offer(ca_bundle)
         for configuration in self._release.configurations():
             indexes = [i for i, hook in enumerate(configuration["webhooks"]) if service_of(hook) not in self._elsewhere]
             change = [{"op": "add", "path": f"/webhooks/{i}/clientConfig/caBundle", "value": encoded} for i in indexes]
             self._api.patch(configuration, change, style="json")
+
+    def offer(self, ca_bundle: bytes) -> bool:
+        """Put it in the Secret's `ca.crt`, which a webhook may publish. False if there is no such entry."""
+        self._release.mark_dirty()
+        self._keep_cert_manager_away()
+        secret = self._api.get("Secret", *self._source.place)
+        if "ca.crt" not in secret["data"] or self._source.certificate == "ca.crt":
+            return False
+        self._api.patch(secret, {"data": {"ca.crt": base64.b64encode(ca_bundle).decode()}})
+        return True
 
     def write(self, pair: Pair) -> None:
         """Put a pair, good or not, in the Secret that the webhook serves from."""
