@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 from podconform.checks.upgrade.comparison import mismatches, mounts_of, mounts_twice
 from podconform.checks.upgrade.registration import departures
 from podconform.deploy.discovery import is_added, is_kept, mentions, unaccounted
+from podconform.deploy.release import Release
+from podconform.review.hooks import Hook
 
 BY_HELM = {"meta.helm.sh/release-name": "a"}
 
@@ -90,3 +94,16 @@ def test_a_registration_may_differ_only_in_its_order():
         "b is missing",
         "c is left over",
     ]
+
+
+def test_a_registration_may_call_the_same_port_of_the_pods_by_another_of_the_service():
+    ports = [{"port": port, "targetPort": to} for port, to in {443: "https", 8443: "https", 80: "health"}.items()]
+    release = Release(SimpleNamespace(find=lambda *_: {"spec": {"ports": ports}}), None, "a", "home", None, {})
+
+    def calling(port):
+        entry = {"name": "a.example", "clientConfig": {"service": {"name": "a", "namespace": "home", "port": port}}}
+        release.hooks = lambda: [Hook("a", entry)]
+        return release.registration()
+
+    assert list(departures(calling(443), calling(8443))) == []
+    assert '"port": "health"' in next(departures(calling(443), calling(80)))
