@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -13,6 +14,7 @@ from podconform.common.errors import CannotTell
 from podconform.common.manifests import read_objects
 from podconform.common.redaction import MASK, redact, register_object, register_values
 from podconform.deploy.sources import render
+from podconform.deploy.subject import Registered
 from podconform.pods.changes import Change, Kind, Place, describe
 from podconform.target.file import load_target
 from podconform.target.model import Chart
@@ -67,6 +69,16 @@ def test_harmless_words_and_names_are_never_shredded():
 
     text = f"{' '.join(words)} default zqcorp.example/till:1"
     assert redact(text) == text
+
+
+def test_a_webhook_keeps_its_name_though_a_setting_gave_it():
+    register_object(with_variable('{"name": "till.zq.example"}'))
+    assert redact("till.zq.example failed") == f"{MASK} failed"
+    registered = [{"metadata": {"name": "till"}, "webhooks": [{"name": "till.zq.example"}]}]
+
+    Registered(SimpleNamespace(list=lambda _: registered)).webhook_hooks()
+
+    assert redact("till.zq.example failed") == "till.zq.example failed"
 
 
 def test_many_values_do_not_slow_each_line():

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
+from podconform.common.free_text import register_name
 from podconform.common.objects import Json, name_of
 from podconform.kube.api import Api
 from podconform.kube.policies import list_policies
@@ -34,7 +35,10 @@ class Subject(ABC):
         return policy_hooks(self.policies())
 
     def webhook_hooks(self) -> list[Hook]:
-        return [Hook(name_of(obj), entry) for obj in self.configurations() for entry in obj.get("webhooks") or []]
+        hooks = [Hook(name_of(obj), entry) for obj in self.configurations() for entry in obj.get("webhooks") or []]
+        for hook in hooks:  # one that registers itself may have its name from a setting, which would be masked
+            register_name(hook.name)
+        return hooks
 
     def entries(self) -> list[Json]:
         """Of every policy and webhook."""
