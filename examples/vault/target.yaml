@@ -6,7 +6,7 @@ images:
     repository: hashicorp/vault-k8s
     tag: "1.7.6"
     programs:
-      entrypoint: [./bin/vault-k8s]
+      entrypoint: [../vault-k8s/bin/vault-k8s]
 pods:
   mutated:
     - {metadata: {annotations: {vault.hashicorp.com/agent-inject: "true", vault.hashicorp.com/role: app}}}

@@ -12,6 +12,7 @@ from podconform import (
     Capability,
     Environment,
     Examples,
+    Fate,
     Feature,
     Findings,
     Inconclusive,
@@ -27,6 +28,7 @@ from podconform import (
     dig,
     eventually,
     expect,
+    merge_values,
     name_of,
     requires,
     steady_load,
@@ -149,6 +151,26 @@ def test_unseen_pods_never_reach_the_webhook(target: Target, admission: Admissio
 
 
 @requires(Trait.WEBHOOK)
+def test_unrelated_pods(environment: Environment, admission: Admission, examples: Examples, findings: Findings) -> None:
+    """A plain pod in a plain namespace SHOULD NOT be refused, or depend on a webhook that leaves it."""
+    admission.mutate(examples.pod("plain"))
+    home = Sandbox(environment.api, environment.run_id).namespace
+    pod = merge_values(examples.pod("plain"), {"metadata": {"namespace": home}})
+
+    trials = admission.trial([("a pod with no labels, in a namespace with none", pod)])
+
+    (sent,) = trials
+    closed = [w["name"] for w in admission.release.webhooks() if fails_closed(w) and trials.calls.by_name[w["name"]]]
+    advice = "Unless it is for every pod, have a selector or a match condition pick its own."
+    if sent.fate == Fate.LEFT_OUT:
+        raise Inconclusive(f"the cluster refuses {sent.name}: {sent.reason}")
+    if not sent.result:
+        findings.warn(f"{admission.webhook} fails {sent.name}: {sent.reason}\n{advice}")
+    elif closed and not sent.result.changes:
+        findings.warn(f"Under `Fail`, {closed[0]} is called for {sent.name}, and leaves it as it is. {advice}")
+
+
+@requires(Trait.WEBHOOK)
 def test_pods_are_restricted(
     environment: Environment, release: Release, examples: Examples, findings: Findings
 ) -> None:
@@ -163,7 +185,7 @@ def test_pods_are_restricted(
 
 
 def test_budgets_allow_a_drain(release: Release, target: Target) -> None:
-    """While the release is healthy, its budgets MUST allow the eviction of any one of its pods."""
+    """A healthy release's budgets MUST allow evicting any one pod."""
     expect_shown(Feature.DISRUPTION_BUDGETS, target, release.manifest)
 
     for pod in release.pods():
@@ -281,7 +303,7 @@ def test_rolling_restart(environment: Environment, admission: Admission, finding
 
 @requires(Capability.API_RESTART, Trait.WEBHOOK)
 def test_api_server_restart(environment: Environment, admission: Admission) -> None:
-    """After an API server restart pods MUST be mutated again, and routed by the claims as they have become."""
+    """After an API server restart pods MUST be mutated again, and routed by current claims."""
     extensions = [extension.across_api_restart(admission) for extension in environment.extensions.values()]
 
     def advance_extensions() -> None:
@@ -304,7 +326,7 @@ def test_api_server_restart(environment: Environment, admission: Admission) -> N
 
 @requires(Capability.DISPOSABLE, Trait.WEBHOOK)
 def test_no_deadlock_when_failing_closed(environment: Environment, target: Target, examples: Examples) -> None:
-    """Under `Fail` with no webhook pod, the pods of kube-system and the webhook's own MUST still be created."""
+    """Under `Fail` with no webhook pod, kube-system's pods and its own MUST still be created."""
     release = failing_closed(environment)
     admission, outages = (
         Admission(environment, release, environment.new_sandbox()),

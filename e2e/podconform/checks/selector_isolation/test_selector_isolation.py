@@ -23,6 +23,7 @@ from podconform.common.text import abridged
 from podconform.kube.api import Denial
 from podconform.kube.workloads import evict, pods_of
 from podconform.pods.workloads import WORKLOAD_KINDS
+from podconform.review.hooks import Service, service_of
 from podconform.target.model import Exclusion
 from podconform.target.survey import Labels, excluding, expect_shown, shared_objects
 
@@ -161,13 +162,14 @@ def test_eviction_charged_to_own_budget(release: Release, target: Target) -> Non
 
 
 @requires(Trait.CHART, Trait.WEBHOOK)
-def test_two_releases_do_not_mix(environment: Environment, release: Release) -> None:
-    """With two releases in one namespace, each one's selectors MUST reach only its own pods."""
-    if Feature.MULTIPLE_RELEASES not in environment.target.features:
+def test_two_releases_do_not_mix(environment: Environment, release: Release, findings: Findings) -> None:
+    """Each of two releases in one namespace MUST select only its own pods, and keep its webhooks."""
+    if not (is_claimed := Feature.MULTIPLE_RELEASES in environment.target.features):
         name = environment.release_name("second")
         rendered = environment.helm.template(name, release.namespace, release.chart_with())
         if shared := shared_objects(release.manifest, rendered):
             raise Unsupported(f"no second release can be installed, as it would have the same {abridged(shared)}")
+    before = _destinations(release)
     second = environment.another_release("second", release.namespace)
     second.install()
     pod_owners = PodOwners(release, second)
@@ -178,3 +180,14 @@ def test_two_releases_do_not_mix(environment: Environment, release: Release) -> 
             foreign = [owner for owner in pod_owners.owners_selected_by(obj) if owner not in own]
             assert not foreign, f"{title_of(obj)} of release {one.name} selects the pods of {' and of '.join(foreign)}"
     environment.uninstall(second)
+
+    if taken := {name for name, _ in before - _destinations(release)}:
+        release.mark_dirty()
+        story = f"a second release takes over {abridged(sorted(taken))}, and the first does not get it back"
+        expect(not is_claimed, story)
+        findings.warn(story)
+
+
+def _destinations(release: Release) -> set[tuple[str, Service | None]]:
+    """A program or a hook may register under a name that every release shares."""
+    return {(hook.name, service_of(hook.entry)) for hook in release.webhook_hooks()}

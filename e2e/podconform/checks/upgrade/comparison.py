@@ -26,6 +26,7 @@ from podconform import (
 from podconform.cluster.base import Cluster
 from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell
+from podconform.common.free_text import register_name
 from podconform.common.objects import labels_of
 from podconform.deploy.discovery import (
     IGNORED_KINDS,
@@ -81,7 +82,10 @@ class Footprint:
 
         def none_left() -> None:
             expect_none_stopping(self._api, home)  # far cheaper to ask again and again than the search
-            left = sorted(f"{title_of(obj)}{_where(obj)}" for obj in leftovers() if not _is_cert_managers(obj))
+            found = [obj for obj in leftovers() if not _is_cert_managers(obj)]
+            for obj in found:  # a setting, which would be masked, may have given the name
+                register_name(name_of(obj))
+            left = sorted(f"{title_of(obj)}{_where(obj)}" for obj in found)
             expect(not left, "\n  ".join([f"{len(left)} left behind:", *left[:_MOST_SHOWN]]))
 
         try:

@@ -291,7 +291,7 @@ def test_images_stay_the_same(admission: Admission, findings: Findings) -> None:
 
 
 def test_qos_class_kept(admission: Admission, findings: Findings) -> None:
-    """A Guaranteed pod SHOULD stay so, as any other is evicted sooner and gets no CPUs of its own."""
+    """A Guaranteed pod SHOULD stay so, as any other is evicted sooner."""
     pods = Variations(admission, findings)
 
     trials = pods.send(variants.WITH_LIMITS)
