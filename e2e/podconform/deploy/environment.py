@@ -18,6 +18,7 @@ from podconform.deploy.evidence import as_text, collect_evidence
 from podconform.deploy.guest_helm import GuestHelm
 from podconform.deploy.install_watch import watching
 from podconform.deploy.installer import Installer, expect_programs
+from podconform.deploy.programs import left_out
 from podconform.deploy.release import Release
 from podconform.deploy.sandbox import Sandbox, create_manifests
 from podconform.deploy.subject import Subject
@@ -151,6 +152,8 @@ class Environment(Testbed):
 
     def another_release(self, name: str, namespace: str) -> Release:
         release = Release(self.api, self.helm, self.release_name(name), namespace, self.installer.chart, self.known)
+        if any(each.left_out for each in self.releases):
+            release.left_out = left_out(self.helm.template(release.name, namespace, release.chart_with()), self.target)
         self.releases.append(release)
         return release
 

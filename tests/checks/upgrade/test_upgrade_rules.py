@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from podconform.checks.upgrade.comparison import mismatches, mounts_of, mounts_twice
+from podconform.checks.upgrade.comparison import is_claim_of, mismatches, mounts_of, mounts_twice
 from podconform.checks.upgrade.registration import departures
 from podconform.deploy.discovery import is_added, is_kept, mentions, unaccounted
 from podconform.deploy.release import Release
@@ -107,3 +107,15 @@ def test_a_registration_may_call_the_same_port_of_the_pods_by_another_of_the_ser
 
     assert list(departures(calling(443), calling(8443))) == []
     assert '"port": "health"' in next(departures(calling(443), calling(80)))
+
+
+def test_only_the_claims_of_the_charts_stateful_sets_may_stay():
+    spec = {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
+    chart = [{"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec}]
+
+    def stays(kind, name):
+        return is_claim_of({"kind": kind, "metadata": {"name": name}}, chart)
+
+    assert stays("PersistentVolumeClaim", "data-db-0")
+    assert not stays("PersistentVolumeClaim", "data-db-cache")
+    assert not stays("Secret", "data-db-0")

@@ -4,13 +4,13 @@ import json
 import uuid
 from dataclasses import dataclass
 
-from podconform import Inconclusive, Json, Timeout, eventually, name_of
+from podconform import Admission, Inconclusive, Json, Timeout, eventually, name_of
 from podconform.cluster.base import Cluster
 from podconform.common.text import one_line
 from podconform.deploy.tls.certificates import Backend
 from podconform.pods.diff import diff_pods
 from podconform.review.client import CallFailed, ask
-from podconform.review.hooks import path_of, review_version
+from podconform.review.hooks import path_of, review_version, selects
 from podconform.review.protocol import Admitted, Answer, review_of
 
 # Above any review: an object has at most 3 MiB, and JSON escaping makes it at most six times larger.
@@ -78,3 +78,10 @@ class DirectCaller:
     def _ask(self, pod: Json, namespace: str) -> Answer:
         with self._backend.posting(self._cluster, self._path) as post:
             return ask(post, pod, namespace, self.version)
+
+
+def webhook_and_its_pod(admission: Admission) -> tuple[Json, Json]:
+    """For a direct call: the first trigger as a webhook gets it, and a webhook that selects it."""
+    pod = admission.control(admission.plain(admission.environment.target.trigger))
+    home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
+    return max(admission.release.webhooks(), key=lambda webhook: selects(webhook, home, pod)), pod

@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,7 +28,6 @@ from podconform import (
     Variant,
     dig,
     eventually,
-    expect,
     merge_values,
     name_of,
     requires,
@@ -35,18 +35,22 @@ from podconform import (
     title_of,
     with_overlay,
 )
-from podconform.checks.availability.bad_requests import DirectCaller, bad_requests
+from podconform.checks.availability.bad_requests import DirectCaller, bad_requests, webhook_and_its_pod
+from podconform.checks.availability.replicas import expect_each_serves, values_for_two
 from podconform.common.errors import NotRun, NotRunCause
-from podconform.common.objects import is_ready, labels_of
+from podconform.common.objects import labels_of
 from podconform.common.selectors import NAME_LABEL
+from podconform.common.text import reasons_under
+from podconform.deploy.bypass import only
 from podconform.deploy.sandbox import relabel
 from podconform.deploy.tls.cert_manager import Renewal, has_cert_manager
-from podconform.deploy.tls.certificates import backends_of
+from podconform.deploy.tls.certificates import Backend, backends_of
 from podconform.deploy.tls.rotation import Pair, rotations_of
 from podconform.engine.load import burst
 from podconform.kube.api import Api, Denial, FailedCall
 from podconform.kube.workloads import Restarts, wait_until_evictable
-from podconform.review.hooks import ca_bundle_of, fails_closed, selects
+from podconform.pods.diff import diff_pods
+from podconform.review.hooks import fails_closed, selects
 from podconform.target import placeholders
 from podconform.target.survey import expect_shown, uses_cert_manager
 
@@ -85,11 +89,11 @@ def refusal_of(api: Api, pod: Json, namespace: str) -> str | None:
     return None
 
 
-def webhook_and_its_pod(admission: Admission) -> tuple[Json, Json]:
-    """For a direct call: the first trigger as a webhook gets it, and a webhook that selects it."""
-    pod = admission.control(admission.plain(admission.environment.target.trigger))
-    home = admission.environment.api.get("Namespace", admission.sandbox.namespace)
-    return max(admission.release.webhooks(), key=lambda webhook: selects(webhook, home, pod)), pod
+def unprobed_server(backend: Backend) -> str | None:
+    """The container that declares the port. If none does, a probe on any may be the server's."""
+    every = backend.pod["spec"]["containers"] + backend.pod["spec"].get("initContainers", [])
+    servers = [c for c in every if any(port["containerPort"] == backend.port for port in c.get("ports", []))] or every
+    return None if any(c.keys() & {"readinessProbe", "startupProbe"} for c in servers) else str(servers[0]["name"])
 
 
 def require_a_rollout(workload: Json) -> None:
@@ -159,15 +163,19 @@ def test_unrelated_pods(environment: Environment, admission: Admission, examples
 
     trials = admission.trial([("a pod with no labels, in a namespace with none", pod)])
 
-    (sent,) = trials
-    closed = [w["name"] for w in admission.release.webhooks() if fails_closed(w) and trials.calls.by_name[w["name"]]]
     advice = "Unless it is for every pod, have a selector or a match condition pick its own."
-    if sent.fate == Fate.LEFT_OUT:
-        raise Inconclusive(f"the cluster refuses {sent.name}: {sent.reason}")
-    if not sent.result:
-        findings.warn(f"{admission.webhook} fails {sent.name}: {sent.reason}\n{advice}")
-    elif closed and not sent.result.changes:
-        findings.warn(f"Under `Fail`, {closed[0]} is called for {sent.name}, and leaves it as it is. {advice}")
+    if invalid := trials.reasons(Fate.LEFT_OUT):
+        raise Inconclusive(reasons_under("the cluster refuses:", invalid))
+    if refused := trials.reasons(Fate.DENIED, Fate.UNEXPLAINED, Fate.REFUSED):
+        findings.warn(reasons_under(f"{admission.webhook} keeps out such a pod. {advice}", refused))
+    failed = trials.reasons(Fate.UNANSWERED)
+    assert not failed, reasons_under(f"With {admission.webhook} in the path, valid pods fail:", failed)
+    for name, result in trials.admitted:
+        for hook in (w["name"] for w in admission.release.webhooks() if fails_closed(w)):
+            if not trials.calls.by_name[hook]:
+                continue
+            if not diff_pods(result.control, environment.api.create(pod, dry_run=True, manager=only(hook))):
+                findings.warn(f"Under `Fail`, {hook} is called for {name}, and leaves it as it is. {advice}")
 
 
 @requires(Trait.WEBHOOK)
@@ -223,29 +231,17 @@ def test_every_replica_serves(environment: Environment, admission: Admission, fi
     release, cluster = admission.release, environment.cluster
     if not release.workloads():
         raise Unsupported("the target has only bare pods, which cannot be scaled")
+    outages = Outages(cluster, release)
 
-    def verified() -> int:
-        ready = [(w, each) for w in release.webhooks() for each in backends_of(cluster, w) if is_ready(each.pod)]
-        for webhook, backend in ready:
-            try:
-                backend.served(cluster, ca_bundle_of(webhook))
-            except OSError as error:
-                raise AssertionError(f"{webhook['name']} cannot call {name_of(backend.pod)}: {error}") from None
-        return len({name_of(backend.pod) for _, backend in ready})
-
-    def alike() -> None:
-        """The API server keeps its connections, so a load may never reach a new pod."""
-        callers = [DirectCaller(cluster, hook, each) for each in backends_of(cluster, hook) if is_ready(each.pod)]
-        mutates = {caller.pod_name: caller.mutates(pod, admission.sandbox.namespace) for caller in callers}
-        idle = [name for name, does in mutates.items() if not does]
-        expect(len(idle) in (0, len(mutates)), f"{', '.join(idle)} does not mutate a pod that another replica does")
-
-    hook, pod = webhook_and_its_pod(admission)
-    with Outages(cluster, release).scaled_to_two() as trouble:
-        replicas = eventually("each replica to be trusted", verified, timeout=Timeout.CONTROLLER, in_a_row=2)
-        eventually("each replica to do as the others", alike, timeout=Timeout.CONTROLLER)
-        admission.await_webhook()
-        burst(admission, pods=60, concurrency=20, findings=findings)
+    try:
+        with outages.scaled_to_two() as trouble:
+            replicas = expect_each_serves(admission, findings)
+    except AssertionError as fault:
+        if not (values := values_for_two(environment, release, outages.webhook_workloads)):
+            raise
+        expect_each_serves(Admission(environment, environment.install(values), environment.new_sandbox()), findings)
+        findings.warn(f"Two replicas work by the values {json.dumps(values)}, but not by `kubectl scale`: {fault}")
+        return
 
     if trouble:
         findings.warn(f"it cannot have a second replica: {trouble}")
@@ -292,10 +288,9 @@ def test_rolling_restart(environment: Environment, admission: Admission, finding
     outages = Outages(environment.cluster, admission.release)
     for workload in outages.webhook_workloads:
         require_a_rollout(workload)
-        spec = workload["spec"]["template"]["spec"]
-        containers = spec["containers"] + spec.get("initContainers", [])
-        if not any("readinessProbe" in container or "startupProbe" in container for container in containers):
-            findings.warn(f"{title_of(workload)} has no readiness probe, so a new pod gets calls before it listens")
+    backends = (each for hook in admission.release.webhooks() for each in backends_of(environment.cluster, hook))
+    if unprobed := next(filter(None, map(unprobed_server, backends)), None):
+        findings.warn(f"the container {unprobed} has no readiness probe, so a new pod gets calls before it listens")
 
     with steady_load(admission, findings):
         outages.restart_webhook()

@@ -166,20 +166,21 @@ def publishes_its_ca(release: Release) -> bool:
 
 def warn_unless_it_publishes_a_new_ca(rotation: Rotation, findings: Findings) -> None:
     """For one that copies the CA from a Secret which something else renews."""
-    new = trustme.CA().cert_pem.bytes()
+    ca = trustme.CA()
+    new = ca.cert_pem.bytes()
 
     def published() -> None:
         expect(all(new.strip() in ca_bundle_of(webhook) for webhook in rotation.webhooks()), "it has the old one")
 
     if not rotation.offer(ca_bundle_of(rotation.webhooks()[0]).rstrip() + b"\n" + new):
         return
-    rotation.hurry_the_kubelet()
+    rotation.write(rotation.issue(ca))  # it may look at the CA only when the certificate changes
     try:
-        eventually("the new CA", published, timeout=_REACTION_SECONDS)
+        eventually("the new CA", published, timeout=rotation.reload_timeout)
     except TimedOut:
         findings.warn(
             f"It writes its own caBundle, but a new CA in the Secret {rotation.secret_name} was not there after"
-            f" {scaled(_REACTION_SECONDS):g} s. If it copies the CA only at start, calls fail once that CA is renewed."
+            f" {scaled(rotation.reload_timeout):g} s. If it copies the CA only at start, a renewal makes calls fail."
         )
 
 

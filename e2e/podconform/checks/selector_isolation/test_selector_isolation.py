@@ -9,8 +9,11 @@ from podconform import (
     Json,
     Release,
     Target,
+    TimedOut,
+    Timeout,
     Trait,
     Unsupported,
+    eventually,
     expect,
     merge_values,
     name_of,
@@ -169,7 +172,7 @@ def test_two_releases_do_not_mix(environment: Environment, release: Release, fin
         rendered = environment.helm.template(name, release.namespace, release.chart_with())
         if shared := shared_objects(release.manifest, rendered):
             raise Unsupported(f"no second release can be installed, as it would have the same {abridged(shared)}")
-    before = _destinations(release)
+    before = eventually("a webhook", lambda: _destinations(release), timeout=Timeout.CONTROLLER)
     second = environment.another_release("second", release.namespace)
     second.install()
     pod_owners = PodOwners(release, second)
@@ -179,13 +182,19 @@ def test_two_releases_do_not_mix(environment: Environment, release: Release, fin
         for obj in one.objects(*WORKLOAD_KINDS, "Service", "PodDisruptionBudget"):
             foreign = [owner for owner in pod_owners.owners_selected_by(obj) if owner not in own]
             assert not foreign, f"{title_of(obj)} of release {one.name} selects the pods of {' and of '.join(foreign)}"
-    environment.uninstall(second)
 
-    if taken := {name for name, _ in before - _destinations(release)}:
+    def both_are_registered() -> None:
+        expect(_destinations(second), "the second release has no webhook")
+        taken = sorted({name for name, _ in before - _destinations(release)})
+        expect(not taken, f"a second release takes over {abridged(taken)}")
+
+    try:
+        eventually("each release to have its webhooks", both_are_registered, timeout=Timeout.CONTROLLER, in_a_row=2)
+    except TimedOut as error:
         release.mark_dirty()
-        story = f"a second release takes over {abridged(sorted(taken))}, and the first does not get it back"
-        expect(not is_claimed, story)
-        findings.warn(story)
+        expect(not is_claimed, str(error))
+        findings.warn(str(error))
+    environment.uninstall(second)
 
 
 def _destinations(release: Release) -> set[tuple[str, Service | None]]:

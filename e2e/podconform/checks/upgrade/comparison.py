@@ -1,6 +1,7 @@
 """What is compared before and after an upgrade: the CAs, the mounts, and all that the release put in the cluster."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
@@ -26,7 +27,6 @@ from podconform import (
 from podconform.cluster.base import Cluster
 from podconform.cluster.confinement import RUN_LABEL
 from podconform.common.errors import CannotTell
-from podconform.common.free_text import register_name
 from podconform.common.objects import labels_of
 from podconform.deploy.discovery import (
     IGNORED_KINDS,
@@ -56,6 +56,7 @@ class Footprint:
 
     def __init__(self, cluster: Cluster, release: Release, control: Sandbox) -> None:
         self._api, self._release, self._control = cluster.api, release, control
+        self._chart = release.manifest
         self._resources = list(stored_resources(self._api))
         stated = filter(None, (dig(obj, "metadata", "namespace") for obj in release.manifest))
         self._namespaces = {release.namespace, "kube-system", *stated}
@@ -82,9 +83,7 @@ class Footprint:
 
         def none_left() -> None:
             expect_none_stopping(self._api, home)  # far cheaper to ask again and again than the search
-            found = [obj for obj in leftovers() if not _is_cert_managers(obj)]
-            for obj in found:  # a setting, which would be masked, may have given the name
-                register_name(name_of(obj))
+            found = (obj for obj in leftovers() if not _is_cert_managers(obj) and not is_claim_of(obj, self._chart))
             left = sorted(f"{title_of(obj)}{_where(obj)}" for obj in found)
             expect(not left, "\n  ".join([f"{len(left)} left behind:", *left[:_MOST_SHOWN]]))
 
@@ -120,6 +119,16 @@ class Footprint:
 def _is_cert_managers(obj: Json) -> bool:
     """cert-manager keeps a Secret when its Certificate goes, and no chart can ask it not to."""
     return obj["kind"] == "Secret" and bool(dig(obj, "metadata", "annotations", ISSUED_FOR))
+
+
+def is_claim_of(obj: Json, chart: Iterable[Json]) -> bool:
+    """Kubernetes keeps the claims of a StatefulSet, so that no data is lost."""
+    return obj["kind"] == "PersistentVolumeClaim" and any(
+        re.fullmatch(rf"{re.escape(f'{name_of(claim)}-{name_of(workload)}')}-\d+", name_of(obj))
+        for workload in chart
+        if workload["kind"] == "StatefulSet"
+        for claim in dig(workload, "spec", "volumeClaimTemplates", default=[])
+    )
 
 
 def _where(obj: Json) -> str:

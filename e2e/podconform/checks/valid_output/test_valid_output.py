@@ -19,10 +19,11 @@ from podconform import (
     dig,
     eventually,
     expect,
+    name_of,
     requires,
 )
 from podconform.checks.valid_output import derived, variants
-from podconform.checks.valid_output.crashes import new_crashes
+from podconform.checks.valid_output.crashes import crashes_in, since
 from podconform.checks.valid_output.meaning import (
     added_containers,
     changed_variables,
@@ -41,7 +42,9 @@ from podconform.checks.valid_output.sending import (
 from podconform.checks.valid_output.wholeness import loose_ends, named_objects, unlike
 from podconform.common.text import abridged, one_line, reasons_under
 from podconform.deploy.logs import logs_of
+from podconform.deploy.tls.certificates import backends_of
 from podconform.engine.trial import Trial
+from podconform.kube.workloads import Restarts
 from podconform.pods.advice import explain_damage
 from podconform.pods.changes import Kind
 from podconform.pods.generation.collisions import colliding_pods, pods_with_own_variables
@@ -184,18 +187,24 @@ def test_named_objects_exist(admission: Admission, examples: Examples, findings:
 @requires(Trait.INSTALLED, Trait.WEBHOOK)
 def test_no_crash_logged(admission: Admission, findings: Findings) -> None:
     """Valid pods SHOULD NOT make the webhook log a crash."""
-    before = logs_of(admission.environment.cluster, admission.release)
-    pods = Variations(admission, findings)
+    cluster, release, pods = admission.environment.cluster, admission.release, Variations(admission, findings)
+    servers = {name_of(each.pod) for webhook in release.webhooks() for each in backends_of(cluster, webhook)}
+    restarts, before = Restarts(release.pods), logs_of(cluster, release)
 
     trials = pods.send(variants.KINDS)
     trials += pods.send_beside(pods.bases[0], derived.without_each_field(pods.bases[0].sent))
 
-    after = logs_of(admission.environment.cluster, admission.release)
-    crashes = {name: one_line(new[0]) for name, log in after.items() if (new := new_crashes(before.get(name, ""), log))}
-    pods.warn(f"{pods.webhook} crashes on a valid pod, and may leave it as it came:", crashes)
+    after = {name: log for name, log in logs_of(cluster, release).items() if name.partition(",")[0] in servers}
+    crashes = dict.fromkeys(servers.intersection(restarts.since_then()), "it restarted")
+    gained = {name: since(before.get(name, ""), log) for name, log in after.items()}
+    for name, log in gained.items():
+        if crash := next(crashes_in(after[name] if log is None else log), None):
+            crashes[name] = one_line(crash)
+    pods.warn(f"{pods.webhook} logs a crash for a valid pod, and may leave it as it came:", crashes)
     findings.note(f"Logs were read after {len(trials)} pods.")
-    if not any(after.values()) and Capability.DISPOSABLE not in admission.environment.cluster.capabilities:
-        raise Inconclusive("this cluster shows no log of the release's pods")
+    is_whole = None not in gained.values()
+    if not crashes and not (is_whole and (any(after.values()) or Capability.DISPOSABLE in cluster.capabilities)):
+        raise Inconclusive("this cluster does not show the whole log of the webhook's pods")
 
 
 def test_no_collisions(admission: Admission, findings: Findings) -> None:
