@@ -174,7 +174,8 @@ def test_two_releases_do_not_mix(environment: Environment, release: Release, fin
             raise Unsupported(f"no second release can be installed, as it would have the same {abridged(shared)}")
     before = eventually("a webhook", lambda: _destinations(release), timeout=Timeout.CONTROLLER)
     second = environment.another_release("second", release.namespace)
-    second.install()
+    with release.disturbed():  # calls fail until the second is up, and the metrics have one name for both
+        second.install()
     pod_owners = PodOwners(release, second)
 
     for one in (release, second):
