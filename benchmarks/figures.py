@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import psutil
 
-# A child's peak starts at its parent's size, so a small process in between starts the command.
+# The command's own process: an API server that it starts is larger, whatever the input.
 _MEASURE = """
-import resource, subprocess, sys
-done = subprocess.run([sys.executable, "-m", "podconform", *sys.argv[1:]], capture_output=True)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(peak / (2**20 if sys.platform == "darwin" else 2**10), done.returncode)
+import atexit, resource, runpy, sys
+unit = 2**20 if sys.platform == "darwin" else 2**10
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit))
+runpy.run_module("podconform")
 """
+# A child's peak starts at its parent's size, so a small process in between starts the command.
+_BETWEEN = "import subprocess, sys; sys.exit(subprocess.call([sys.executable, *sys.argv[1:]]))"
 
 
 class Figure(NamedTuple):
@@ -33,8 +35,8 @@ class Figure(NamedTuple):
 
 def peak_of(*arguments: str) -> tuple[float, int]:
     """The peak MiB of a `podconform` command, and its exit code."""
-    peak, code = subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments], text=True).split()
-    return float(peak), int(code)
+    done = subprocess.run([sys.executable, "-c", _BETWEEN, "-c", _MEASURE, *arguments], capture_output=True, text=True)
+    return float(done.stdout.split()[-1]), done.returncode
 
 
 def cpu_seconds(pid: int) -> float:

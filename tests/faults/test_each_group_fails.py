@@ -5,6 +5,8 @@ import pytest
 from podconform.common.catalogue import GROUPS
 from podconform_fixtures.faults.__main__ import main
 from podconform_fixtures.faults.cases import load_cases
+from podconform_fixtures.faults.targets import target_file
+from support.command import podconform
 
 FAULTS = [
     "typed-1-25",
@@ -34,3 +36,14 @@ def test_every_group_has_a_fault_that_must_fail_it():
 @pytest.mark.parametrize("fault", FAULTS)
 def test_is_caught_in_the_expected_words(fault, tmp_path, capsys):
     assert main([fault, f"--out={tmp_path}"]) == 0, capsys.readouterr().out
+
+
+@pytest.mark.cluster
+def test_a_release_that_one_check_left_broken_does_not_fail_the_next(tmp_path):
+    (case,) = (case for case in load_cases() if case.name == "only-the-first-mutates")
+    flags = "--provider=embedded", f"--target={target_file(case, tmp_path)}", f"--out={tmp_path / 'reports'}"
+
+    done = podconform("run", *flags, "-k", "rolling-restart or api-server-restart")
+
+    assert "failed availability/rolling-restart" in done.stdout
+    assert "passed availability/api-server-restart" in done.stdout

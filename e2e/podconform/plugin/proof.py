@@ -8,9 +8,10 @@ from typing import Any
 import pytest
 
 from podconform.common.catalogue import catalogue
-from podconform.common.errors import Inconclusive, Unsupported
+from podconform.common.errors import CannotTell, Inconclusive, Unsupported
 from podconform.common.waiting import expect
 from podconform.deploy.environment import Environment
+from podconform.deploy.release import Release
 from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission
 from podconform.kube.api import ApiError
@@ -81,6 +82,8 @@ def _every_call_counted(environment: Environment, subject: Subject) -> Iterator[
     try:
         yield
     except AssertionError:
+        if isinstance(subject, Release) and subject.pristine and subject.disturbances != disturbances:
+            _reuse_only_if_it_works(environment, subject)
         with suppress(ApiError):
             failed_calls()
         raise
@@ -88,6 +91,14 @@ def _every_call_counted(environment: Environment, subject: Subject) -> Iterator[
         _expect_none(failed_calls())
         raise
     _expect_none(failed_calls())
+
+
+def _reuse_only_if_it_works(environment: Environment, release: Release) -> None:
+    """Or the next checks would fail too, each after its own wait, for the fault that this one has shown."""
+    try:
+        Admission(environment, release, environment.new_sandbox()).mutate(environment.examples.pod("plain"))
+    except (AssertionError, ApiError, CannotTell, Inconclusive, Unsupported):
+        release.mark_dirty()
 
 
 def _expect_none(failed: dict[str, int]) -> None:
