@@ -1,6 +1,7 @@
 """A webhook that makes its own certificate. It would not serve one of ours, so it is made to renew its own."""
 
 from contextlib import suppress
+from weakref import WeakSet
 
 import allure
 import trustme
@@ -30,6 +31,7 @@ from podconform.deploy.tls.rotation import Pair, Rotation, ServedSecret, find_se
 from podconform.review.hooks import ca_bundle_of
 
 _NOTICE_SECONDS, _REACTION_SECONDS = 3, 10
+_PUBLISHERS: WeakSet[Release] = WeakSet()
 
 
 class SelfManaged:
@@ -159,9 +161,11 @@ class SelfManaged:
 
 
 def publishes_its_ca(release: Release) -> bool:
-    """Whether its own pods wrote its caBundle. It no longer shows once the suite has written one."""
+    """Whether its own pods wrote its caBundle. Remembered, as it no longer shows once the suite has written one."""
     written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
-    return any(_may_write(release, obj) for obj in written)
+    if any(_may_write(release, obj) for obj in written):
+        _PUBLISHERS.add(release)
+    return release in _PUBLISHERS
 
 
 def warn_unless_it_publishes_a_new_ca(rotation: Rotation, findings: Findings) -> None:

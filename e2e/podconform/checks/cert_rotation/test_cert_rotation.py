@@ -13,24 +13,8 @@ pytestmark = requires(Trait.INSTALLED, Trait.WEBHOOK)
 
 @pytest.fixture
 def rotations(admission: Admission) -> list[Rotation]:
+    publishes_its_ca(admission.release)  # before any rotation hides it
     return rotations_of(admission.environment.cluster, admission.release)
-
-
-def test_new_ca(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
-    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
-    admission.mutate(examples.pod("plain"))
-    publishes = publishes_its_ca(admission.release)  # this check comes first, as any rotation hides that
-
-    for rotation in rotations:
-        if own := SelfManaged.find(admission, rotation, findings):
-            own.renew(ca=True)
-        else:
-            if publishes:
-                warn_unless_it_publishes_a_new_ca(rotation, findings)
-            rotation.rotate_ca()
-
-        admission.mutate(examples.pod("plain"))
-        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
 
 
 def test_new_leaf(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
@@ -42,6 +26,22 @@ def test_new_leaf(rotations: list[Rotation], admission: Admission, examples: Exa
             own.renew(ca=False)
         else:
             rotation.rotate_leaf(rotation.rotate_ca())  # a chart does not give away its own CA's key
+
+        admission.mutate(examples.pod("plain"))
+        assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
+
+
+def test_new_ca(rotations: list[Rotation], admission: Admission, examples: Examples, findings: Findings) -> None:
+    """A certificate from a new CA MUST be served with no restart, and pods mutated once the old CA is gone."""
+    admission.mutate(examples.pod("plain"))
+
+    for rotation in rotations:
+        if own := SelfManaged.find(admission, rotation, findings):
+            own.renew(ca=True)
+        else:
+            if publishes_its_ca(admission.release):
+                warn_unless_it_publishes_a_new_ca(rotation, findings)
+            rotation.rotate_ca()
 
         admission.mutate(examples.pod("plain"))
         assert own or not rotation.restarts(), f"these pods restarted: {rotation.restarts()}"
