@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -119,6 +119,15 @@ def create_manifests(
 def is_looked_up(obj: Json) -> bool:
     """Whether a webhook may fairly need a moment to learn of it. Not so for storage: a claim comes with its pod."""
     return obj["kind"] not in ("PersistentVolume", "PersistentVolumeClaim", "StorageClass")
+
+
+def holds_once_seen(manifests: Sequence[Json], condition: Callable[[], bool]) -> bool:
+    """Tries again what has just not held, as a webhook's cache takes a moment to learn of a sandbox's objects."""
+    if not any(map(is_looked_up, manifests)):
+        return False
+    with suppress(TimedOut):
+        return eventually("the webhook to see the manifests", condition, timeout=Timeout.CACHE)
+    return False
 
 
 def _write_status(api: Api, created: Json, status: Json) -> None:

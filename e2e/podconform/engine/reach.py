@@ -6,10 +6,8 @@ from dataclasses import replace
 from podconform.common.errors import Inconclusive, Unsupported
 from podconform.common.objects import Json, labels_of, merge_values
 from podconform.common.selectors import NAME_LABEL, labels_meeting, namespace_labels_meeting
-from podconform.common.timeouts import Timeout
-from podconform.common.waiting import TimedOut, eventually
 from podconform.deploy.environment import Environment
-from podconform.deploy.sandbox import is_looked_up
+from podconform.deploy.sandbox import holds_once_seen
 from podconform.deploy.subject import Subject
 from podconform.engine.admission import Admission, NotAdmitted
 from podconform.engine.trial import Fate
@@ -66,8 +64,4 @@ def _is_mutated(admission: Admission, part: Json) -> bool:
     def submit() -> bool:
         return admission.submit(admission.held(admission.environment.examples.pod("plain"), part)).is_mutated
 
-    if (is_mutated := submit()) or not any(map(is_looked_up, admission.environment.target.manifests)):
-        return is_mutated
-    with suppress(TimedOut):  # its cache takes a moment to learn of the objects that were made with the sandbox
-        return eventually("the webhook to see the manifests", submit, timeout=Timeout.CACHE)
-    return False
+    return submit() or holds_once_seen(admission.environment.target.manifests, submit)

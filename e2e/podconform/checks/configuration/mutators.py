@@ -6,6 +6,7 @@ from functools import partial
 from podconform import CONTROL_MANAGER, ApiError, Environment, Json, Sandbox, merge_values, unschedulable, with_overlay
 from podconform.deploy.bypass import Bypass, only, without
 from podconform.deploy.cleanup import discard
+from podconform.deploy.sandbox import holds_once_seen
 from podconform.deploy.subject import Subject
 from podconform.engine.trial import is_about_the_pod
 from podconform.kube.api import FIELD_MANAGER
@@ -25,15 +26,24 @@ def untested_mutators(environment: Environment, subject: Subject) -> list[str]:
     bypass, target = Bypass(subject, for_all=True), environment.target
     left = {webhook["name"]: webhook for webhook in subject.entries() if is_mutator(webhook)}
     environment.ledger.enrol(left.values())
+    tried: list[tuple[Sandbox, Json]] = []
+
+    def shows_the_rest(sandbox: Sandbox, pod: Json) -> bool:
+        for name, webhook in list(left.items()):
+            if any(_is_changed_by(name, request, bypass) for request in _requests(webhook, sandbox, pod)):
+                environment.ledger.mutators[left.pop(name)["name"]].changed += 1
+        return not left
+
     for triggers in target.all_triggers:
         with environment.using(triggers):
             sandbox = environment.new_sandbox()
         for part in (*triggers.mutated, *triggers.untouched, *(triggers.unseen if triggers.made_for else ())):
             pod = sandbox.with_real_owners(with_overlay(environment.examples.pod("plain"), part))
             pod = merge_values(unschedulable(pod, target.owns), {"metadata": {"namespace": sandbox.namespace}})
-            for name, webhook in list(left.items()):
-                if any(_is_changed_by(name, request, bypass) for request in _requests(webhook, sandbox, pod)):
-                    environment.ledger.mutators[left.pop(name)["name"]].changed += 1
+            shows_the_rest(sandbox, pod)
+            tried.append((sandbox, pod))
+    if left:
+        holds_once_seen(target.manifests, lambda: any(shows_the_rest(*each) for each in tried))
     return list(left)
 
 
