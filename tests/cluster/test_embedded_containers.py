@@ -169,6 +169,17 @@ def test_a_program_that_takes_sigterm_gets_its_time(start, waits):
     assert pod.stop() == 7
 
 
+@pytest.mark.parametrize("start", ["rewriting"], indirect=True)
+def test_a_program_on_its_way_into_sigwait_still_gets_sigterm(start, monkeypatch):
+    looks = iter([False])
+    monkeypatch.setattr("podconform.cluster.embedded.node.signals._shows_it_takes_sigterm", lambda _: next(looks, True))
+    waits = "pthread_sigmask(SIG_BLOCK, [15]); print('up'); sigwait([15])"
+    pod = start(sys.executable, "-c", f"from signal import *; {waits}; exit(7)")
+    pod.output("up")
+
+    assert pod.stop() == 7
+
+
 @pytest.fixture
 def home(start, tmp_path, monkeypatch):
     """Asked for after `start`, which finds bubblewrap in the real home."""
