@@ -36,6 +36,7 @@ class Release(Subject):
         self.pristine = False
         self.only_rotated = False  # as installed but for its certificate, so another rotation may reuse it
         self.was_awaited = False
+        self.wrote_its_ca_bundle = False  # once seen, as it no longer shows when the suite has written one
         self.kept: list[Json] = []  # what any of its revisions told Helm never to delete
         self.uids_before_install: set[str] | None = None  # unknown in a shared cluster, where others add objects too
         self.baseline: set[str] | None = None  # in a namespace that the source fixes: the uids of what was there first

@@ -170,10 +170,9 @@ def test_unrelated_pods(environment: Environment, admission: Admission, examples
         findings.warn(reasons_under(f"{admission.webhook} keeps out such a pod. {advice}", refused))
     failed = trials.reasons(Fate.UNANSWERED)
     assert not failed, reasons_under(f"With {admission.webhook} in the path, valid pods fail:", failed)
+    called = [w["name"] for w in admission.release.webhooks() if fails_closed(w) and trials.calls.by_name[w["name"]]]
     for name, result in trials.admitted:
-        for hook in (w["name"] for w in admission.release.webhooks() if fails_closed(w)):
-            if not trials.calls.by_name[hook]:
-                continue
+        for hook in called:
             if not diff_pods(result.control, environment.api.create(pod, dry_run=True, manager=only(hook))):
                 findings.warn(f"Under `Fail`, {hook} is called for {name}, and leaves it as it is. {advice}")
 

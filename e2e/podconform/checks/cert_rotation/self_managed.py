@@ -1,7 +1,6 @@
 """A webhook that makes its own certificate. It would not serve one of ours, so it is made to renew its own."""
 
 from contextlib import suppress
-from weakref import WeakSet
 
 import allure
 import trustme
@@ -31,7 +30,6 @@ from podconform.deploy.tls.rotation import Pair, Rotation, ServedSecret, find_se
 from podconform.review.hooks import ca_bundle_of
 
 _NOTICE_SECONDS, _REACTION_SECONDS = 3, 10
-_PUBLISHERS: WeakSet[Release] = WeakSet()
 
 
 class SelfManaged:
@@ -161,11 +159,11 @@ class SelfManaged:
 
 
 def publishes_its_ca(release: Release) -> bool:
-    """Whether its own pods wrote its caBundle. Remembered, as it no longer shows once the suite has written one."""
-    written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
-    if any(_may_write(release, obj) for obj in written):
-        _PUBLISHERS.add(release)
-    return release in _PUBLISHERS
+    """Whether its own pods wrote its caBundle."""
+    if not release.wrote_its_ca_bundle:
+        written = [obj for obj in release.configurations() if is_written_by_a_program(obj, "caBundle")]
+        release.wrote_its_ca_bundle = any(_may_write(release, obj) for obj in written)
+    return release.wrote_its_ca_bundle
 
 
 def warn_unless_it_publishes_a_new_ca(rotation: Rotation, findings: Findings) -> None:
@@ -176,7 +174,7 @@ def warn_unless_it_publishes_a_new_ca(rotation: Rotation, findings: Findings) ->
     def published() -> None:
         expect(all(new.strip() in ca_bundle_of(webhook) for webhook in rotation.webhooks()), "it has the old one")
 
-    if not rotation.offer(ca_bundle_of(rotation.webhooks()[0]).rstrip() + b"\n" + new):
+    if not rotation.offer(rotation.bundle_with(ca)):
         return
     rotation.write(rotation.issue(ca))  # it may look at the CA only when the certificate changes
     try:

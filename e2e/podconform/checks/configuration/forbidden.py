@@ -116,7 +116,7 @@ def _logged(admission: Admission) -> list[str]:
 
 
 def _logs(admission: Admission) -> dict[str, str]:
-    return logs_of(admission.environment.cluster, admission.release)
+    return logs_of(admission.environment.cluster, admission.release.pods())
 
 
 def _stands(api: Api, refusal: Refusal) -> bool:

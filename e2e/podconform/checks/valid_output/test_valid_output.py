@@ -189,12 +189,16 @@ def test_no_crash_logged(admission: Admission, findings: Findings) -> None:
     """Valid pods SHOULD NOT make the webhook log a crash."""
     cluster, release, pods = admission.environment.cluster, admission.release, Variations(admission, findings)
     servers = {name_of(each.pod) for webhook in release.webhooks() for each in backends_of(cluster, webhook)}
-    restarts, before = Restarts(release.pods), logs_of(cluster, release)
+
+    def logs() -> dict[str, str]:
+        return logs_of(cluster, (pod for pod in release.pods() if name_of(pod) in servers))
+
+    restarts, before = Restarts(release.pods), logs()
 
     trials = pods.send(variants.KINDS)
     trials += pods.send_beside(pods.bases[0], derived.without_each_field(pods.bases[0].sent))
 
-    after = {name: log for name, log in logs_of(cluster, release).items() if name.partition(",")[0] in servers}
+    after = logs()
     crashes = dict.fromkeys(servers.intersection(restarts.since_then()), "it restarted")
     gained = {name: since(before.get(name, ""), log) for name, log in after.items()}
     for name, log in gained.items():

@@ -125,7 +125,10 @@ class Rotation:
         return pair
 
     def trust_also(self, ca: trustme.CA) -> None:
-        self.trust(ca_bundle_of(self.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes())
+        self.trust(self.bundle_with(ca))
+
+    def bundle_with(self, ca: trustme.CA) -> bytes:
+        return ca_bundle_of(self.webhooks()[0]).rstrip() + b"\n" + ca.cert_pem.bytes()
 
     def trust(self, ca_bundle: bytes) -> None:
         encoded = base64.b64encode(ca_bundle).decode()
