@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from podconform.cluster.kind.provider import CONFIG_FILE, KindProvider, config_f
 from podconform.common.errors import CannotTell
 from podconform.common.versions import select_versions
 from podconform.common.waiting import eventually, expect
+from podconform.deploy.evidence import failed_calls
 from podconform.kube.api import ApiError
 from podconform.plugin.plan import make_plan
 from podconform.target.model import Build, Image
@@ -195,6 +197,27 @@ def test_logs_are_empty_before_a_start_and_other_errors_are_not_hidden(start):
     assert [cluster.logs(POD, name) for name in ("running", "waiting")] == ["printed", ""]
     with pytest.raises(ApiError):
         cluster.logs(POD, "broken")
+
+
+def test_failed_calls_are_read_from_the_node_whole_and_across_restarts(site, start):
+    cluster = start()
+    assert failed_calls(cluster) == ""
+    folder = site.state / "log/pods/kube-system_kube-apiserver-a-control-plane_0f/kube-apiserver"
+    folder.mkdir(parents=True)
+    starts = {
+        "9.log": ["F W1231 Failed calling webhook, failing open a: refused", "F I1231 serving"],
+        "10.log": ["P W1231 Failed calling web", "F hook, failing open a: x509"],
+    }
+    for time, (name, records) in enumerate(starts.items()):
+        (folder / name).write_text("".join(f"2026-12-31T10:00:00.5Z stderr {record}\n" for record in records))
+        os.utime(folder / name, (time, time))
+
+    assert failed_calls(cluster).splitlines() == [
+        "W1231 Failed calling webhook, failing open a: refused",
+        "W1231 Failed calling webhook, failing open a: x509",
+    ]
+    (site.state / "says-docker-exec").write_text("the container is not running")
+    assert failed_calls(cluster) == ""
 
 
 def test_a_pod_that_cannot_be_reached_is_an_oserror(start):

@@ -1,7 +1,8 @@
 """Stands in for docker, podman, kind and kubectl: a script that acts as the program named by its first argument.
 
 All state is files in the folder `FAKE_STATE`: `containers/NAME` holds an id, `images` and `on-node` a name a line,
-`calls` a command a line, and `says-PROGRAM-VERB` makes that command fail with the file's text.
+`calls` a command a line, and `says-PROGRAM-VERB` makes that command fail with the file's text. `log` is the node's
+`/var/log`.
 """
 
 import hashlib
@@ -53,6 +54,8 @@ def engine():
             Path(flag("output")).write_text("\n".join(word for word in rest if not word.startswith("-")))
         case ["exec", "--interactive", *_]:
             append("on-node", sys.stdin.read())
+        case ["exec", _, "sh", "-c", script]:
+            os.execve("/bin/sh", ["sh", "-c", script.replace("/var/log/", f"{STATE}/log/")], {"PATH": os.defpath})
         case ["exec", _, "cat", _]:
             print('  snapshotter = "fuse-overlayfs"')
         case ["exec", *_, "images", "list", "--quiet"]:

@@ -22,6 +22,8 @@ from podconform.tools.cache import cache_folder
 from podconform.tools.commands import run
 
 _CTR = ("ctr", "--namespace=k8s.io")
+_API_SERVER_LOGS = "/var/log/pods/kube-system_kube-apiserver-*/kube-apiserver/*.log"  # one for each start
+_LOG_RECORD = re.compile(r"^\S+ std(?:out|err) (?:F (.*\n)|P (.*)\n)", re.MULTILINE)  # a full line, or part of one
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,14 @@ class Node:
         label = 'labels."io.kubernetes.container.name"==kube-apiserver'
         containers = self._run(*_CTR, "containers", "list", "--quiet", label).split()
         return set(containers) & set(self._run(*_CTR, "tasks", "list", "--quiet").split())
+
+    def api_server_log(self) -> str:
+        """From the kubelet's files, which outlast a restart and need no API server that answers."""
+        try:
+            records = self._run("sh", "-c", f"ls -tr {_API_SERVER_LOGS} | xargs -r cat")
+        except CannotTell:  # the failure that the log was to explain matters more
+            return ""
+        return "".join(full or part for full, part in _LOG_RECORD.findall(records))
 
     def kill(self, container: str) -> None:
         self._run(*_CTR, "tasks", "kill", "--signal=SIGKILL", container)

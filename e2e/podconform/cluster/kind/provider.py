@@ -166,9 +166,12 @@ class KindProvider(Cluster):
         place = pod["metadata"]["uid"], "secret" if "secret" in volume else "projected", volume["name"], path
         return next(filter(None, (node.volume_file(*place) for node in self._nodes)), None)
 
+    def api_server_log(self) -> str:
+        return self._control_plane().api_server_log()
+
     @precondition()
     def restart_api_server(self) -> None:
-        node = next(node for node in self._nodes if node.name.endswith("-control-plane"))
+        node = self._control_plane()
         old = node.api_servers()
         expect(old, f"found no API server to kill on {node.name}")
         for container in old:
@@ -179,6 +182,9 @@ class KindProvider(Cluster):
         eventually(
             "the API server", lambda: self.api.request("GET", "/readyz"), timeout=Timeout.SERVER, retry_on=(ApiError,)
         )
+
+    def _control_plane(self) -> Node:
+        return next(node for node in self._nodes if node.name.endswith("-control-plane"))
 
     def _node_image(self) -> str:
         if image := self.options.node_image:
