@@ -19,7 +19,7 @@ _CAUSES = {
 }
 _MOST_NAMED = 8  # more checks than this with one reason are counted, not named
 
-LEGEND = "Checks passed with no warning, of those that apply."
+LEGEND = "N/M: N checks passed with no warning, of M that apply."
 
 
 @dataclass(frozen=True)

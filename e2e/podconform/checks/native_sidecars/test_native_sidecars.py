@@ -78,7 +78,10 @@ def test_job_completes(admission: Admission, examples: Examples) -> None:
     def completed() -> None:
         status = admission.sandbox.refresh(job)["status"]
         conditions = {entry["type"] for entry in dig(status, "conditions", default=[]) if entry["status"] == "True"}
-        expect("Complete" in conditions, f"with {admission.webhook} in the path, its status is {status}")
+        pods = admission.sandbox.api.list("Pod", admission.sandbox.namespace)
+        lost = any(("sidecar", None) in init_containers(stored) for stored in pods)
+        why = "its sidecar has lost `restartPolicy`, so the app waits for it" if lost else f"its status is {status}"
+        expect("Complete" in conditions, f"with {admission.webhook} in the path, {why}")
 
     with admission.answering():
         admission.store(job | {"spec": {"backoffLimit": 0, "template": template}})
