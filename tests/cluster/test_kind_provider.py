@@ -220,6 +220,21 @@ def test_failed_calls_are_read_from_the_node_whole_and_across_restarts(site, sta
     assert failed_calls(cluster) == ""
 
 
+def test_a_reused_cluster_shows_no_failed_call_of_an_earlier_run(site, start):
+    log = site.state / "log/pods/kube-system_kube-apiserver-a-control-plane_0f/kube-apiserver/0.log"
+    log.parent.mkdir(parents=True)
+    earlier, later = (f"W1231 10:0{minute}:00.000000 Failed calling webhook, failing open a: EOF" for minute in (1, 2))
+    first = start(keep=True)
+    log.write_text(f"time stderr F {earlier}\n")
+    assert failed_calls(first) == earlier
+    first.stop()
+
+    second = start()
+    assert failed_calls(second) == ""
+    log.write_text(f"time stderr F {earlier}\ntime stderr F {later}\n")
+    assert failed_calls(second) == later
+
+
 def test_a_pod_that_cannot_be_reached_is_an_oserror(start):
     with pytest.raises(OSError, match="cannot reach port 8080 of p"), start().connect(POD, 8080):
         pass

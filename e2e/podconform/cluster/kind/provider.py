@@ -116,6 +116,7 @@ class KindProvider(Cluster):
         super().__init__(version, options)
         self._owned = False  # there is something to clean up
         self._nodes: list[Node] = []  # once the cluster has come up
+        self._logged_before: set[str] = set()  # by a kept cluster's API server, whose lines each have their time
 
     def start(self, images: Mapping[str, Image]) -> dict[str, ImageReference]:
         node_image, config = self._node_image(), config_for(self.version)
@@ -167,7 +168,8 @@ class KindProvider(Cluster):
         return next(filter(None, (node.volume_file(*place) for node in self._nodes)), None)
 
     def api_server_log(self) -> str:
-        return self._control_plane().api_server_log()
+        lines = self._control_plane().api_server_log().splitlines()
+        return "\n".join(line for line in lines if line not in self._logged_before)
 
     @precondition()
     def restart_api_server(self) -> None:
@@ -219,6 +221,7 @@ class KindProvider(Cluster):
             self.options.progress(f"replacing it: {error}")
             self.stop()
             return False
+        self._logged_before = set(self._control_plane().api_server_log().splitlines())
         return True
 
     def _create(self, node_image: str, config: Json) -> None:
