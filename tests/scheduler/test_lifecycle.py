@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from http.client import HTTPSConnection
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ import trustme
 from cryptography import x509
 
 from linstor_scheduler.admission import certificate as certificates
+from linstor_scheduler.serving import MAX_BODY_BYTES
 from podconform_fixtures.linstor_simulator.state import parse_state
 from support.fake_api import FakeApi
 from support.loopback import write_kubeconfig
@@ -204,6 +206,32 @@ def test_the_last_routed_pod_is_logged_before_the_webhook_stops(kubeconfig, tmp_
         webhook.process.send_signal(signal.SIGINT)
         assert webhook.process.wait(30) == 0
         assert webhook.log.count("/last' goes to scheduler linstor") == 1
+
+
+PATIENT_WEBHOOK = """
+import sys
+from linstor_scheduler import serving
+from linstor_scheduler.admission.main import main
+
+serving.HANG_UP_SECONDS *= 600
+sys.exit(main())
+"""
+
+
+def test_an_idle_caller_that_is_sent_away_is_not_reset_while_it_sends(kubeconfig, tmp_path, monkeypatch):
+    (tmp_path / "patient_webhook.py").write_text(PATIENT_WEBHOOK)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with Webhook(tmp_path, kubeconfig, "--shutdown-delay=0.01", module="patient_webhook") as webhook:
+        port = webhook.wait_until_ready().port
+        with closing(HTTPSConnection("127.0.0.1", port, timeout=30, context=webhook.tls)) as idle:
+            idle.request("GET", "/")
+            idle.getresponse().read()
+            webhook.process.terminate()
+
+            assert b"\r\nRetry-After: 0\r\n" in idle.sock.recv(1000)
+            idle.sock.sendall(bytes(MAX_BODY_BYTES))  # more than the kernel buffers, so the webhook must read it
+            assert webhook.process.poll() is None
+        assert webhook.process.wait(30) == 0
 
 
 FAULTY_WEBHOOK = """

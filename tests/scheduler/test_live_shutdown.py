@@ -20,6 +20,8 @@ __all__ = ["plane"]
 pytestmark = pytest.mark.cluster
 SPEC = {"containers": [{"name": "app", "image": "app"}], "volumes": [{"name": "data", "csi": {"driver": DRIVER}}]}
 POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": SPEC}
+# Its review takes many writes, so the API server is still sending when the answer comes.
+LARGE_POD = POD | {"spec": SPEC | {"containers": [{"name": "app", "image": "app", "args": ["x" * 2**20]}]}}
 
 
 class Service(BaseRequestHandler):
@@ -36,6 +38,14 @@ class Service(BaseRequestHandler):
                 if not (data := ready[0].recv(65536)):
                     return
                 peers[ready[0]].sendall(data)
+
+    def finish(self):
+        """Waits for the caller to hang up, as the webhook does: a reset would fail a request that is half sent."""
+        with suppress(OSError):
+            self.request.settimeout(30)
+            self.request.shutdown(socket.SHUT_WR)
+            while self.request.recv(65536):
+                pass
 
 
 def configuration(port, webhooks):
@@ -56,8 +66,8 @@ def test_a_review_sent_as_its_connection_closes_reaches_another_replica(plane, t
     def start():
         return Webhook(tmp_path_factory.mktemp("webhook"), plane.layout.kubeconfig, "--shutdown-delay=0.01")
 
-    def scheduler():
-        return plane.api.create(POD, namespace, dry_run=True)["spec"]["schedulerName"]
+    def scheduler(pod=POD):
+        return plane.api.create(pod, namespace, dry_run=True)["spec"]["schedulerName"]
 
     namespace = Sandbox(plane.api, "shutdown").namespace
     service = ThreadingTCPServer(("127.0.0.1", 0), Service)
@@ -71,5 +81,5 @@ def test_a_review_sent_as_its_connection_closes_reaches_another_replica(plane, t
         old.process.send_signal(signal.SIGTERM)
         assert old.process.wait(60) == 0
 
-        assert (scheduler(), service.crossed) == ("linstor", True)
+        assert (scheduler(LARGE_POD), service.crossed) == ("linstor", True)
         assert "Traceback" not in old.log

@@ -50,7 +50,7 @@ def test_a_new_certificate(tmp_path, reloads):
 
 @pytest.mark.parametrize(
     ("module", "flags"),
-    [("webhooks", ["--shutdown-delay=3"]), ("targets.sidecar-injector.injector", [])],
+    [("webhooks", ["--shutdown-delay=60"]), ("targets.sidecar-injector.injector", [])],
     ids=["fixture", "tutorial"],
 )
 def test_after_sigterm_an_idle_caller_is_told_to_call_again_and_is_not_hung_up_on(tmp_path, module, flags):
@@ -63,3 +63,4 @@ def test_after_sigterm_an_idle_caller_is_told_to_call_again_and_is_not_hung_up_o
             webhook.process.terminate()
 
             assert b"\r\nRetry-After: 0\r\n" in idle.recv(1000)
+            idle.sendall(bytes(2**20))  # a reset would end this with an error
